@@ -42,6 +42,7 @@ class RequestBuilder:
     context: int
     defaults: Defaults
     vision: Vision | None = None
+    tenant: str = ""  # whose requests they are; nothing is reused across tenants
 
     def chat(self, messages: object, options: Mapping[str, object], forms: Sequence[Form] = ()) -> Chat:
         checked = check_chat_options(options)
@@ -81,7 +82,7 @@ class RequestBuilder:
         """A request with nothing but the chat's prompt."""
         checked, attachments = check_chat_options(options), Attachments(self.vision)
         prompt = self._write(messages, checked, _tools(checked), self._dialect, attachments)
-        return attachments.held_by(Request(self._encode_to_answer(prompt, attachments)))
+        return attachments.held_by(Request(self._encode_to_answer(prompt, attachments), tenant=self.tenant))
 
     def count_chat(self, messages: object, options: Mapping[str, object]) -> int:
         """The prompt's tokens, even if they are somewhat more than the context holds."""
@@ -133,7 +134,7 @@ class RequestBuilder:
         return tokens
 
     def _request(self, prompt: list[int], options: Options) -> Request:
-        request = replace(self.defaults.apply(options), prompt=prompt)
+        request = replace(self.defaults.apply(options), prompt=prompt, tenant=self.tenant)
         if prediction := options.get("prediction"):
             tokens = self.tokenizer.encode_verbatim(self.tokenizer.quote(prediction), param="prediction")
             request = replace(request, prediction=tokens)
