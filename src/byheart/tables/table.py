@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 from byheart.errors import RequestError
 from byheart.tables.spool import Spool
@@ -24,6 +24,20 @@ class Unreadable(Row):
     def __init__(self, known: Row, reason: str) -> None:
         super().__init__(known)
         self.reason = reason
+
+
+class Formatted(str):
+    """A number as its sheet shows it, such as 15% or 00123. `value` is the number itself."""
+
+    value: int | float
+
+    def __new__(cls, text: str, value: int | float) -> Self:
+        shown = super().__new__(cls, text)
+        shown.value = value
+        return shown
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, int | float]]:
+        return type(self), (str(self), self.value)
 
 
 class Rows(Protocol):

@@ -16,7 +16,7 @@ Writer = Callable[[BinaryIO, Mapping[str, Kind], Iterable[Row]], None]
 FORMATS = ("jsonl", "csv", "tsv", "xlsx", "parquet")
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
-_NUMBER = re.compile(r"\s*[+-][\d.,]*(e[+-]?\d+)?\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\s*[+-][\d.,]*(e[+-]?\d+)?%?\s*", re.IGNORECASE)
 
 
 def find_writer(format: str) -> Writer:
@@ -33,6 +33,12 @@ def find_writer(format: str) -> Writer:
 
             return write_parquet
     return _write_json_lines
+
+
+def needs_apostrophe(value: object) -> bool:
+    """A spreadsheet would run a CSV cell that starts like a formula, unless an apostrophe comes first."""
+    text = cell_text(value)
+    return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
 def _write_json_lines(stream: BinaryIO, columns: Mapping[str, Kind], rows: Iterable[Row]) -> None:
@@ -61,6 +67,5 @@ def _write_delimited(
 
 
 def _inert(value: object) -> str:
-    """A spreadsheet would run a cell that starts like a formula, unless an apostrophe comes first."""
     text = cell_text(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if needs_apostrophe(text) else text
