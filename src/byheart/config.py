@@ -80,7 +80,7 @@ class Settings(BaseSettings):
     system: str | None = None
     best_of: int = Field(default=1, ge=1, le=MAX_CANDIDATES)
 
-    date_order: Literal["dmy", "mdy"] = "dmy"  # how a batch reads 03/04/2020
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None  # how a batch reads 03/04/20; None: by the row
 
     # Finding passages of long documents.
     passages: int = Field(default=4, ge=1, le=64)

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 
+_KEPT = ("values", "text", "error", "truncated", "review", "remarks")  # of a result
 _SETUP = (
     "PRAGMA journal_mode = WAL",
     "PRAGMA synchronous = NORMAL",  # a power cut may cost the last rows, and never damages the rest
@@ -62,7 +63,7 @@ class Journal:
         return Result(**json.loads(found[0])) if found else None
 
     def put(self, key: bytes, result: Result) -> None:
-        kept = {name: getattr(result, name) for name in ("values", "text", "error", "truncated", "remarks")}
+        kept = {name: getattr(result, name) for name in _KEPT}
         retry = result.retry or result.error is not None
         self._run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", key, json.dumps(kept), retry)
 

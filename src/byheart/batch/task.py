@@ -30,6 +30,7 @@ class Result:
     error: str | None = None
     truncated: bool = False
     retry: bool = False  # the next run asks again, as it does after an error
+    review: list[str] = field(default_factory=list)  # why it needs a look, each as "FIELD: the doubt"
     remarks: list[str] = field(default_factory=list)  # the summary counts the rows that have each
     # Tokens by where they came from. They differ from run to run, so they are never journalled.
     usage: Counter[str] = field(default_factory=Counter, compare=False)

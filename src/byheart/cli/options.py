@@ -83,7 +83,7 @@ PASSAGES = {
     "embedder": Flag("--embedder", "MODEL", "What embeds texts; all-minilm-l6-v2 by default."),
     "reranker": Flag("--reranker", "MODEL", "What ranks passages; ms-marco-minilm-l6-v2 by default."),
 }
-DATES = {"date_order": Flag("--date-order", "dmy|mdy", "How 03/04/2020 is read; dmy, 3 April, by default.")}
+DATES = {"date_order": Flag("--date-order", "ORDER", "How a date such as 03/04/20 is read: dmy, mdy or ymd.")}
 SERVER = {
     "host": Flag("--host", "ADDRESS", "The address to listen on; 127.0.0.1 by default."),
     "port": Flag("--port", "N", "The port to listen on; 8080 by default, and 0 takes any free one."),
