@@ -66,3 +66,17 @@ def test_an_origin_that_no_browser_sends_is_refused(origin):
 def test_a_tls_key_without_a_certificate_is_refused():
     with pytest.raises(SettingsError, match="tls_key needs a certificate"):
         Settings.load({"tls_key": "key.pem"})
+
+
+@pytest.mark.parametrize("address", ["tcp://10.96.0.7:80", "udp://10.96.0.7:80", "tcp://[fd00::7]:80"])
+def test_the_variables_of_a_kubernetes_service_set_nothing(monkeypatch, tmp_path, address):
+    defaults = Settings().model_dump()
+    links = {"PORT": address, "PORT_80_TCP": address, "PORT_80_TCP_PORT": "80", "SERVICE_HOST": "10.96.0.7"}
+    for service in ("BYHEART", *(f"BYHEART_{name.upper()}" for name in Settings.model_fields)):
+        for name, value in links.items():
+            monkeypatch.setenv(f"{service}_{name}", value)
+    assert Settings.load({}).model_dump() == Settings().model_dump() == defaults
+    (tmp_path / "config.toml").write_text("port = 9000")
+    assert Settings.load({"config": tmp_path / "config.toml"}).port == 9000
+    with pytest.raises(SettingsError, match="port cannot be"):
+        Settings.load({"port": address})

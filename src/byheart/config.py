@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from byheart.config_files import Given, read_config, read_text
 from byheart.errors import SettingsError
@@ -19,6 +19,15 @@ _VARIABLE_PREFIX = "BYHEART_"
 
 # llama.cpp's ways to say "choose for me", which are all None here.
 _AUTOMATIC = {"threads": (-1, 0), "ctx_size": (0,), "seed": (-1,), "max_tokens": (-1, -2)}
+
+
+class _Variables(EnvSettingsSource):
+    def __call__(self) -> dict[str, Any]:
+        """Beside a service named byheart, Kubernetes and Docker's links set BYHEART_PORT=tcp://HOST:PORT."""
+        values = super().__call__()
+        if str(values.get("port")).startswith(("tcp://", "udp://", "sctp://")):
+            del values["port"]
+        return values
 
 
 class Settings(BaseSettings):
@@ -101,9 +110,23 @@ class Settings(BaseSettings):
     allowed_hosts: list[str] = []
     max_body_mb: int = Field(default=8, ge=1)
     max_queue: int = Field(default=256, ge=0)
+    max_sessions_mb: int = Field(default=1024, ge=1)  # of each tenant
+    max_files_mb: int = Field(default=10240, ge=1)  # of each tenant, with its batches
     drain_seconds: float = Field(default=5, ge=0, allow_inf_nan=False)  # Docker kills 10 s after SIGTERM
 
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)
+    _tenant: str = PrivateAttr(default="")  # private, since only a key may say who the tenant is
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, _Variables(settings_cls)
 
     @classmethod
     def load(cls, given: Mapping[str, Any], *, spell: Callable[[str], str] = str) -> Self:
@@ -115,7 +138,7 @@ class Settings(BaseSettings):
             if name not in cls.model_fields:
                 raise SettingsError(f"there is no setting named {spell(name)}")
         flags = {name: Given(value, spell(name)) for name, value in given.items() if value is not None}
-        variables = {name: Given(value, _variable(name)) for name, value in EnvSettingsSource(cls)().items()}
+        variables = {name: Given(value, _variable(name)) for name, value in _Variables(cls)().items()}
         config = (variables | flags).get("config")
         file = read_config(Path(config.value), cls.model_fields.keys() - {"config"}) if config else {}
         chosen = _overlay(file, variables, flags)
@@ -136,6 +159,16 @@ class Settings(BaseSettings):
     def origin(self, name: str) -> str:
         """The flag, keyword, variable or key that set a field, for errors that are found later."""
         return self._origins.get(name, _variable(name))
+
+    def for_tenant(self, tenant: str) -> Self:
+        """A copy for one tenant's work. What is built from it reuses nothing of another tenant's."""
+        settings = self.model_copy()
+        settings._tenant = tenant
+        return settings
+
+    @property
+    def tenant(self) -> str:
+        return self._tenant
 
     @property
     def cache_folder(self) -> Path:

@@ -98,6 +98,10 @@ SERVER = {
     "allowed_hosts": Flag("--allowed-host", "NAME", "A host name that the server answers to.", repeats=True),
     "max_body_mb": Flag("--max-body-mb", "N", "The largest request body; 8 by default."),
     "max_queue": Flag("--max-queue", "N", "The most requests that wait; 256 by default."),
+    "max_sessions_mb": Flag("--max-sessions-mb", "N", "Each tenant's disk for sessions; 1024 by default."),
+    "max_files_mb": Flag(
+        "--max-files-mb", "N", "Each tenant's disk for files and batches; 10240 by default."
+    ),
     "drain_seconds": Flag("--drain-seconds", "X", "How long answers get at shutdown; 5 by default."),
 }
 _CONFIG = Flag("--config", "FILE", "Read settings from a .toml file, or from Reame's INI file.")
