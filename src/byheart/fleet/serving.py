@@ -58,7 +58,7 @@ def serve_fleet(
         for stop_signal in (signal.SIGINT, signal.SIGTERM):  # after Ray, which sets its own
             signal.signal(stop_signal, signal.default_int_handler)
         # Named for the port, so that this command replaces what a killed run of it left on a cluster.
-        application = f"byheart-{socket.gethostname()}-{listener.getsockname()[1]}"
+        application = f"byheart-{socket.gethostname()}-{http.port}"
         # A filter, since Serve sets this logger's level again with each handle.
         logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)

@@ -16,6 +16,7 @@ from byheart.config import Settings
 from byheart.errors import ByheartError, SettingsError
 from byheart.server.app import create_app
 from byheart.server.batches.worker import BatchWorker
+from byheart.server.connections import IDLE_SECONDS, Connections, most_connections, raise_descriptor_limit
 from byheart.server.listener import check_exposure, url_of
 from byheart.server.offers import make_offers
 from byheart.server.service import Service
@@ -23,8 +24,6 @@ from byheart.server.service import Service
 log = logging.getLogger(__name__)
 
 _FAREWELL_SECONDS = 1.0  # for the errors that end the answers which outlast the drain
-# Longer than clients' 5 s and proxies' 60 s, or a request can cross the closing of its connection.
-_IDLE_CONNECTION_SECONDS = 75
 
 
 class AppThread:
@@ -37,14 +36,19 @@ class AppThread:
             access_log=False,
             lifespan="off",
             ws="none",
-            timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
+            loop="asyncio",  # uvloop would accept connections behind the back of `Connections`
+            timeout_keep_alive=IDLE_SECONDS,
         )
         config.load()
         config.ssl = _tls_context(settings)
         self.url = url_of(listener, "https" if config.ssl else "http")
+        self.port: int = listener.getsockname()[1]
+        most = most_connections(settings.parallel + settings.max_queue, raise_descriptor_limit())
+        connections = Connections(listener, most)
+        config.loaded_app = connections.watching(config.loaded_app)
         self._server = uvicorn.Server(config)
         self._ended = threading.Event()
-        threading.Thread(target=self._run, args=(listener,), name="byheart-http", daemon=True).start()
+        threading.Thread(target=self._run, args=(connections,), name="byheart-http", daemon=True).start()
 
     def wait(self) -> None:
         # A signal that lands on another thread is handled only when this one wakes.

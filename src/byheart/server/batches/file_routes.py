@@ -18,6 +18,7 @@ from byheart.server.batches.files import File, Files
 from byheart.server.batches.lines import Json
 from byheart.server.batches.shelf import storing
 from byheart.server.batches.wire import Expiry, ids_after, page, shelf_of
+from byheart.server.gate import visit_of
 from byheart.server.reading import chunks_of
 
 MAX_FILE_MEGABYTES = 200  # as at OpenAI
@@ -66,7 +67,7 @@ def get(id: str, request: Request) -> Json:
 
 @router.get("/{id}/content")
 def content(id: str, request: Request) -> Response:
-    file = Files(shelf_of(request)).open(id)
+    file = visit_of(request).held.enter_context(Files(shelf_of(request)).open(id))
     headers = {
         "Content-Length": str(os.fstat(file.fileno()).st_size),
         "Content-Disposition": f'attachment; filename="{id}.jsonl"',  # never a page, whatever it holds
@@ -105,9 +106,8 @@ def _store(files: Files, form: FormData) -> File:
 
 
 def _blocks(file: BinaryIO) -> Iterator[bytes]:
-    with file:
-        while block := file.read(1 << 18):
-            yield block
+    while block := file.read(1 << 18):
+        yield block
 
 
 def _shown(file: File) -> Json:
