@@ -8,8 +8,10 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from byheart.errors import ByheartError, EngineError, RequestError
+from byheart.errors import ByheartError, EngineError, RequestError, shortage_behind
 from byheart.server import anthropic_errors
+
+OUT_OF_RESOURCES = "out_of_resources"
 
 _STATUS_BY_CODE: dict[str | None, int] = {
     "batch_not_found": 404,
@@ -39,6 +41,9 @@ def describe(error: Exception) -> tuple[int, dict[str, Any]]:
             status, message = 500, str(error)
         case _:
             status, message = 500, "internal error: see the server's log"
+    if shortage := shortage_behind(error):  # whatever was made of it on the way, the request is not to blame
+        message = message if isinstance(error, ByheartError) else f"the server lacks a resource: {shortage}"
+        status, param, code = max(status, 500), None, OUT_OF_RESOURCES
     kind = "invalid_request_error" if status < 500 else "server_error"
     return status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from byheart.config import Settings
-from byheart.server.batches import run, worker
+from byheart.errors import ModelError, RequestError
+from byheart.server.batches import direct, run, worker
 from byheart.server.batches.journal import Journal
 from byheart.server.batches.shelf import Shelf
 from byheart.server.offers import make_offers
@@ -137,6 +138,48 @@ def test_a_full_disk_only_pauses_a_batch(client, monkeypatch, caplog, owner, ste
     batch = ended(client, batch.id)
     assert [line["custom_id"] for line in results(client, batch.output_file_id)] == ["row-0", "row-1"]
     assert len(list(client.files.list())) == 2
+
+
+def blamed_on_the_request():
+    try:
+        raise OSError(errno.EMFILE, "Too many open files")
+    except OSError as error:
+        raise RequestError(f"cannot fetch the image: {error.strerror}") from None
+
+
+def raising(error):
+    def fail():
+        raise error
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        raising(OSError(errno.EMFILE, "Too many open files")),
+        raising(ImportError("_core.so: cannot open shared object file: Too many open files")),
+        raising(MemoryError()),
+        blamed_on_the_request,
+    ],
+    ids=["descriptors", "import", "memory", "wrapped"],
+)
+def test_a_line_that_lacked_a_resource_is_tried_again(client, runtime, monkeypatch, fail):
+    faults, submit = [fail] * 3, runtime.answerer.submit
+    monkeypatch.setattr(direct, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(runtime.answerer, "submit", lambda *call: faults.pop()() if faults else submit(*call))
+    counts = ended(client, start(client, request_file([chat("Hi")])).id).request_counts
+    assert (counts.completed, counts.failed, faults) == (1, 0, [])
+
+
+def test_a_model_that_cannot_be_loaded_fails_no_line(start_server, runtime, caplog):
+    first = as_offer(runtime)
+    outline = replace(first.outline, name="gone")
+    gone = replace(first, names=["gone"], outline=outline, load=raising(ModelError("no such file")))
+    with start_server([first, gone]) as http, client_of(http) as client:
+        batch = start(client, request_file([chat("Hi") | {"model": "gone"}]))
+        eventually(lambda: "has paused: no such file" in caplog.text)
+        assert client.batches.retrieve(batch.id) == batch
 
 
 def test_a_stopped_engine_fails_no_line(start_server, fresh_home, smollm2, caplog):

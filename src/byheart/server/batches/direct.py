@@ -3,22 +3,29 @@
 import asyncio
 import json
 import logging
+import time
 from contextlib import ExitStack
 
 from fastapi import FastAPI
 from pydantic_core import from_json
 from starlette.types import Message
 
+from byheart.errors import shortage_behind
 from byheart.runtime import Kind
 from byheart.server import chat_completions, classify, completions, embeddings, rerank, responses
 from byheart.server.batches.lines import Json
 from byheart.server.body import unsupported
-from byheart.server.errors import describe, handle_errors
+from byheart.server.errors import OUT_OF_RESOURCES, describe, handle_errors
 from byheart.server.gate import Visit
 from byheart.server.metrics import Trace
 from byheart.server.service import Service
 
 log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2.0
+# How long a request that failed for want of a resource is tried again. It may be the one that asks too much.
+_BACKGROUND_PATIENCE_SECONDS = 3600.0
+_PATIENCE_SECONDS = 10.0  # for a command, whose next run tries the failed lines again
 
 
 def kind_of(url: str) -> Kind:
@@ -36,6 +43,17 @@ class DirectClient:
 
     async def post(self, url: str, body: Json, tenant: str, trace: Trace) -> tuple[int, Json]:
         """The status and the body of the response, which is never a stream. Cancel it to hang up."""
+        deadline = time.monotonic() + (
+            _BACKGROUND_PATIENCE_SECONDS if self._background else _PATIENCE_SECONDS
+        )
+        while True:
+            status, reply = await self._post_once(url, body, tenant, trace)
+            if status < 500 or reply["error"]["code"] != OUT_OF_RESOURCES or time.monotonic() > deadline:
+                return status, reply
+            log.warning("a request of a batch will be tried again: %s", reply["error"]["message"])
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _post_once(self, url: str, body: Json, tenant: str, trace: Trace) -> tuple[int, Json]:
         if body.get("session") is not None:
             return describe(unsupported("session", "a batch's requests run in any order, so session"))
         # Half a surrogate pair stays an escape, for the route to refuse.
@@ -53,7 +71,8 @@ class DirectClient:
             try:
                 await self._app(scope | {"state": state}, unread.get, send)
             except Exception as error:  # a bug, which Starlette leaves for its server to log
-                log.exception("a request of a batch failed")
+                if not shortage_behind(error):
+                    log.exception("a request of a batch failed")
                 return describe(error)
         start, *parts = sent
         return start["status"], from_json(b"".join(part["body"] for part in parts))

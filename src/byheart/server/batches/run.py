@@ -79,8 +79,10 @@ class Run:
                 line.url, line.body | {"model": offer.name}, batch.tenant, trace
             )
             self._count(trace)
-            if status == 503:
-                self._service.check_health()  # if the engine has stopped, the request is not to blame
+            if status >= 500:  # the request is not to blame if the engine has stopped, or never started
+                self._service.check_health()
+                if offer.name not in self._service.loaded():
+                    raise ByheartError(body["error"]["message"])
             self._journal.add(answered(batch.id, line.custom_id, status, body))
             await asyncio.sleep(0)  # a refusal may never have waited
 
