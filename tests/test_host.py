@@ -48,6 +48,36 @@ def test_threads_take_whole_cores_first_and_the_nodes_in_turn(machine, tmp_path)
     assert host.most_threads() == 6
 
 
+def rate_cores(root, capacities):
+    for cpu, capacity in enumerate(capacities):
+        (root / f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity").write_text(f"{capacity}\n")
+
+
+@pytest.mark.parametrize(("affinity", "threads"), [({*range(16), 22}, 6), (range(6, 10), 1), (range(4), 4)])
+def test_intels_efficiency_cores_count_only_where_there_are_no_others(machine, tmp_path, affinity, threads):
+    machine(affinity=affinity)
+    (tmp_path / "sys/devices/cpu_atom").mkdir()
+    (tmp_path / "sys/devices/cpu_atom/cpus").write_text("0-8,15,22\n")
+    assert host.default_threads() == threads
+
+
+@pytest.mark.parametrize(
+    ("capacities", "threads"),
+    [([414] * 4 + [1024] * 4, 4), ([280] * 4 + [855] * 3 + [1024], 4), ([1002, 1024] * 4, 8)],
+    ids=["big and little", "three kinds", "nearly alike"],
+)
+def test_arms_little_cores_are_left_out(machine, tmp_path, capacities, threads):
+    machine(affinity=range(8))
+    rate_cores(tmp_path, capacities)
+    assert (host.default_threads(), host.most_threads()) == (threads, 8)
+
+
+def test_pinned_threads_take_performance_cores_first(machine, tmp_path):
+    machine(affinity={0, 1, 2, 3, 18})
+    rate_cores(tmp_path, [414, 414] + [1024] * 30)
+    assert host.place_threads(5) == ([2, 3, 0, 1, 18], [])
+
+
 def test_a_quota_is_rounded_down_and_logged(machine, caplog):
     machine(files={"cpu.max": "250000 100000"})
     with caplog.at_level(logging.INFO, logger="byheart"):

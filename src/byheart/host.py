@@ -4,8 +4,10 @@ import logging
 import os
 import platform
 import re
+import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +17,9 @@ log = logging.getLogger(__name__)
 
 _ROOT = Path("/")  # where /proc and /sys are
 
+# Of the fastest core's capacity. Arm's little cores are rated at about half of it, or less.
+_EFFICIENCY_CAPACITY = 0.6
+
 # A cgroup's files for its memory limit and usage, and memory.stat's keys for its page cache.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", ("active_file", "inactive_file")),  # v2
@@ -23,8 +28,11 @@ _MEMORY_FILES = (
 
 
 def default_threads() -> int:
-    """One thread for each physical core that affinity and the cgroup's quota allow."""
-    cores = _physical_cores()
+    """One thread for each physical core that affinity and the cgroup's quota allow.
+
+    Efficiency cores are left out, since each operation of a step waits for its slowest thread.
+    """
+    cores = _performance_cores()
     quota = min(_cpu_quotas(), default=cores)
     # Rounded down: a thread that is throttled in mid-step makes all the others wait for it.
     threads = max(1, min(cores, int(quota)))
@@ -34,7 +42,7 @@ def default_threads() -> int:
 
 
 def most_threads() -> int:
-    """As `default_threads`, with every hyperthread."""
+    """As `default_threads`, with every hyperthread and efficiency core."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min([cpus, *_cpu_quotas()])))
 
@@ -42,15 +50,16 @@ def most_threads() -> int:
 def place_threads(threads: int) -> tuple[list[int], list[int]]:
     """A CPU for each thread, and those CPUs' NUMA nodes if there are several.
 
-    Every physical core is taken before any hyperthread, and the nodes take turns.
+    Performance cores come first, then efficiency cores, then hyperthreads, and the nodes take turns.
     """
     if not hasattr(os, "sched_getaffinity"):  # macOS
         return [], []
     seats: defaultdict[object, Iterator[int]] = defaultdict(count)
-    ranked = []
-    for cpu in sorted(os.sched_getaffinity(0)):
-        sibling, node = next(seats[_core_of(cpu)]), _node_of(cpu)
-        ranked.append((sibling, next(seats[sibling, node]), node, cpu))
+    cpus = os.sched_getaffinity(0)
+    slow, ranked = _efficiency_cpus(cpus), []
+    for cpu in sorted(cpus):
+        rank, node = (next(seats[_core_of(cpu)]), cpu in slow), _node_of(cpu)
+        ranked.append((rank, next(seats[rank, node]), node, cpu))
     chosen = sorted(ranked)[:threads]
     nodes = sorted({node for _, _, node, _ in chosen})
     return [cpu for *_, cpu in chosen], nodes if len(nodes) > 1 else []
@@ -77,10 +86,24 @@ def memory_available() -> int:
     return min([psutil.virtual_memory().available, *headrooms])
 
 
-def _physical_cores() -> int:
+def _performance_cores() -> int:
+    """Or the efficiency cores, for a process that is allowed no others."""
     if not hasattr(os, "sched_getaffinity"):  # macOS
+        with suppress(OSError, ValueError):
+            command = ["/usr/sbin/sysctl", "-n", "hw.perflevel0.physicalcpu"]
+            return int(subprocess.run(command, capture_output=True).stdout)
         return psutil.cpu_count(logical=False) or os.cpu_count() or 1
-    return len({_core_of(cpu) for cpu in os.sched_getaffinity(0)})
+    cpus = os.sched_getaffinity(0)
+    return len({_core_of(cpu) for cpu in cpus - _efficiency_cpus(cpus) or cpus})
+
+
+def _efficiency_cpus(cpus: set[int]) -> set[int]:
+    """Linux lists Intel's, as in "12-19,22". On Arm it rates each core's capacity."""
+    if spans := re.findall(r"(\d+)(?:-(\d+))?", _read(_ROOT / "sys/devices/cpu_atom/cpus")):
+        return {cpu for cpu in cpus for first, last in spans if int(first) <= cpu <= int(last or first)}
+    rated = {cpu: int(_read(_ROOT / f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity") or 0) for cpu in cpus}
+    least = max(rated.values()) * _EFFICIENCY_CAPACITY
+    return {cpu for cpu in cpus if rated[cpu] < least}
 
 
 def _core_of(cpu: int) -> str:
