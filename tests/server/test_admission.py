@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import pytest
 from starlette.exceptions import HTTPException
 
@@ -37,3 +39,15 @@ def test_a_full_queue_spends_nothing_of_a_keys_rate():
         refusal(admission, key)
     with admission.slot(key):
         assert admission.active == 1
+
+
+def test_busy_tenants_always_leave_places_for_the_next():
+    admission, taken = Admission(272), []
+    with ExitStack() as held:
+        for number in range(5):
+            key, before = Key(tenant=f"t{number}", sha256=str(number) * 64), admission.active
+            with pytest.raises(HTTPException, match="its share of the queue"):
+                while True:
+                    held.enter_context(admission.slot(key, is_shared=True))
+            taken.append(admission.active - before)
+    assert taken == [136, 68, 34, 17, 9]

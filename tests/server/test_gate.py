@@ -3,7 +3,8 @@
 import socket
 import ssl
 import subprocess
-from contextlib import contextmanager
+import time
+from contextlib import ExitStack, contextmanager
 
 import httpx
 import openai
@@ -28,9 +29,10 @@ def bearer(secret):
 
 
 @contextmanager
-def unfinished_post(http):
+def unfinished_post(http, key="none"):
     with socket.create_connection((http.base_url.host, http.base_url.port), PATIENCE) as connection:
-        connection.sendall(b"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+        headers = f"Host: localhost\r\nx-api-key: {key}\r\nContent-Length: 999"
+        connection.sendall(f"POST /v1/completions HTTP/1.1\r\n{headers}\r\n\r\n{{".encode())
         yield connection
 
 
@@ -160,6 +162,34 @@ class TestLimits:
                 assert http.get("/health").status_code == 200
             wait_until(lambda: http.service.admission.active == 0)
 
+    def test_one_tenants_slow_bodies_leave_room_for_another(self, start_server, runtime, tmp_path):
+        ann, ann_again = (KeyFile(tmp_path).add("ann")[0] for _ in range(2))
+        with start_server(runtime, home=tmp_path, parallel=1, max_queue=3) as http:
+            with ExitStack() as slow:
+                for _ in range(4):
+                    slow.enter_context(unfinished_post(http, ann))
+                wait_until(lambda: http.service.admission.active == 4)  # the only tenant has the whole queue
+            wait_until(lambda: http.service.admission.active == 0)
+
+            bob = KeyFile(tmp_path).add("bob")[0]
+            with unfinished_post(http, ann), unfinished_post(http, ann):
+                wait_until(lambda: http.service.admission.active == 2)
+                refused = http.post(COMPLETIONS, json=SHORT, headers=bearer(ann_again))
+                assert refused.status_code == 429 and "its share of the queue" in refused.text
+                assert http.post(COMPLETIONS, json=SHORT, headers=bearer(bob)).status_code == 200
+
+    def test_a_body_that_trickles_loses_its_place(self, start_server, runtime, monkeypatch):
+        monkeypatch.setattr(reading, "SILENCE_SECONDS", 0.5)
+        with start_server(runtime) as http, unfinished_post(http) as slow:
+            wait_until(lambda: http.service.admission.active)
+            for _ in range(100):
+                if not http.service.admission.active:
+                    break
+                slow.sendall(b" ")
+                time.sleep(0.05)
+            assert not http.service.admission.active
+            assert slow.recv(4096).startswith(b"HTTP/1.1 408")
+
     def test_no_error_leaks_a_slot(self, start_server, runtime, monkeypatch):
         monkeypatch.setattr(reading, "SILENCE_SECONDS", 0.5)
         with start_server(runtime, max_body_mb=1) as http:
@@ -178,13 +208,18 @@ class TestLimits:
         assert (response.status_code, "limit of 200" in response.text) == (status, status == 400)
 
 
+def make_certificate(folder):
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
+    return {"tls_cert": cert, "tls_key": key}
+
+
 class TestTls:
     def test_a_client_that_trusts_the_certificate_is_served(self, start_server, runtime, tmp_path):
-        cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-        make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-        subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
-        with start_server(runtime, tls_cert=cert, tls_key=key) as http:
-            trust = ssl.create_default_context(cafile=cert)
+        tls = make_certificate(tmp_path)
+        with start_server(runtime, **tls) as http:
+            trust = ssl.create_default_context(cafile=tls["tls_cert"])
             with httpx.Client(base_url=http.base_url, verify=trust, trust_env=False) as secure:
                 assert secure.base_url.scheme == "https"
                 assert secure.post(COMPLETIONS, json=SHORT | {"stream": True}).text.endswith("[DONE]\n\n")

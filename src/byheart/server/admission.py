@@ -1,4 +1,4 @@
-"""How much work the server takes on, in all and from each key. It lives on the event loop."""
+"""How much work the server takes on, in all and from each tenant and key. It lives on the event loop."""
 
 import math
 import time
@@ -17,6 +17,7 @@ class Admission:
         self.capacity = capacity
         self._clock = clock
         self._active: Counter[str | None] = Counter()  # by the key's hash
+        self._by_tenant: Counter[str] = Counter()
         self._paid_until: dict[str, float] = {}
 
     @property
@@ -24,20 +25,28 @@ class Admission:
         return self._active.total()
 
     @contextmanager
-    def slot(self, key: Key | None) -> Iterator[None]:
-        """Raises a 429 at once if there is none. A refused request costs its key nothing."""
+    def slot(self, key: Key | None, *, is_shared: bool = False) -> Iterator[None]:
+        """Raises a 429 at once if there is none. A refused request costs its key nothing.
+
+        Where tenants share the queue, one gets a place only while it holds fewer than are free. So a busy
+        tenant takes at most half of what the others leave, and some places remain for the next.
+        """
         if self.active >= self.capacity:
             raise _too_many(f"the queue is full: the server has {self.capacity} requests under way", 1)
-        holder = key.sha256 if key else None
+        holder, tenant = (key.sha256, key.tenant) if key else (None, "")
+        if is_shared and (held := self._by_tenant[tenant]) >= self.capacity - self.active:
+            raise _too_many(f"this key's tenant has its share of the queue, with {held} under way", 1)
         if key and key.concurrency and self._active[holder] >= key.concurrency:
             raise _too_many(f"this key has reached its limit of {key.concurrency} at once", 1)
         if key and key.requests_per_minute:
             self._charge(key.sha256, key.requests_per_minute)
         self._active[holder] += 1
+        self._by_tenant[tenant] += 1
         try:
             yield
         finally:
             self._active[holder] -= 1
+            self._by_tenant[tenant] -= 1
 
     def _charge(self, holder: str, per_minute: int) -> None:
         """A token bucket as one number: a request spends its part of a minute, up to a minute ahead."""

@@ -57,7 +57,7 @@ class Gate:
         """Returns its tenant."""
         key = self._identify(request.scope["path"], request.headers)
         if request.method == "POST":  # the others compute nothing
-            held.enter_context(self._admission.slot(key))
+            held.enter_context(self._admission.slot(key, is_shared=self._keyring.has_several_tenants))
         return key.tenant if key else ""
 
     def _identify(self, path: str, headers: Headers) -> Key | None:

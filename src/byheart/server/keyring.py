@@ -37,6 +37,12 @@ class Keyring:
         self._refresh()
         return self._locked
 
+    @property
+    def has_several_tenants(self) -> bool:
+        tenants = (key.tenant for key in self._stored.values())
+        first = "" if self._own else next(tenants, None)
+        return any(tenant != first for tenant in tenants)
+
     def find(self, secrets: Iterable[bytes]) -> Key | None:
         """Compares only hashes, so the time it takes says nothing about how near a guess came."""
         self._refresh()

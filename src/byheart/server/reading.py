@@ -1,6 +1,7 @@
-"""Reads a request's body, within the limits on its size, its nesting and its sender's silence."""
+"""Reads a request's body, within the limits on its size, its nesting and its sender's pace."""
 
 import asyncio
+import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
@@ -13,6 +14,7 @@ from byheart.errors import RequestError
 from byheart.server.service import service_of
 
 SILENCE_SECONDS = 30.0  # a sender that has vanished must not keep its place in the queue
+LEAST_BYTES_PER_SECOND = 1000  # nor one that trickles; this is the mean, after SILENCE_SECONDS of grace
 
 _PARSER_DEPTH = 200  # the parser's own limit
 
@@ -35,15 +37,20 @@ async def chunks_of(
             raise HTTPException(413, f"the body is larger than the limit of {most_megabytes} MiB")
 
     refuse_past_limit(int(request.headers.get("content-length", 0)))
-    size, chunks = 0, request.stream()
+    size, chunks, start = 0, request.stream(), time.monotonic()
     try:
         while chunk := await asyncio.wait_for(anext(chunks, b""), SILENCE_SECONDS):
             size += len(chunk)
             refuse_past_limit(size)  # a chunked body declares no length
+            if time.monotonic() - start > SILENCE_SECONDS + size / LEAST_BYTES_PER_SECOND:
+                raise _too_slow(f"the body came more slowly than {LEAST_BYTES_PER_SECOND:,} bytes a second")
             yield chunk
     except TimeoutError:
-        reason = f"no more of the body came for {SILENCE_SECONDS:g} seconds"
-        raise HTTPException(408, reason, headers={"Connection": "close"}) from None
+        raise _too_slow(f"no more of the body came for {SILENCE_SECONDS:g} seconds") from None
+
+
+def _too_slow(reason: str) -> HTTPException:
+    return HTTPException(408, reason, headers={"Connection": "close"})
 
 
 def _parse(raw: bytearray) -> dict[str, Any]:
