@@ -51,7 +51,7 @@ class DiskTier:
             return loaded
 
         self._record_hits(arrival, cached, loaded)
-        tokens, origin = sequence.tokens[: sequence.computed], Origin(request.tenant, arrival.time)
+        tokens, origin = sequence.tokens[: sequence.worth_keeping], Origin(request.tenant, arrival.time)
         if request.pin or request.only_warms:
             # The next step might evict it, so steps wait. Writing is far faster than computing was.
             self._saver.write_now(tokens[: sequence.prompt_length], origin._replace(pin=request.pin))

@@ -227,5 +227,5 @@ class Scheduler:
         if self._prefixes is None:
             self._backend.release(handle)
         else:
-            self._backend.truncate(handle, sequence.computed)
-            self._prefixes.keep(sequence.request.tenant, sequence.tokens[: sequence.computed], handle)
+            self._backend.truncate(handle, sequence.worth_keeping)
+            self._prefixes.keep(sequence.request.tenant, sequence.tokens[: sequence.worth_keeping], handle)

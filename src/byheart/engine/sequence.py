@@ -20,3 +20,14 @@ class Sequence:
     @property
     def pending(self) -> int:
         return len(self.tokens) - self.computed
+
+    @property
+    def worth_keeping(self) -> int:
+        """How many of its tokens the caches should have, once it stops running.
+
+        A family that scores several endings of one prompt would keep a block or two for each ending, and
+        no later score could use them, as it needs their logits.
+        """
+        if self.request.scored and self.request.family:
+            return min(self.computed, self.prompt_length)
+        return self.computed
