@@ -108,15 +108,15 @@ def test_pairs_are_cut_as_in_transformers(tiny, load, model_type):
             assert list(ours.pair(*map(ours.split, texts), 14).tokens) == theirs.encode(*texts).ids
 
 
-def test_the_context_is_the_makers_unless_it_is_set(tiny, load, tmp_path):
+def test_texts_are_cut_at_the_makers_length_but_refused_only_past_the_positions(tiny, load, tmp_path):
     folder = shutil.copytree(tiny("xlm-roberta", "mean")[0], tmp_path / "model")
     write_json(folder / "sentence_bert_config.json", {"max_seq_length": 12, "do_lower_case": True})
     with load(folder) as encoder:
-        with pytest.raises(RequestError, match=r"input\[1\] has 13 tokens.* is 12 tokens"):
-            outputs(encoder, ["a" * 9, "a" * 10])
+        with pytest.raises(RequestError, match=rf"input\[1\] has {CONTEXT + 1} tokens.* is {CONTEXT} tokens"):
+            outputs(encoder, ["a" * (CONTEXT - 3), "a" * (CONTEXT - 2)])
         assert np.array_equal(outputs(encoder, ["A" * 99], truncate=True), outputs(encoder, ["a" * 9]))
     with load(folder, ctx_size=4096) as encoder:
-        assert encoder.context == CONTEXT
+        assert encoder.context == encoder.truncation == CONTEXT
 
 
 def test_half_a_character_is_refused_by_name(tiny, load):

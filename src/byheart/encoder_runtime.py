@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from byheart import host
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.encoder import NativeEncoder, encoder_context, step_bytes
+from byheart.backends.native.encoder import NativeEncoder, encoder_context, step_bytes, truncation_length
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming
 from byheart.config import Settings
@@ -54,6 +54,7 @@ class EncoderRuntime:
         self._step_tokens = settings.step_tokens
         with naming(source):
             self.context = encoder_context(packed.shape, settings)
+            self.truncation = truncation_length(packed.shape, settings)
             self.tokenizer = EncoderTokenizer(packed.describe_tokenizer())
             try:
                 self._encoder = NativeEncoder(packed, self.context, self._step_tokens, isa, threads)
@@ -84,7 +85,7 @@ class EncoderRuntime:
                 f"dimensions cannot be {dimensions}: {self.name} has {self.width}",
                 param="dimensions",
             )
-        cut_to = self.context if truncate else None
+        cut_to = self.truncation if truncate else None
         marked = await self._tokenise(texts, lambda text: self.tokenizer.single(text, cut_to), "input")
         return await self._run(marked, lambda rows: _unit_length(rows[:, :dimensions]))
 
@@ -92,7 +93,7 @@ class EncoderRuntime:
         """Each document's score, which is higher the better it fits the query."""
         if self.task != "rerank":
             raise RequestError(f"{self.name} is a model for /v1/embeddings, and cannot rerank", param="model")
-        cut_to = self.context if truncate else None
+        cut_to = self.truncation if truncate else None
         first = await asyncio.to_thread(self.tokenizer.split, query)
         pairs = await self._tokenise(
             documents, lambda text: self.tokenizer.pair(first, text, cut_to), "documents"

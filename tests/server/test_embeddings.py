@@ -94,10 +94,16 @@ def test_dimensions_keeps_the_first_values_at_length_one(server):
     np.testing.assert_allclose(found, start / np.linalg.norm(start), atol=1e-6)
 
 
+def test_a_chunk_past_the_trained_length_is_embedded_whole(server):
+    one, other = (embed(server, input="word " * 397 + last) for last in ("cat", "tax"))
+    assert one.json()["usage"]["prompt_tokens"] == 400
+    assert not np.array_equal(vectors(one), vectors(other))
+
+
 def test_a_long_text_is_refused_with_both_counts_unless_it_may_be_cut(server):
-    error = embed(server, input=["Hi", "word " * 255]).json()["error"]
+    error = embed(server, input=["Hi", "word " * 511]).json()["error"]
     assert error["code"] == "context_length_exceeded"
-    assert "input[1] has 257 tokens" in error["message"] and "is 256 tokens" in error["message"]
+    assert "input[1] has 513 tokens" in error["message"] and "is 512 tokens" in error["message"]
     cut = embed(server, input="word " * 999, truncate=True)
     assert cut.json() == embed(server, input="word " * 254).json()
     assert "has 610 tokens with the query" in rerank(server, documents=["word " * 600]).text

@@ -38,9 +38,9 @@ class _Encoder:
         if runtime is None or runtime.task != self._task:
             raise ModelError(f"{source.name} cannot {self._task}; `byheart list` shows a model that can")
         self._runtime = runtime
-        self.context = runtime.context
+        self.context = runtime.truncation
         tokenizer = json.dumps(packed.describe_tokenizer(), sort_keys=True)
-        self.fingerprint = digest(runtime.fingerprint, tokenizer, str(runtime.context)).hex()
+        self.fingerprint = digest(runtime.fingerprint, tokenizer, str(self.context)).hex()
         self._store = DiskStore.from_settings(settings) if settings.cache else None
         self._thread = ThreadPoolExecutor(1, "byheart-retrieval")
 

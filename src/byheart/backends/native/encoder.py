@@ -15,6 +15,10 @@ from byheart.models.tokenizers.encoder import Text
 
 
 def encoder_context(shape: Shape, settings: Settings) -> int:
+    return min(settings.ctx_size or shape.trained_context, shape.trained_context)
+
+
+def truncation_length(shape: Shape, settings: Settings) -> int:
     """By default the length that its makers cut texts at, which may be less than it has positions for."""
     return min(settings.ctx_size or shape.count("default_context_length"), shape.trained_context)
 
