@@ -48,6 +48,7 @@ class Model:
         defaults = Defaults.from_settings(settings)  # first, as a typo should not wait for a download
         self._runtime = runtime = Runtime(model, settings)
         self._settings = settings
+        defaults = defaults.for_model(runtime.recommended_sampling)
         vision = Vision.of(runtime.projector, settings)
         self._requests = RequestBuilder(
             runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, defaults, vision

@@ -17,6 +17,7 @@ from byheart.backends.native.packed import PackedModel
 from byheart.config import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.models.checkpoint import Source
+from byheart.models.recommended import recommended_in_folder, recommended_in_gguf
 from byheart.models.tokenizers import Tokenizer
 from byheart.store.protocol import digest
 
@@ -49,6 +50,23 @@ def prepare_for_backend(source: Source, settings: Settings) -> PackedModel | Pat
 
 def load_model(source: Source, settings: Settings, sharers: int, assistant: Path | None = None) -> Loaded:
     prepared = prepare_for_backend(source, settings)
+    loaded = _load_prepared(source, prepared, settings, sharers, assistant)
+    return loaded._replace(sampling=_recommended_sampling(source, prepared))
+
+
+def _recommended_sampling(source: Source, prepared: PackedModel | Path) -> dict[str, float]:
+    if source.path.is_dir():
+        return recommended_in_folder(source.path)
+    if isinstance(prepared, PackedModel):
+        return recommended_in_gguf(prepared.sampling)
+    from byheart.models.gguf_file import read_outline  # slow to import
+
+    return recommended_in_gguf(read_outline(prepared)[0])
+
+
+def _load_prepared(
+    source: Source, prepared: PackedModel | Path, settings: Settings, sharers: int, assistant: Path | None
+) -> Loaded:
     if isinstance(prepared, Path):
         from byheart.backends.llamacpp.load import load, plan_for  # an extra
 

@@ -75,6 +75,7 @@ class Runtime:
         self.name = source.name
         self.fingerprint = self.backend.fingerprint
         self.context = self.backend.context
+        self.recommended_sampling = loaded.sampling
         self.template = ChatTemplate(self.tokenizer, settings.date)
         self.grammars = GrammarCompiler(self.tokenizer, self.backend.vocabulary)
 

@@ -1,6 +1,6 @@
 """A model on either backend, as the runtime needs it to build an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from byheart.backends.protocol import Backend, Draw, Handle, Resuming, Sample
@@ -22,3 +22,4 @@ class Loaded(NamedTuple):
     resuming: Resuming | None = None
     foresee: Foresee | None = None
     projector: "Projector | None" = None
+    sampling: Mapping[str, float] = {}  # what the model's files recommend

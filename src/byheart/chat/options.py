@@ -1,5 +1,6 @@
 """What a caller may choose for one answer, and the defaults for what it leaves out."""
 
+import logging
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,8 @@ from byheart.config import MAX_CANDIDATES, Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Request
 from byheart.errors import RequestError, SettingsError
+
+log = logging.getLogger(__name__)
 
 # The engine goes through these at every token, in time that all requests share.
 MAX_BIASES = 10_000
@@ -107,14 +110,26 @@ class Defaults:
     max_tokens: int | None
     system: str | None
     best_of: int
+    chosen: frozenset[str] = frozenset()  # the fields of `sampling` that the user has set
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
+        chosen = settings.model_dump(include=set(_SAMPLING_FIELDS), exclude_none=True)
         try:
-            sampling = Sampling(**settings.model_dump(include=set(_SAMPLING_FIELDS), exclude_none=True))
+            sampling = Sampling(**chosen)
         except RequestError as error:
             raise SettingsError(f"{settings.origin(str(error.param))}: {error}") from None
-        return cls(sampling, settings.max_tokens, settings.system, settings.best_of)
+        return cls(sampling, settings.max_tokens, settings.system, settings.best_of, frozenset(chosen))
+
+    def for_model(self, recommended: Mapping[str, Any]) -> Self:
+        """With the sampling that a model's files recommend, where the user has set none."""
+        sampling = self.sampling
+        for name in recommended.keys() - self.chosen:
+            try:
+                sampling = replace(sampling, **{name: recommended[name]})
+            except RequestError as error:
+                log.warning("a default in the model's files has no effect: %s", error)
+        return replace(self, sampling=sampling)
 
     def apply(self, options: Options) -> Request:
         """Lay checked options over the defaults. The request lacks all that takes a tokenizer."""

@@ -26,7 +26,7 @@ from byheart.models.checkpoint import Source
 log = logging.getLogger(__name__)
 
 # Raise the version with any change to this layout, the panels, an import or a tokenizer's description.
-MAGIC = b"byheart packed 1"
+MAGIC = b"byheart packed 2"
 TRAILER = struct.Struct("<Q32s16s")  # the manifest's length, its BLAKE3 hash, MAGIC
 ALIGNMENT = 64
 
@@ -43,6 +43,7 @@ class Manifest(TypedDict):
     modified: int  # the file's time is set to this, so that a later write to it shows
     content: str  # a hash of the metadata and the weights
     metadata: dict[str, Any]
+    sampling: dict[str, Any]  # GGUF's general.sampling.* fields
     tensors: dict[str, Placed]
     tokenizer: tuple[int, int]  # start, end
 
@@ -78,6 +79,7 @@ class PackedModel:
         self.source = self._manifest["source"]
         self.content = self._manifest["content"]
         self.shape = Shape(self._manifest["metadata"])
+        self.sampling = self._manifest["sampling"]
         self.tensors = {name: Placed(*entry) for name, entry in self._manifest["tensors"].items()}
         self.weight_bytes = self._manifest["tokenizer"][0]
         self._bytes = np.frombuffer(self._map, np.uint8)

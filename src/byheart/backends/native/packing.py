@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from byheart.backends.native import _core
 from byheart.backends.native.packed import ALIGNMENT, MAGIC, TRAILER, Manifest, Placed
 from byheart.models.checkpoint import Checkpoint, Tensor
+from byheart.models.recommended import GGUF_PREFIX
 
 _PIECE_WEIGHTS = 2**20
 _MOST_THREADS = 4  # more would raise the peak of memory, and the disk sets the pace by then
@@ -54,6 +55,7 @@ def write_packed(checkpoint: Checkpoint, source: list[Any], path: Path, threads:
             modified=int(time.time()) // 2 * 2 - 2,  # some file systems count in steps of two seconds
             content=writer.hash.hexdigest(),
             metadata=metadata,
+            sampling={k: v for k, v in checkpoint.metadata.items() if k.startswith(GGUF_PREFIX)},
             tensors=tensors,
             tokenizer=(writer.position, writer.position + len(tokenizer)),
         )

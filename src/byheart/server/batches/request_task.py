@@ -13,6 +13,7 @@ from byheart.batch.worker import Worker
 from byheart.chat.options import Defaults
 from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.config import Settings
+from byheart.decoding.sampling import Sampling
 from byheart.encoder_runtime import EncoderRuntime
 from byheart.errors import EngineError
 from byheart.runtime import AnyRuntime, Outline, Runtime, load_runtime
@@ -29,6 +30,8 @@ ROUTES_VERSION = 1
 
 _DEFAULTS = {"temperature": 0, "seed": 0, "max_tokens": 512}
 _SETTINGS = {*_DEFAULTS, "top_k", "top_p", "min_p", "repeat_penalty", "best_of", "system"}
+# Set, so that the sampling that a model's files recommend does not change a job's answers.
+_SAMPLING = {name: getattr(Sampling(), name) for name in ("top_k", "top_p", "min_p", "repeat_penalty")}
 _PATIENCE_SECONDS = 0.2  # between two looks at whether the run was stopped
 
 _clients: WeakKeyDictionary[Worker, DirectClient] = WeakKeyDictionary()
@@ -64,7 +67,8 @@ class RequestTask(Task):
         runtime, trace = worker.runtime, Trace()
         with _connecting:
             if worker not in _clients:
-                _clients[worker] = _connect(runtime, worker.settings.model_copy(update=self.defaults))
+                settings = worker.settings.model_copy(update={**_SAMPLING, **self.defaults})
+                _clients[worker] = _connect(runtime, settings)
         result = asyncio.run(_ask(_clients[worker], question, trace, lambda: worker.is_over))
         ends = [ReplyBuilder(runtime.tokenizer).add(end) for end in trace.ends]
         replies = [end for end in ends if isinstance(end, Reply)]
