@@ -3,6 +3,7 @@
 from contextlib import closing, contextmanager
 
 from byheart.config import Settings
+from byheart.decoding import grammar_matcher
 from byheart.memory.answer_log import KIND as ARCHIVE
 from byheart.runtime import Runtime
 from byheart.server.keys import KeyFile
@@ -55,3 +56,20 @@ def test_prefixes_memo_archive_and_sessions_are_private_and_erasable(start_serve
             {"disk"},
             ["bob"],
         )
+
+
+def test_a_grammar_is_found_compiled_only_by_the_tenant_that_sent_it(
+    start_server, runtime, tmp_path, monkeypatch
+):
+    keys = {name: {"x-api-key": KeyFile(tmp_path).add(name)[0]} for name in ("ann", "bob")}
+    compiled, build = [], grammar_matcher.CompiledGrammar
+    monkeypatch.setattr(
+        grammar_matcher, "CompiledGrammar", lambda *given, **more: compiled.append(1) or build(*given, **more)
+    )
+    body = {"prompt": "Code:", "regex": "secret-[0-9]{4}", "max_tokens": 0, "store": False}
+    counts = []
+    with start_server(runtime, home=tmp_path) as http:
+        for tenant in ("ann", "ann", "bob"):
+            http.post("/v1/completions", json=body, headers=keys[tenant]).raise_for_status()
+            counts.append(len(compiled))
+    assert counts == [1, 1, 2]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from byheart.chat.formats import GENERIC, NATIVE_FORMATS, THOUGHT_FORMATS, CallFormat, ThoughtFormat
 from byheart.chat.template import ChatTemplate
@@ -37,7 +38,13 @@ class Dialect:
     writes_results: bool = False
 
     @classmethod
-    def of(cls, template: ChatTemplate) -> Self:
+    def of(cls, template: ChatTemplate) -> "Dialect":
+        if template not in _KNOWN:
+            _KNOWN[template] = cls._probe(template)
+        return _KNOWN[template]
+
+    @classmethod
+    def _probe(cls, template: ChatTemplate) -> Self:
         system = {"role": "system", "content": "PROBE-SYSTEM"}
         generic = cls(
             thought=next((format for format in THOUGHT_FORMATS if format.closer in template.source), None),
@@ -64,6 +71,9 @@ class Dialect:
 
     def generic(self) -> Self:
         return type(self)(thought=self.thought, has_system_role=self.has_system_role)
+
+
+_KNOWN: WeakKeyDictionary[ChatTemplate, Dialect] = WeakKeyDictionary()
 
 
 def _try(template: ChatTemplate, messages: list[Any]) -> str:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from byheart.chat.answer_grammar import answer_grammar
@@ -64,7 +63,7 @@ class RequestBuilder:
             prompt = prompt._replace(thought=None)  # the grammar enforces it, if the template has no switch
 
         syntax = _syntax(prompt, dialect, tools, has_form=bool(forms))
-        grammar = answer_grammar(self.grammars, syntax, syntax.control_tokens(self.tokenizer), tools, forms)
+        grammar = answer_grammar(self._grammars, syntax, syntax.control_tokens(self.tokenizer), tools, forms)
         request = replace(self._request(tokens, checked), grammar=grammar, starts_text=not prompt.in_text)
         return Chat(attachments.held_by(request), syntax)
 
@@ -73,7 +72,7 @@ class RequestBuilder:
     ) -> Request:
         checked = check_options(options)
         request = self._request(self.encode_prompt(prompt), checked)
-        return replace(request, grammar=compile_form(self.grammars, [*forms, *forms_in_options(checked)]))
+        return replace(request, grammar=compile_form(self._grammars, [*forms, *forms_in_options(checked)]))
 
     def encode_chat(self, messages: object, options: Mapping[str, object] | None = None) -> list[int]:
         return list(self.read_chat(messages, options or {}).prompt)
@@ -98,9 +97,13 @@ class RequestBuilder:
             return list(prompt)
         raise RequestError("prompt must be one text or one list of token ids", param="prompt")
 
-    @cached_property
+    @property
     def _dialect(self) -> Dialect:
         return Dialect.of(self.template)
+
+    @property
+    def _grammars(self) -> GrammarCompiler:
+        return self.grammars.for_tenant(self.tenant)
 
     def _write(
         self,

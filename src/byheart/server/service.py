@@ -134,11 +134,12 @@ class Service:
         return self._pool.lease(offer.name, offer.outline.memory, offer.load)
 
     def builder_for(self, runtime: Runtime) -> RequestBuilder:
-        """One for as long as the model is loaded, since it studies the chat template once."""
+        """One for as long as the model is loaded."""
         if runtime not in self._builders:
             vision = Vision.of(runtime.projector, self.settings)
+            defaults = self._defaults.for_model(runtime.recommended_sampling)
             self._builders[runtime] = RequestBuilder(
-                runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, self._defaults, vision
+                runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, defaults, vision
             )
         return self._builders[runtime]
 
@@ -171,8 +172,8 @@ async def language_model(request: Request, body: Mapping[str, Any]) -> Served:
     runtime = await _model(request, body.get("model"), "language")
     assert isinstance(runtime, Runtime)
     service = service_of(request)
-    requests = service.builder_for(runtime)
     visit, sessions = visit_of(request), sessions_of(request)
+    requests = replace(service.builder_for(runtime), tenant=visit.tenant)
     return Served(
         runtime, requests, service.settings, sessions, visit.tenant, trace(request), visit.background
     )

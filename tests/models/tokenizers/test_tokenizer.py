@@ -66,3 +66,10 @@ def test_a_warm_start_imports_no_builders():
     script = "import sys, byheart.models.tokenizers; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert {"gguf", "byheart.models.tokenizers.assemble"}.isdisjoint(modules.stdout.split())
+
+
+def test_no_word_is_remembered_for_another_tenant_to_time():
+    tokenizer = Tokenizer(describe_gguf(sentencepiece_fields()))
+    first = tokenizer.encode("abba")
+    tokenizer._pipeline.model.end_of_word_suffix = "b"  # a remembered word would not notice
+    assert tokenizer.encode("abba") != first

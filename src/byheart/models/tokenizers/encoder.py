@@ -4,8 +4,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict, cast
 
-import tokenizers
-
+from byheart.models.tokenizers.pipeline import shared_pipeline
 from byheart.models.tokenizers.unicode import require_unicode
 
 
@@ -31,7 +30,7 @@ class EncoderTokenizer:
         described = cast(EncoderDescription, description)
         self._opening, self._closing = described["opening"], described["closing"]
         self._separator, self._has_segments = described["separator"], described["has_segments"]
-        self._pipeline = tokenizers.Tokenizer.from_str(described["pipeline"])
+        self._pipeline = shared_pipeline(described["pipeline"])
         self._pipeline.encode_special_tokens = True  # a "[SEP]" that someone typed is text
 
     def split(self, text: str) -> list[int]:

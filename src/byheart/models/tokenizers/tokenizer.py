@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-import tokenizers
 from tokenizers import normalizers
 
 from byheart.models.tokenizers.description import Description
+from byheart.models.tokenizers.pipeline import shared_pipeline
 from byheart.models.tokenizers.quoting import Quoter
 from byheart.models.tokenizers.spelling import PIECE_BYTES, added_token_bytes
 from byheart.models.tokenizers.unicode import require_unicode
@@ -29,7 +29,7 @@ class Tokenizer:
 
         self._first_token = described["first_token"]
         self._piece_bytes = PIECE_BYTES[described["spelling"]]
-        self._pipeline = tokenizers.Tokenizer.from_str(described["pipeline"])
+        self._pipeline = shared_pipeline(described["pipeline"])
 
         added = self._pipeline.get_added_tokens_decoder()
         self._control_names: dict[int, str] = {
