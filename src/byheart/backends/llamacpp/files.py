@@ -9,6 +9,7 @@ from pathlib import Path
 
 from blake3 import blake3
 
+from byheart.backends.copies import remove_orphans, source_note
 from byheart.backends.native.packed import signature
 from byheart.models.checkpoint import Source
 from byheart.models.files import blaming
@@ -18,6 +19,7 @@ progress = logging.getLogger("byheart.progress")
 
 def gguf_of(source: Source, folder: Path) -> Path:
     """The model's own file or, for a safetensors folder, a copy in that form."""
+    remove_orphans(folder)
     if not source.path.is_dir():
         return source.path
     stem = _name([str(source.path.resolve()), source.quant])
@@ -37,6 +39,7 @@ def gguf_of(source: Source, folder: Path) -> Path:
             progress.info("writing %s as GGUF; this happens once", source.name)
             for outdated in folder.glob(f"{stem}-*.gguf"):
                 outdated.unlink()
+            source_note(path).write_bytes(bytes(source.files[0].resolve()))
             try:
                 export_gguf(checkpoint, partial)
                 partial.replace(path)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from blake3 import blake3
 
+from byheart.backends.copies import remove_orphans
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
 from byheart.backends.native.packed import PackedModel, UnusableError, signature
@@ -56,6 +57,7 @@ def prepare(source: Source, folder: Path, threads: int) -> PackedModel:
     """The packed model in `folder`, which is made first if it is absent, outdated or damaged."""
     key = blake3(os.fsencode(f"{source.path.resolve()}:{source.quant}")).hexdigest(8)
     path = folder / f"{key}.packed"
+    remove_orphans(folder)
     try:
         return _open_current(source, path) or _pack(source, path, threads)
     except OSError as error:
@@ -81,7 +83,6 @@ def _pack(source: Source, path: Path, threads: int) -> PackedModel:
             return model
         progress.info("preparing %s; this happens once", source.name)
         path.unlink(missing_ok=True)
-        _remove_orphans(path.parent)
         partial = path.parent / "partial"
         try:
             write_packed(checkpoint, packed_from, partial, threads)
@@ -92,14 +93,3 @@ def _pack(source: Source, path: Path, threads: int) -> PackedModel:
             return PackedModel(path)
         except UnusableError:
             raise OSError("the packed file cannot be mapped and read back there") from None
-
-
-def _remove_orphans(folder: Path) -> None:
-    """Frees the disk of packed files that no start can use again."""
-    for path in folder.glob("*.packed"):
-        try:
-            is_orphan = not os.path.exists(PackedModel(path).source[0][0])  # noqa: PTH110 (never raises)
-        except UnusableError:
-            is_orphan = True
-        if is_orphan:
-            path.unlink()
