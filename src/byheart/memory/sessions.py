@@ -18,10 +18,14 @@ from pydantic import BaseModel, ValidationError
 
 from byheart.errors import ByheartError, RequestError
 from byheart.store.durable import replace_text, sync
+from byheart.store.quota import check_quota, taken_by, taken_in
 
 FORMAT = 1
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+
+# What each folder takes, and its time of change when that was so: a turn must not list every session.
+_taken: dict[Path, tuple[int, int]] = {}
 
 
 class _Message(BaseModel, extra="allow"):  # tool calls, their ids and reasoning
@@ -52,8 +56,9 @@ class Session:
 class Sessions:
     """One tenant's sessions. Any number of threads and processes may share them."""
 
-    def __init__(self, home: Path, tenant: str = "") -> None:
+    def __init__(self, home: Path, tenant: str = "", most_megabytes: int | None = None) -> None:
         self._home = home
+        self._most_megabytes = most_megabytes
         self._folder = home / "sessions" / (blake3(tenant.encode()).hexdigest(16) if tenant else "default")
         # Writers take turns, so one name will do, and the next write clears what a crash left.
         self._partial = self._folder / ".partial"
@@ -102,7 +107,9 @@ class Sessions:
             self._partial.unlink(missing_ok=True)
             if not path.exists():
                 raise _missing(id)
+            held = self._held() - taken_by(path.stat().st_size)
             path.unlink()
+            self._note_held(held)
 
     def _path(self, id: str, *, param: str = "session") -> Path:
         if not _ID.fullmatch(id):
@@ -131,7 +138,20 @@ class Sessions:
     def _write(self, session: Session) -> None:
         """Readers take no lock: they see the old file or the new one, each whole."""
         content = _File.model_validate({"format": FORMAT, **vars(session)}).model_dump_json(indent=1)
-        replace_text(self._path(session.id), content, partial=self._partial)
+        path, held = self._path(session.id), self._held()
+        more = taken_by(len(content.encode())) - (taken_by(path.stat().st_size) if path.exists() else 0)
+        check_quota("sessions", self._folder, held, more, self._most_megabytes)
+        replace_text(path, content, partial=self._partial)
+        self._note_held(held + more)
+
+    def _held(self) -> int:
+        held, changed_at = _taken.get(self._folder, (0, None))
+        if changed_at != self._folder.stat().st_mtime_ns:  # by another process
+            self._note_held(held := taken_in(self._folder))
+        return held
+
+    def _note_held(self, held: int) -> None:
+        _taken[self._folder] = held, self._folder.stat().st_mtime_ns
 
     def _unreadable(self, id: str, fault: str) -> RequestError:
         file = self._path(id).relative_to(self._home)

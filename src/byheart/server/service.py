@@ -165,7 +165,8 @@ def tenant_of(request: Request) -> str:
 
 
 def sessions_of(request: Request) -> Sessions:
-    return Sessions(service_of(request).settings.home, tenant_of(request))
+    settings = service_of(request).settings
+    return Sessions(settings.home, tenant_of(request), settings.max_sessions_mb)
 
 
 async def language_model(request: Request, body: Mapping[str, Any]) -> Served:

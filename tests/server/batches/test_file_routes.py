@@ -3,7 +3,7 @@ import time
 import openai
 import pytest
 
-from byheart.server.batches import file_routes, shelf
+from byheart.server.batches import file_routes
 from byheart.server.batches.files import Files
 from byheart.server.batches.shelf import Shelf
 from tests.server.batches.helpers import upload
@@ -80,8 +80,6 @@ def test_bad_uploads_and_queries_name_their_cause_and_store_nothing(http, monkey
     for size in ((1 << 20) + 1, 2 << 20):
         status, message = post(bytes(size))
         assert status == 413 and "limit of 1 MiB" in message
-    monkeypatch.setattr(shelf, "MAX_SHELF_GIGABYTES", 0)
-    assert "delete some files" in post()[1]
     assert stored(http) == []
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.validation import validate
-from byheart.errors import RequestError
+from byheart.errors import ByheartError, RequestError
 from byheart.server.batches.checking import check
 from byheart.server.batches.files import Files
 from byheart.server.batches.lines import ENDPOINTS, Fault, Json
@@ -17,6 +17,7 @@ from byheart.server.batches.wire import Expiry, ids_after, page, shelf_of
 from byheart.server.batches.worker import BatchWorker
 from byheart.server.reading import read_json
 from byheart.server.service import service_of, tenant_of
+from byheart.store.quota import OVER_QUOTA
 
 router = APIRouter(prefix="/v1/batches")
 
@@ -58,7 +59,14 @@ def list_all(request: Request) -> Json:
 
 @router.get("/{id}")
 def get(id: str, request: Request) -> Json:
-    return _shown(Batches(shelf_of(request)).get(id))
+    shelf = shelf_of(request)
+    batch = Batches(shelf).get(id)
+    if batch.status == "in_progress":
+        try:
+            shelf.check_room()
+        except ByheartError as refusal:
+            batch.faults = [Fault(None, OVER_QUOTA, f"the batch has to wait: {refusal}")]
+    return _shown(batch)
 
 
 @router.post("/{id}/cancel")

@@ -1,7 +1,8 @@
 """/v1/files: the input and the output of batches."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
 from typing import BinaryIO, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -22,6 +23,9 @@ from byheart.server.gate import visit_of
 from byheart.server.reading import chunks_of
 
 MAX_FILE_MEGABYTES = 200  # as at OpenAI
+MAX_ARRIVING_MEGABYTES = 1024  # of one tenant; they lie in the temporary folder, outside its quota
+
+_arriving: Counter[str] = Counter()  # bytes, by tenant
 
 router = APIRouter(prefix="/v1/files")
 
@@ -85,12 +89,25 @@ def delete(id: str, request: Request) -> Json:
 async def _read_form(request: Request) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise RequestError("the body must be multipart/form-data, with the fields file and purpose")
-    chunks = chunks_of(request, MAX_FILE_MEGABYTES, wrapping=1 << 16)
     try:
         with storing():
-            return await MultiPartParser(request.headers, chunks, max_files=1, max_fields=8).parse()
+            return await MultiPartParser(
+                request.headers, _counted(request), max_files=1, max_fields=8
+            ).parse()
     except MultiPartException as error:
         raise RequestError(f"the body is not a valid form: {error.message}") from None
+
+
+async def _counted(request: Request) -> AsyncGenerator[bytes, None]:
+    visit, size = visit_of(request), 0
+    visit.held.callback(lambda: _arriving.subtract({visit.tenant: size}))
+    async for chunk in chunks_of(request, MAX_FILE_MEGABYTES, wrapping=1 << 16):
+        size += len(chunk)
+        _arriving[visit.tenant] += len(chunk)
+        if _arriving[visit.tenant] > MAX_ARRIVING_MEGABYTES << 20:
+            reason = f"too many requests: your uploads under way pass {MAX_ARRIVING_MEGABYTES:,} MiB together"
+            raise HTTPException(429, reason, headers={"Retry-After": "1"})
+        yield chunk
 
 
 def _store(files: Files, form: FormData) -> File:

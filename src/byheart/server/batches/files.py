@@ -42,8 +42,8 @@ class Files:
             raise File.missing(id) from None
 
     def upload(self, content: BinaryIO, size: int, filename: str, lifetime: int | None) -> File:
-        self._shelf.make_room(size)
         id = File.new_id()
+        self._shelf.make_room(content_name(id), size)
         with self._shelf.writing(content_name(id)) as copy:
             shutil.copyfileobj(content, copy)
         with self._shelf.changing():

@@ -29,6 +29,10 @@ class Journal:
     def __contains__(self, custom_id: str) -> bool:
         return custom_id in self._places
 
+    @property
+    def size(self) -> int:
+        return self._end
+
     def add(self, result: Json) -> None:
         """Once it returns, the result survives a kill. A write that fails is overwritten by the next."""
         raw = rest = encode(result)

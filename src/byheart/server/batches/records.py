@@ -81,6 +81,7 @@ class Batches:
     def create(self, batch: Batch, requests: BinaryIO) -> None:
         if batch.faults:
             batch.reach("failed")
+            self._shelf.make_room()
         elif len(self.unfinished()) >= MAX_UNFINISHED:
             raise RequestError(
                 f"you have reached the limit of {MAX_UNFINISHED} unfinished batches",
@@ -88,7 +89,7 @@ class Batches:
             )
         else:
             batch.reach("in_progress")
-            self._shelf.make_room(requests.tell())
+            self._shelf.make_room(f"{batch.id}.input", requests.tell())
             requests.seek(0)
             with self._shelf.writing(f"{batch.id}.input") as copy:
                 shutil.copyfileobj(requests, copy)

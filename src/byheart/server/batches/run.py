@@ -20,6 +20,7 @@ from byheart.server.service import Service
 
 TICK_SECONDS = 0.25  # between two looks at the record, which any process may have cancelled
 
+_BYTES_BETWEEN_CHECKS = 1 << 20  # of results, between two looks at the tenant's quota
 _CALM_SECONDS = 10.0  # with no live request, before a model that one pushed out is loaded again
 _ANY_LINE_MEGABYTES = 1024  # lines were checked under the limit of their day
 
@@ -35,6 +36,7 @@ class Run:
         self._batches = Batches(shelf)
         self._id = id
         self._input = shelf.folder / f"{id}.input"
+        self._next_check = 0  # the journal's size at which one is due
 
     async def finish(self, offer: Offer | None) -> None:
         """Raises filelock's Timeout if another process has the batch. Only answering needs a model."""
@@ -74,6 +76,9 @@ class Run:
             # An engine puts its own live requests first, but knows nothing of other models'.
             while self._service.admission.active and not self._has_one_engine():
                 await asyncio.sleep(TICK_SECONDS)
+            if self._journal.size >= self._next_check:
+                self._shelf.check_room()  # or the batch pauses, until its tenant has deleted some files
+                self._next_check = self._journal.size + _BYTES_BETWEEN_CHECKS
             trace = Trace()
             status, body = await self._client.post(
                 line.url, line.body | {"model": offer.name}, batch.tenant, trace

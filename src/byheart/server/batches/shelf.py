@@ -7,6 +7,7 @@
 A record is written after what it describes and deleted before it, so a crash leaves only litter.
 """
 
+import os
 import re
 import secrets
 import shutil
@@ -22,9 +23,9 @@ from pydantic import BaseModel, ValidationError
 
 from byheart.errors import ByheartError, RequestError
 from byheart.store.durable import replace_text, sync
+from byheart.store.quota import check_quota, taken_by, taken_in
 
 FORMAT = 1
-MAX_SHELF_GIGABYTES = 10
 
 _LITTER_SECONDS = 3600  # anything younger may be about to get its record
 
@@ -63,16 +64,18 @@ R = TypeVar("R", bound=Record)
 class Shelf:
     """Any number of threads and processes may share it."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, most_megabytes: int | None = None) -> None:
         self.folder = folder
+        self._most_megabytes = most_megabytes
 
     @classmethod
-    def of(cls, home: Path, tenant: str) -> Self:
-        return cls(_root(home) / (blake3(tenant.encode()).hexdigest(16) if tenant else "default"))
+    def of(cls, home: Path, tenant: str, most_megabytes: int | None = None) -> Self:
+        name = blake3(tenant.encode()).hexdigest(16) if tenant else "default"
+        return cls(_root(home) / name, most_megabytes)
 
     @classmethod
-    def all(cls, home: Path) -> list[Self]:
-        return [cls(folder) for folder in sorted(_root(home).glob("*/"))]
+    def all(cls, home: Path, most_megabytes: int | None = None) -> list[Self]:
+        return [cls(folder, most_megabytes) for folder in sorted(_root(home).glob("*/"))]
 
     def ids(self, kind: type[Record]) -> list[str]:
         """The oldest first."""
@@ -112,21 +115,24 @@ class Shelf:
         with storing(), FileLock(self.folder / ".lock", mode=0o600):
             yield
 
-    def make_room(self, size: int) -> None:
-        """Comes before anything new is stored."""
+    def check_room(self, size: int = 0) -> None:
+        """For a file of this size, and a record."""
+        with storing():
+            held, more = taken_in(self.folder), taken_by(size) + taken_by(1)
+            check_quota("files and batches", self.folder, held, more, self._most_megabytes)
+
+    def make_room(self, name: str | None = None, size: int = 0) -> None:
+        """Comes before anything new is stored. The file gets its size at once, for the next check to see."""
         with storing():
             for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
                 if not folder.is_dir():
                     folder.mkdir(mode=0o700, exist_ok=True)
                     sync(folder.parent)
-        for path in self.folder.iterdir():
-            with suppress(FileNotFoundError):
-                size += path.stat().st_size
-        if size > MAX_SHELF_GIGABYTES << 30:
-            raise RequestError(
-                f"your files would pass the limit of {MAX_SHELF_GIGABYTES} GiB: delete some files",
-                code="storage_limit_exceeded",
-            )
+        with self.changing():
+            self.check_room(size)
+            if name is not None:
+                (self.folder / name).touch(mode=0o600)
+                os.truncate(self.folder / name, size)
 
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
@@ -135,8 +141,9 @@ class Shelf:
         with storing():
             try:
                 path.touch(mode=0o600)
-                with path.open("wb") as file:
+                with path.open("r+b") as file:
                     yield file
+                    file.truncate()
                 sync(path)
             except BaseException:
                 path.unlink(missing_ok=True)

@@ -19,7 +19,8 @@ class Expiry(BaseModel):
 
 
 def shelf_of(request: Request) -> Shelf:
-    return Shelf.of(service_of(request).settings.home, tenant_of(request))
+    settings = service_of(request).settings
+    return Shelf.of(settings.home, tenant_of(request), settings.max_files_mb)
 
 
 def ids_after(shelf: Shelf, kind: type[Record], after: str | None, *, ascending: bool = False) -> list[str]:

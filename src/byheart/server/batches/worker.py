@@ -75,7 +75,7 @@ class BatchWorker:
             await asyncio.sleep(TICK_SECONDS / 5)
 
     def _start_runs(self) -> None:
-        shelves = Shelf.all(self._service.settings.home)
+        shelves = Shelf.all(self._service.settings.home, self._service.settings.max_files_mb)
         unfinished = [(batch, shelf) for shelf in shelves for batch in Batches(shelf).unfinished()]
         is_switching = False  # to another model, which younger batches must not put off for ever
         for batch, shelf in sorted(unfinished, key=lambda pair: pair[0].id):

@@ -1,0 +1,46 @@
+"""How much of the disk one tenant's data may take."""
+
+import errno
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from byheart.errors import RequestError
+
+OVER_QUOTA = "storage_limit_exceeded"
+
+_FILE_UNIT = 4096  # file systems give out space in blocks, so small files are not free
+
+
+def taken_by(size: int) -> int:
+    """The bytes of the disk that a file of this size takes."""
+    return -(-size // _FILE_UNIT) * _FILE_UNIT
+
+
+def taken_in(folder: Path) -> int:
+    taken = 0
+    with suppress(FileNotFoundError), os.scandir(folder) as files:
+        for file in files:
+            with suppress(FileNotFoundError):
+                taken += taken_by(file.stat().st_size)
+    return taken
+
+
+def check_quota(things: str, folder: Path, held: int, more: int, most_megabytes: int | None) -> None:
+    """Refuses `more` bytes in a folder that holds so many. None stands for no quota.
+
+    A quota may be larger than the disk, so nobody gets more than half of what the others leave of that.
+    """
+    if most_megabytes is None:
+        return
+    free = shutil.disk_usage(folder).free
+    if held + more > most_megabytes << 20:
+        limit = f"the limit of {most_megabytes:,} MiB"
+    elif free <= more:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    elif held + more > (held + free) // 2:
+        limit = "half of the room that the server's disk has for them"
+    else:
+        return
+    raise RequestError(f"your {things} would take more than {limit}: delete some first", code=OVER_QUOTA)
