@@ -1,3 +1,4 @@
+import errno
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -77,3 +78,19 @@ def test_only_no_auth_opens_a_server_after_its_last_key(tmp_path):
     file.remove(file.add("ann")[1].id)
     assert Keyring(Settings(home=tmp_path)).locked
     assert not Keyring(Settings(home=tmp_path, no_auth=True)).locked
+
+
+def test_a_key_can_be_removed_on_a_full_disk(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    file = KeyFile(tmp_path)
+    (ann, _), (bob, bobs) = file.add("ann"), file.add("bob", concurrency=2)
+    keyring = Keyring(Settings(home=tmp_path))
+    monkeypatch.setattr("byheart.server.keys.replace_text", fail)
+    with pytest.raises(SettingsError, match="No space left"):
+        file.add("cy")
+    file.remove("ann")
+    assert (keyring.find([ann.encode()]), keyring.find([bob.encode()])) == (None, bobs)
+    file.remove("bob")
+    assert file.read() == []

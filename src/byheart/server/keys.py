@@ -1,5 +1,6 @@
 """Tenants' API keys, kept as hashes in one JSON file. It is user data and no cache."""
 
+import errno
 import hashlib
 import re
 import secrets
@@ -12,7 +13,7 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from byheart.errors import SettingsError
-from byheart.store.durable import replace_text
+from byheart.store.durable import replace_text, shorten_text
 
 FORMAT = 1
 
@@ -103,8 +104,19 @@ class KeyFile:
         try:
             with FileLock(self.path.with_name(".keys.lock"), mode=0o600):
                 keys = self.read() or []
+                before = len(keys)
                 yield keys
-                content = _File(format=FORMAT, keys=keys).model_dump_json(indent=1)
-                replace_text(self.path, content, partial=self.path.with_name(".keys.partial"))
+                self._write(_File(format=FORMAT, keys=keys), is_shorter=len(keys) < before)
         except OSError as error:
             raise SettingsError(f"cannot write {self.path}: {error.strerror}") from None
+
+    def _write(self, file: _File, *, is_shorter: bool) -> None:
+        try:
+            replace_text(
+                self.path, file.model_dump_json(indent=1), partial=self.path.with_name(".keys.partial")
+            )
+        except OSError as error:
+            if not is_shorter or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            # The key that goes may be the one that filled the disk.
+            shorten_text(self.path, file.model_dump_json(exclude_defaults=True))

@@ -16,6 +16,16 @@ def replace_text(path: Path, text: str, *, partial: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
+def shorten_text(path: Path, text: str) -> None:
+    """For a full disk, where `replace_text` has no room. Spaces fill the rest, so it suits JSON.
+
+    It is one write over the old bytes, which a reader or a power cut can catch in the middle.
+    """
+    with path.open("r+b", buffering=0) as file:
+        file.write(text.encode().ljust(os.fstat(file.fileno()).st_size))
+        os.fsync(file.fileno())
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
