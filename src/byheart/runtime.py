@@ -98,7 +98,8 @@ class Runtime:
             controller = _build_controller(loaded, self.answer_log, small_model)
             drafts = Drafts(controller, settings.draft_max, scheduler.running)
         stepper = Stepper(self.backend, scheduler, self.tokenizer, drafts)
-        disk = DiskTier(self.backend, prefixes, stepper, cache) if prefixes and cache else None
+        forgetting = [part.forget for part in (drafts, self.projector, self.grammars) if part]
+        disk = DiskTier(self.backend, prefixes, stepper, cache, forgetting) if prefixes and cache else None
         self.engine = Engine(self.backend, stepper, disk)
         self.answerer: Answerer = Voting(self.engine, self.tokenizer)
         if cache:

@@ -6,7 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from byheart.batch.journal import Journal
 from byheart.config import Settings
+from byheart.memory.sessions import Sessions
 from byheart.store.disk import DiskStore
 from tests.store.helpers import contents, now
 
@@ -45,6 +47,18 @@ def test_prune_and_clear(tmp_path):
     ):
         assert f"; entries left: {left}" in byheart(tmp_path, "cache", *arguments.split()).stdout
         assert contents(tmp_path).count(b"secret") == left
+
+
+def test_clearing_names_the_users_data_that_stays_and_how_to_erase_it(tmp_path):
+    home = tmp_path / "my home"
+    assert "still hold" not in byheart(home, "cache", "clear").stdout
+    Journal.named("job", Settings(home=home)).close()
+    Sessions(home, "ann").create("one", [])
+    shown = byheart(home, "cache", "clear").stdout
+    assert "journals of batches: 1;" in shown and "sessions: 1; `byheart cache clear --tenant NAME`" in shown
+    assert "journals" in byheart(home, "cache", "clear", "--tenant", "").stdout
+    subprocess.run(re.search("`(rm .*?)`", shown)[1], shell=True, check=True)
+    assert not list((home / "batches").iterdir())
 
 
 @pytest.mark.parametrize(

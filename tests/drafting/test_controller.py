@@ -106,3 +106,17 @@ def test_costs_keep_their_shape_under_noise_and_a_change_of_load():
         costs.observe(width, memory_bound(width) * (2 if step > 1500 else 1) * noise.uniform(0.9, 1.1))
     for width in (1, 2, 4, 8):
         assert costs.seconds(width) == pytest.approx(2 * memory_bound(width), rel=0.12)
+
+
+def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
+    controller = Controller([Oracle(1.0)], None, vocabulary=10, end_tokens={0})
+
+    def first_chance(tenant, answer):
+        drafting = controller.open(Subject(tenant, "", "", Draw(0), True))
+        controller.draft({drafting: Opening("", None, 1)}, 1, 8)
+        chance = drafting.chain[0].chance
+        controller.learn(drafting, [answer])
+        return chance
+
+    anns = [first_chance("ann", WRONG) for _ in range(5)]
+    assert anns[-1] < anns[0] == first_chance("bob", RIGHT)

@@ -1,5 +1,6 @@
 import itertools
 import json
+import queue
 import random
 import shutil
 import threading
@@ -252,6 +253,58 @@ def test_a_running_engine_does_not_write_back_what_was_cleared(tiny, tmp_path, s
         ask(runtime.engine, question(text(1, 20)))
     assert pieces_in(store) == 1
     assert hits(tiny, tmp_path, question(text(0, 70))) == (0, 0)
+
+
+@pytest.mark.parametrize("cleared", [None, "ann"])
+def test_clearing_reaches_a_running_engines_ram(tiny, tmp_path, store, never_quiet, cleared):
+    with start(tiny, tmp_path, draft_model=str(tiny)) as runtime:
+        loads, load = [], runtime.answer_log.load
+        runtime.answer_log.load = lambda tenant, *rest: (loads.append(tenant), load(tenant, *rest))
+        grammars = runtime.grammars.for_tenant("ann")
+        grammar = grammars.compile("regex", "secret")
+
+        def cached_tokens():
+            requests = (question(text(0, 70), tenant=tenant) for tenant in ("ann", "bob"))
+            return [ask(runtime.engine, request)[1].cached_tokens for request in requests]
+
+        assert (cached_tokens(), cached_tokens()) == ([0, 0], [69, 69])
+        store.clear(cleared)
+        assert cached_tokens() == [0, 69 if cleared else 0]
+        assert loads[2:] == (["ann"] if cleared else ["ann", "bob"])  # the archive starts again from the disk
+        assert grammars.compile("regex", "secret") is not grammar
+
+
+def test_an_idle_engine_forgets_too_and_keeps_nothing_of_a_request_under_way(tiny, tmp_path, store):
+    with start(tiny, tmp_path) as runtime:
+        ask(runtime.engine, question(text(0, 70)))
+        store.clear()
+        wait_until(lambda: not runtime.backend.used_tokens)
+
+        events, cleared = queue.SimpleQueue(), threading.Event()
+        runtime.engine.submit(
+            question(text(1, 70)), lambda event: (events.put(event), cleared.wait(PATIENCE))
+        )
+        events.get(timeout=PATIENCE)
+        store.clear()
+        other = submit(runtime.engine, Request([5], 1, tenant="bob"))  # it brings the news
+        cleared.set()
+        collect(events)
+        collect(other)
+        assert ask(runtime.engine, question(text(1, 70)))[1].cached_tokens == 0
+
+
+def test_a_tenant_whose_loads_wait_does_not_hold_up_another(tiny, tmp_path):
+    prompts = [text(seed, 40) for seed in range(6)]
+    with start(tiny, tmp_path) as runtime:
+        for tenant, prompt in (*(("ann", prompt) for prompt in prompts), ("bob", prompts[0])):
+            ask(runtime.engine, Request(prompt, 0, tenant=tenant))
+    with start(tiny, tmp_path, parallel=2, speculation=False) as runtime:
+        endless = [replace(question(prompt, tenant="ann"), max_tokens=200) for prompt in prompts]
+        anns = [submit(runtime.engine, request) for request in endless]
+        left = queue.SimpleQueue()
+        runtime.engine.submit(question(prompts[0], tenant="bob"), lambda _: left.put(runtime.engine.active))
+        assert left.get(timeout=PATIENCE) == 7
+        assert all(collect(events)[1].disk_tokens for events in anns)
 
 
 def test_damaged_pieces_cost_one_line_and_are_written_again(tiny, tmp_path, caplog):

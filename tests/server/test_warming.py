@@ -1,8 +1,13 @@
 import copy
+import errno
+from contextlib import closing
 
 import pytest
 
 from byheart.chat.template import ChatTemplate
+from byheart.config import Settings
+from byheart.runtime import Runtime
+from byheart.store.folder import Folder
 
 CHAT, COMPLETIONS, WARM = "/v1/chat/completions", "/v1/completions", "/v1/warm"
 QUESTION = "Who pays?"
@@ -77,3 +82,27 @@ def test_warming_needs_the_cache(start_server, runtime):
     with start_server(runtime, cache=False) as http:
         response = http.post(WARM, json={"prompt": "Hi"})
     assert (response.status_code, response.json()["error"]["code"]) == (400, "cache_off")
+
+
+def test_a_prompt_that_does_not_reach_the_disk_is_not_called_warm(start_server, fresh_home, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with (
+        closing(Runtime("smollm2-135m", Settings(home=fresh_home, cache_size_mb=1))) as runtime,
+        start_server(runtime) as http,
+    ):
+        too_long = http.post(WARM, json={"prompt": "word " * 40})
+        assert (too_long.status_code, "--cache-size-mb" in too_long.text) == (400, True)
+
+        http.post("/v1/sessions", json={"id": "ann", "messages": [message("system", "Be brief.")]})
+        with monkeypatch.context() as full:
+            full.setattr(Folder, "_write", fail)
+            for route, body in ((WARM, {"prompt": "Hi"}), ("/v1/sessions/ann/save", {})):
+                refused = http.post(route, json=body)
+                assert (refused.status_code, "No space left" in refused.text) == (500, True)
+            # These never promised the disk.
+            assert http.post(WARM, json={"prompt": "Hi", "store": False}).json()["warmed"] is True
+            assert http.post("/v1/sessions/ann/load").status_code == 200
+            assert http.post(COMPLETIONS, json={"prompt": "Hi", "max_tokens": 0}).status_code == 200
+        assert http.post(WARM, json={"prompt": "Hi"}).json()["warmed"] is True

@@ -193,6 +193,33 @@ def test_a_full_disk_costs_one_line_and_is_used_again_later(path, store, caplog,
     assert store.put(b"a", data, "answer", now())
 
 
+@pytest.mark.parametrize("action", ["clear", "clear ann", "prune"])
+def test_clearing_and_pruning_need_no_free_space(path, store, action):
+    store.put(b"secret key", b"secret", "answer", now("ann", ago=200))
+    store.put(b"other", b"kept", "answer", now("bob"))
+    store.close()
+    # The index can be changed where it lies, but no journal can be made.
+    (path / "index.sqlite-journal").unlink()
+    (path / "index.sqlite-journal").symlink_to(path / "nowhere" / "journal")
+    verb, *tenant = action.split()
+    with closing(DiskStore(path, CAP, lifetime=100)) as command:
+        getattr(command, verb)(*tenant)
+        assert present(command, [b"other"]) == ([] if action == "clear" else [b"other"])
+    assert b"secret" not in contents(path)
+
+
+def test_a_cache_that_never_had_room_for_an_index_counts_as_empty(path, store):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        store.clear()
+        store.prune()
+        summary = store.summary()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (summary.size, summary.holdings) == (0, {})
+
+
 def test_a_read_only_cache_is_still_read(store, caplog, monkeypatch):
     store.put(b"a", b"1", "answer", now())
     store.close()

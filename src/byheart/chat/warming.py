@@ -23,7 +23,7 @@ def warm_request(
     pin: bool = False,
     tools: object = None,
 ) -> Request:
-    """It yields to live requests, and finishes once its tokens are on disk."""
+    """It yields to live requests, and finishes once its tokens are on disk, or fails with the reason."""
     if (messages is None) == (prompt is None):
         raise RequestError("give either messages or a prompt to warm", param="messages")
     start = (
@@ -31,7 +31,7 @@ def warm_request(
         if messages is None
         else _shared_start(requests, messages, tools)
     )
-    return replace(start, max_tokens=0, background=True, pin=pin)
+    return replace(start, max_tokens=0, background=True, durable=True, pin=pin)
 
 
 def _shared_start(requests: RequestBuilder, messages: object, tools: object) -> Request:

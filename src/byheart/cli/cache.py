@@ -1,13 +1,16 @@
 """`byheart cache`"""
 
+import shlex
 from contextlib import closing
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.table import Column, Table
 
+from byheart.backends.copies import remove_orphans
 from byheart.cli.options import with_settings
 from byheart.config import Settings
 from byheart.errors import SettingsError
@@ -42,8 +45,8 @@ def cache(
 ) -> None:
     """Show what the cache holds and what it has saved, or prune it, or clear it.
 
-    Models are not part of it, and sessions go only with --tenant. With --shared-store, clearing reaches
-    that too. It is safe to do any of this while a server runs.
+    Clearing reaches the RAM of running servers and, with --shared-store, that store too. Sessions go only
+    with --tenant. Pruning also removes the prepared copies of models that were deleted.
     """
     prune, clear = prune or action is Action.PRUNE, clear or action is Action.CLEAR
     if prune and clear:
@@ -59,6 +62,8 @@ def cache(
             _show(store, before)
             return
         if prune:
+            if copies := remove_orphans(settings.packed_folder):
+                print(f"freed {_megabytes(copies)} of prepared copies that no model uses")
             store.prune()
         else:
             store.clear(tenant)
@@ -76,6 +81,29 @@ def cache(
         from byheart.store import shared
 
         print(f"entries removed from the shared store: {shared.clear(address, tenant):,}")
+    if clear:
+        _name_what_stays(settings.home, tenant)
+
+
+def _name_what_stays(home: Path, tenant: str | None) -> None:
+    """These hold prompts and answers too, but they are users' own data and no cache."""
+    batches, lines = home / "batches", []
+    if not tenant and (count := len(list(batches.glob("*.sqlite")))):  # all are the nameless tenant's
+        command = f"rm {shlex.quote(str(batches))}/*.sqlite*"
+        lines.append(
+            f"journals of batches: {count:,}; `{command}` erases them, and their jobs then start over"
+        )
+    if tenant is None:
+        counts = {
+            "sessions": len(list(home.glob("sessions/*/*.json"))),
+            "uploaded files and batches": sum(
+                len(list(shelf.folder.glob("*.json"))) for shelf in Shelf.all(home)
+            ),
+        }
+        advice = "`byheart cache clear --tenant NAME` erases a tenant's, and `--tenant ''` the nameless one's"
+        lines += [f"{things}: {count:,}; {advice}" for things, count in counts.items() if count]
+    if lines:
+        print("these still hold prompts or answers:", *lines, sep="\n  ")
 
 
 def _show(store: DiskStore, summary: Summary) -> None:

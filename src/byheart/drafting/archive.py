@@ -97,6 +97,10 @@ class Archive:
             self._shelves.popitem(last=False)
         return _Reader(self._shelves[subject.tenant], subject)
 
+    def forget(self, tenant: str | None) -> None:
+        for name in list(self._shelves) if tenant is None else [tenant]:
+            self._shelves.pop(name, None)
+
 
 class _Shelf:
     """One tenant's answers. Those on disk are indexed on the log's thread, and join when ready."""

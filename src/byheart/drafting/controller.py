@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from byheart.decoding.constraint import Constraint
 from byheart.drafting.account import Account
 from byheart.drafting.costs import WIDEST, StepCosts
 from byheart.drafting.odds import Kind, Odds
-from byheart.drafting.source import Guess, Guesser, Source, Subject
+from byheart.drafting.source import Guess, Guesser, Remembering, Source, Subject
 from byheart.errors import RequestError
 
 _LEAST_CHANCE = 0.1  # no step is so cheap to widen that a less likely token pays
@@ -33,6 +34,7 @@ class Drafting:
 
     guessers: dict[str, Guesser]
     slow: dict[str, Guesser]
+    odds: Odds  # its tenant's
     chain: list[Link] = field(default_factory=list)
     sent: int = 0  # how many of the chain's tokens the step computes
 
@@ -57,7 +59,9 @@ class Controller:
         """`sources` take microseconds, and are always asked. The slow one is asked while it pays."""
         self._sources, self._slow_sources = sources, [slow_source] if slow_source else []
         self._vocabulary, self._end_tokens = vocabulary, end_tokens
-        self._odds, self._costs, self._account = Odds(), StepCosts(), Account()
+        # By tenant, since a reply's usage shows what was drafted. Costs tell only of the machine.
+        self._odds: defaultdict[str, Odds] = defaultdict(Odds)
+        self._costs, self._account = StepCosts(), Account()
         self._steps = 0
         self._width = 1  # of the step being drafted, without its drafts
 
@@ -65,11 +69,17 @@ class Controller:
         def guessers(sources: Sequence[Source]) -> dict[str, Guesser]:
             return {source.name: guesser for source in sources if (guesser := source.open(subject))}
 
-        return Drafting(guessers(self._sources), guessers(self._slow_sources))
+        return Drafting(guessers(self._sources), guessers(self._slow_sources), self._odds[subject.tenant])
 
     def close(self, drafting: Drafting, answer: str | None) -> None:
         for guesser in (drafting.guessers | drafting.slow).values():
             guesser.close(answer)
+
+    def forget(self, tenant: str | None) -> None:
+        """Drop what the sources keep of one tenant's past requests, or of all."""
+        for source in (*self._sources, *self._slow_sources):
+            if isinstance(source, Remembering):
+                source.forget(tenant)
 
     def draft(
         self, openings: Mapping[Drafting, Opening], width: int, widest: int
@@ -106,7 +116,7 @@ class Controller:
         right = 0
         for link, token in zip(drafting.chain, tokens, strict=False):
             for guessed, kind in link.guesses:
-                self._odds.observe(kind, guessed == token)
+                drafting.odds.observe(kind, guessed == token)
             if link.token != token:
                 break
             right += 1
@@ -158,7 +168,7 @@ class Controller:
         guesses = [
             (name, guess) for name, guesser in drafting.guessers.items() for guess in guesser.guess(context)
         ]
-        ranked = self._rank(guesses, constraint is not None)
+        ranked = self._rank(drafting.odds, guesses, constraint is not None)
         chance = chain[-1].chance if chain else 1.0
         for name, guesser in drafting.slow.items():
             if self._is_worth_waiting(
@@ -167,7 +177,7 @@ class Controller:
                 start = time.perf_counter()
                 more = [(name, guess) for guess in guesser.guess(context)]
                 self._account.spend(time.perf_counter() - start, gave_guess=bool(more))
-                ranked = self._rank(guesses + more, constraint is not None)
+                ranked = self._rank(drafting.odds, guesses + more, constraint is not None)
         for index, (odds, token, kind) in enumerate(ranked):
             if constraint is None or token in self._end_tokens or constraint.advance(token):
                 return Link(token, chance * odds, kind.source, [entry[1:] for entry in ranked[index:]])
@@ -183,7 +193,9 @@ class Controller:
     def _cost_of_one_more(self, width: int) -> float:
         return max(0.0, self._costs.seconds(min(width + 1, WIDEST)) - self._costs.seconds(width))
 
-    def _rank(self, guesses: list[tuple[str, Guess]], constrained: bool) -> list[tuple[float, int, Kind]]:
+    def _rank(
+        self, odds: Odds, guesses: list[tuple[str, Guess]], constrained: bool
+    ) -> list[tuple[float, int, Kind]]:
         """Chance, token and kind, likeliest first."""
         tokens = [guess.token for _, guess in guesses]
         ranked = []
@@ -191,5 +203,5 @@ class Controller:
             if guess.token < self._vocabulary:
                 allies = tokens.count(guess.token) - 1
                 kind = Kind.of(source, guess, 1 if allies else 1 - len(tokens), constrained)
-                ranked.append((self._odds.chance(kind), guess.token, kind))
+                ranked.append((odds.chance(kind), guess.token, kind))
         return sorted(ranked, reverse=True)

@@ -43,12 +43,11 @@ class Form:
         self.text_of = functools.cache(
             lambda token: tokenizer.token_bytes(ord(token)).decode(errors="replace")
         )
-        self.first_token = functools.lru_cache(1024)(self._first_token)
 
     def open(self, subject: Subject) -> "_Lines":
         return _Lines(self, len(subject.prompt))
 
-    def _first_token(self, text: str) -> int | None:
+    def first_token(self, text: str) -> int | None:
         """The first token of a text that carries on another, and so has no space put before it."""
         for token in self._tokenizer.encode_verbatim(text):
             if piece := self.text_of(chr(token)):
@@ -62,6 +61,7 @@ class Form:
 class _Lines:
     def __init__(self, form: Form, prompt_length: int) -> None:
         self._form, self._prompt_length = form, prompt_length
+        self._first_token = functools.cache(form.first_token)  # its own, as the texts come from its answer
 
     def guess(self, context: str) -> list[Guess]:
         answer = context[max(self._prompt_length, len(context) - _LOOK_BACK) :]
@@ -71,7 +71,7 @@ class _Lines:
         expected = next_line_start("".join(map(self._form.text_of, answer)).split("\n")[:-1])
         if len(expected) <= len(line) or not expected.startswith(line):
             return []
-        token = self._form.first_token(expected[len(line) :])
+        token = self._first_token(expected[len(line) :])
         return [] if token is None else [Guess(token, 2 + 2 * len(line))]
 
     def close(self, answer: str | None) -> None:

@@ -30,6 +30,10 @@ class SmallModel:
     def open(self, subject: Subject) -> "_Shadow | None":
         return _Shadow(self, subject) if self.places and not subject.has_pictures else None
 
+    def forget(self, tenant: str | None) -> None:
+        if self.prefixes:
+            self.prefixes.forget(tenant)
+
 
 class _Shadow:
     """The small model's copy of one sequence."""

@@ -5,7 +5,7 @@ compares strings at the speed of C.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from byheart.backends.protocol import Draw, Handle
 
@@ -52,3 +52,11 @@ class Source(Protocol):
 
     def open(self, subject: Subject) -> Guesser | None:
         """None if it has nothing to offer this request."""
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A source that keeps something of past requests."""
+
+    def forget(self, tenant: str | None) -> None:
+        """Drop what it has of one tenant, or of all."""

@@ -60,6 +60,9 @@ class Drafts:
     def observe_step(self, width: int, seconds: float) -> None:
         self._controller.observe_step(width, seconds)
 
+    def forget(self, tenant: str | None) -> None:
+        self._controller.forget(tenant)
+
     def close(self, answer: Answer, *, is_whole: bool) -> dict[str, Drafted]:
         """Forgets an answer, and says how each source did on it."""
         if (entry := self._entries.pop(answer, None)) is None:

@@ -29,7 +29,7 @@ class Arrival:
 
 
 class Loader:
-    """Serves one request at a time, in order, so those that arrive together load their prefix once."""
+    """Serves one request at a time, and a tenant's in order, so those with one prefix load it once."""
 
     def __init__(
         self, stepper: Stepper, resident: Resident, pieces: PieceStore, worker: Worker, ledger: Ledger
@@ -69,20 +69,28 @@ class Loader:
 
     def advance(self, deadline: float) -> None:
         while line := self._live or self._background:
-            arrival = line[0]
-            if not self._current or self._current[0] is not arrival:
+            if not self._current or self._line_of(self._current[0]) is not line:
                 self._stop()
-                if not Transfer(_wait_for(arrival.match)).advance(deadline):
-                    return
-                pieces = self._worth_loading(arrival)
-                if pieces and self._others_wait(arrival):
-                    return
-                self._current = arrival, Transfer(self._load(arrival, pieces))
-            if not self._current[1].advance(deadline):
+                self._current = self._start_next(line, deadline)
+            if not self._current or not self._current[1].advance(deadline):
                 return
-            self._current = None
-            self._handed_over.add(line.popleft().sequence)
+            (arrival, _), self._current = self._current, None
+            line.remove(arrival)
+            self._handed_over.add(arrival.sequence)
             self._stepper.add(arrival.sequence)
+
+    def _start_next(self, line: deque[Arrival], deadline: float) -> tuple[Arrival, Transfer] | None:
+        held_back: set[str] = set()  # tenants; one with a long queue must not hold up the others
+        for arrival in line:
+            if (tenant := arrival.sequence.request.tenant) in held_back:
+                continue
+            if not Transfer(_wait_for(arrival.match)).advance(deadline):
+                return None
+            pieces = self._worth_loading(arrival)
+            if not pieces or not self._others_wait(arrival):
+                return arrival, Transfer(self._load(arrival, pieces))
+            held_back.add(tenant)
+        return None
 
     def _line_of(self, arrival: Arrival) -> deque[Arrival]:
         return self._background if arrival.sequence.request.background else self._live
@@ -93,9 +101,10 @@ class Loader:
             self._current = None
 
     def _others_wait(self, arrival: Arrival) -> bool:
-        """Whether others wait for a place before it. They would evict what is loaded for it now."""
+        """Whether others of its tenant wait for a place. They would evict what is loaded for it now."""
         return any(
             other not in self._stepper.running
+            and other.request.tenant == arrival.sequence.request.tenant
             and other.follows is None
             and other.request.background <= arrival.sequence.request.background
             for other in self._handed_over

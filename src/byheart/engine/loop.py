@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 
 from byheart.backends.protocol import Backend
-from byheart.engine.disk_tier import DiskTier
+from byheart.engine.disk_tier import DiskTier, Retired
 from byheart.engine.request import Delta, Event, Failed, Finished, Listener, Request, Ticket
 from byheart.engine.sequence import Sequence
 from byheart.engine.stats import Stats
@@ -132,18 +132,17 @@ class Engine:
     def _deliver(self, sequence: Sequence, event: Event) -> None:
         listener = self._listeners.get(sequence)
         if not isinstance(event, Delta):
-            disk_tokens = self._drop(sequence)
+            disk_tokens, fault = self._drop(sequence)
             if isinstance(event, Finished):
-                event = replace(event, disk_tokens=disk_tokens)
+                event = Failed(fault) if fault else replace(event, disk_tokens=disk_tokens)
         if listener is not None and not _tell(listener, event):
             self._drop(sequence)
 
-    def _drop(self, sequence: Sequence) -> int:
-        """Says how many of its tokens came from the disk."""
+    def _drop(self, sequence: Sequence) -> Retired:
         self._stepper.remove(sequence)
-        disk_tokens = self._disk.retire(sequence) if self._disk else 0
+        retired = self._disk.retire(sequence) if self._disk else Retired()
         self._listeners.pop(sequence, None)
-        return disk_tokens
+        return retired
 
 
 def _tell(listener: Listener, event: Event) -> bool:

@@ -31,6 +31,7 @@ class Request:
     # The fields above decide the answer. These decide only how it is computed and what is kept.
     store: bool = field(default=True, compare=False)  # False: nothing of it reaches the disk
     background: bool = field(default=False, compare=False)  # runs only when no other request can
+    durable: bool = field(default=False, compare=False)  # it fails unless its prompt reaches the disk
     pin: bool = field(default=False, compare=False)  # its prompt is never evicted from the disk
     prediction: Sequence[int] = field(default=(), compare=False)  # what the answer may resemble
     pictures: Sequence[object] = field(default=(), compare=False)  # what the prompt's negative ids stand for

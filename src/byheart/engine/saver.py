@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from byheart.engine.staging import Resident, Steps, Transfer
+from byheart.errors import ByheartError, RequestError
 from byheart.memory.pieces import PieceStore
 from byheart.memory.worker import Priority, Worker
 from byheart.store.protocol import Origin
@@ -20,6 +21,7 @@ class Note:
 
     tokens: "array[int]"
     origin: Origin
+    lacks_kv: bool = False  # the backend did not give a piece
 
 
 Notes = dict[tuple[str, bytes], Note]  # by tenant and tokens, oldest first
@@ -48,15 +50,26 @@ class Saver:
             _add(self._shared, Note(tokens[:whole], origin))
         _add(self._tails, Note(tokens, origin))
 
-    def write_now(self, tokens: "array[int]", origin: Origin) -> None:
+    def write_now(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
+        """Says why they are not all on the disk. A pin comes last, so a refusal leaves none."""
         self._stop()
-        Transfer(self._write(Note(tokens, origin))).advance(None)
+        note = Note(tokens, origin._replace(pin=False))
+        Transfer(self._write(note)).advance(None)
+        if note.lacks_kv:
+            return RequestError("the prompt is in RAM, but llama.cpp cannot put its state on the disk")
+        return self._worker.submit(Priority.SPARE, partial(self._pieces.confirm, tokens, origin)).result()
 
     def write_shared(self, deadline: float | None) -> None:
         self._advance(self._shared, deadline)
 
     def write_tails(self, deadline: float | None) -> None:
         self._advance(self._tails, deadline)
+
+    def forget(self, tenant: str | None) -> None:
+        self._stop()
+        for notes in (self._shared, self._tails):
+            for name in [name for name in notes if tenant in (None, name[0])]:
+                del notes[name]
 
     def _advance(self, notes: Notes, deadline: float | None) -> None:
         while notes:
@@ -86,6 +99,7 @@ class Saver:
                     break
             data = self._resident.export(origin.tenant, note.tokens[: piece.end], piece.start)
             if data is None:
+                note.lacks_kv = True
                 break
             job = partial(self._pieces.write, piece, parent, data, origin)
             writes.append(self._worker.submit(Priority.SPARE, job))

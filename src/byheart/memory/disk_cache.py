@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from byheart.config import Settings
 from byheart.errors import SettingsError
+from byheart.memory.clearings import Clearings
 from byheart.memory.ledger import Ledger
 from byheart.memory.worker import Worker
 from byheart.store.disk import DiskStore
@@ -29,6 +30,7 @@ class DiskCache:
         interval = min(_TIDY_SECONDS, max(1.0, disk.lifetime / 10)) if disk.lifetime else _TIDY_SECONDS
         self.worker = Worker(disk.tidy, interval, last=disk.close)
         self.ledger = Ledger(disk, self.worker, fingerprint)
+        self.clearings = Clearings(disk, self.worker)
 
     def wait_until_published(self, seconds: float) -> None:
         if self._tiered:

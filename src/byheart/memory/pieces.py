@@ -15,6 +15,7 @@ from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from byheart.errors import ByheartError
 from byheart.memory.prefixes import common_length
 from byheart.store.protocol import DIGEST_BYTES, Origin, Remote, Store, digest
 
@@ -67,6 +68,10 @@ class PieceStore:
         if shorter is not None and piece.key.startswith(shorter):
             self._store.discard(shorter)  # such as the end of a chat's previous turn
         return True
+
+    def confirm(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
+        """Why these tokens, which were just written, are not on the disk as the origin asks."""
+        return self._store.confirm([piece.key for piece in self._cut(origin.tenant, tokens)], origin)
 
     def _match_shared(self, pieces: list[Piece]) -> list[Piece]:
         if self._shared is None:

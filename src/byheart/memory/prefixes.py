@@ -67,6 +67,12 @@ class PrefixCache:
             self._entries.move_to_end(key, last=False)
         return True
 
+    def forget(self, tenant: str | None) -> None:
+        """Give up one tenant's entries, or all."""
+        start = b"" if tenant is None else self._key(tenant, array("i"))
+        for key in [key for key in self._entries if key.startswith(start)]:
+            self._backend.release(self._remove(key))
+
     def _key(self, tenant: str, tokens: "array[int]") -> bytes:
         number = self._tenants.setdefault(tenant, len(self._tenants))
         return array("i", [number]).tobytes() + tokens.tobytes()

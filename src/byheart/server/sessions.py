@@ -57,13 +57,12 @@ def delete(id: str, request: Request) -> Json:
 
 @router.post("/{id}/save")
 async def save(id: str, request: Request) -> Json:
-    return {"saved": True, **await _read_history(id, request, background=True)}
+    return {"saved": True, **await _read_history(id, request, is_saving=True)}
 
 
 @router.post("/{id}/load")
 async def load(id: str, request: Request) -> Json:
-    # A user is about to speak, so this does not wait for the server to fall idle.
-    return {"loaded": True, **await _read_history(id, request, background=False)}
+    return {"loaded": True, **await _read_history(id, request, is_saving=False)}
 
 
 def _create(sessions: Sessions, body: Body) -> Session:
@@ -75,14 +74,16 @@ def _create(sessions: Sessions, body: Body) -> Session:
     )
 
 
-async def _read_history(id: str, request: Request, *, background: bool) -> Json:
+async def _read_history(id: str, request: Request, *, is_saving: bool) -> Json:
     """Brings the history's KV into RAM and onto the disk. The messages are safe without it."""
     session = await run_in_threadpool(sessions_of(request).get, id)
     served = await language_model(request, await read_json(request, optional=True))
     if not (session.messages and served.settings.cache):
         return {**_summary(session), "tokens": 0}
     reading = await run_in_threadpool(warm_request, served.requests, messages=session.messages)
-    (reply,) = await replies_to(request, served, [replace(reading, background=background)])
+    if not is_saving:  # a user is about to speak, so it needs neither an idle server nor the disk
+        reading = replace(reading, background=False, durable=False)
+    (reply,) = await replies_to(request, served, [reading])
     return {**_summary(session), "tokens": reply.prompt_tokens, **prompt_tokens_details(reply)}
 
 

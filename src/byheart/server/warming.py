@@ -46,6 +46,7 @@ async def warm(request: Request) -> Json:
         tools=fields.tools,
         pin=bool(fields.pin),
     )
-    reading = replace(reading, store=fields.store is not False)
+    if fields.store is False:
+        reading = replace(reading, store=False, durable=False)
     (reply,) = await replies_to(request, served, [reading])
     return {"warmed": True, "tokens": reply.prompt_tokens, **prompt_tokens_details(reply)}

@@ -1,6 +1,7 @@
 """The Store on a local disk, which processes share. Any fault costs a log line and some time."""
 
 import logging
+import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from byheart.config import Settings
-from byheart.errors import ByheartError
-from byheart.store.folder import Folder
+from byheart.errors import ByheartError, RequestError, shortage_behind
+from byheart.store.folder import ENTRIES_FOLDER, INDEX_FILE, Folder
 from byheart.store.index import Holding
-from byheart.store.protocol import DIGEST_BYTES, Entry, Origin
+from byheart.store.protocol import DIGEST_BYTES, Entry, Origin, cleared_meanwhile
+from byheart.store.quota import OVER_QUOTA
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +30,8 @@ _NOT_DAMAGE = {
     sqlite3.SQLITE_PERM,
     sqlite3.SQLITE_READONLY,
 }
+# SQLite names only a write that met ENOSPC as such, and not a user's quota or a journal that cannot be made.
+_NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
 
 
 class Summary(NamedTuple):
@@ -48,6 +52,7 @@ class DiskStore:
         self._folder: Folder | None = None
         self._reported: set[str] = set()
         self._paused_until = 0.0
+        self._fault: str | None = None  # the latest, unless an entry has been written since
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -61,10 +66,29 @@ class DiskStore:
     def put(
         self, key: bytes, data: bytes | memoryview, kind: str, origin: Origin, parent: bytes | None = None
     ) -> bool:
-        return self._try(lambda folder: folder.put(key, data, kind, origin, parent)) or False
+        if is_kept := bool(self._try(lambda folder: folder.put(key, data, kind, origin, parent))):
+            self._fault = None
+        return is_kept
 
     def renew(self, keys: Sequence[bytes], origin: Origin) -> int:
         return self._try(lambda folder: folder.renew(keys, origin)) or 0
+
+    def confirm(self, keys: Sequence[bytes], origin: Origin) -> ByheartError | None:
+        try:
+            if self._try(lambda folder: folder.confirm(keys, origin)):
+                return None
+        except RequestError as refusal:
+            return refusal
+        if self._fault:
+            return ByheartError(f"the prompt was read, but cannot be kept on the disk: {self._fault}")
+        if self._try(lambda folder: folder.index.cleared_between(origin.tenant, origin.time, time.time())):
+            return cleared_meanwhile()
+        reason = "the prompt does not fit in the cache on disk, beside what is pinned; see --cache-size-mb"
+        return RequestError(reason, code=OVER_QUOTA)
+
+    def clearings(self) -> Mapping[str | None, float]:
+        """When each tenant was last cleared; None stands for all. It makes no folder where there is none."""
+        return (self._has_index and self._try(lambda folder: folder.index.clearings())) or {}
 
     def discard(self, key: bytes) -> None:
         self._try(lambda folder: folder.discard(key))
@@ -107,10 +131,11 @@ class DiskStore:
     # Someone is waiting for these three, and must hear if they fail.
 
     def summary(self) -> Summary:
-        return self._insist(
+        summary = self._insist(
             "read",
             lambda folder: Summary(folder.size(), folder.cap, folder.index.holdings(), self.counters()),
         )
+        return summary or Summary(0, self._cap or 0, {}, {})
 
     def prune(self) -> None:
         self._insist("prune", Folder.prune)
@@ -118,6 +143,13 @@ class DiskStore:
     def clear(self, tenant: str | None = None) -> None:
         """Erase one tenant's entries, or all. No process can then add any for an earlier request."""
         self._insist("clear", lambda folder: folder.clear(tenant))
+
+    @property
+    def _has_index(self) -> bool:
+        try:
+            return (self.path / INDEX_FILE).stat().st_size > 0
+        except OSError:
+            return False
 
     def _try(self, action: Callable[[Folder], T]) -> T | None:
         if time.monotonic() < self._paused_until:
@@ -127,16 +159,34 @@ class DiskStore:
         except (OSError, sqlite3.Error) as error:
             if _code(error) == sqlite3.SQLITE_BUSY:
                 self._paused_until = time.monotonic() + _PAUSE_SECONDS
-            if (cause := _cause(error)) not in self._reported:
+            self._fault = cause = _cause(error)
+            if cause not in self._reported:
                 self._reported.add(cause)
                 log.warning("cannot use the cache in %s: %s; answers are not affected", self.path, cause)
             return None
 
-    def _insist(self, verb: str, action: Callable[[Folder], T]) -> T:
+    def _insist(self, verb: str, action: Callable[[Folder], T]) -> T | None:
+        try:
+            return self._even_on_a_full_disk(action)
+        except (OSError, sqlite3.Error) as error:
+            raise ByheartError(f"cannot {verb} the cache in {self.path}: {_cause(error)}") from None
+
+    def _even_on_a_full_disk(self, action: Callable[[Folder], T]) -> T | None:
+        """None if there is no index, and no room to start one. The cache is then empty."""
         try:
             return self._apply(action)
         except (OSError, sqlite3.Error) as error:
-            raise ByheartError(f"cannot {verb} the cache in {self.path}: {_cause(error)}") from None
+            if _code(error) not in _NO_ROOM and not shortage_behind(error):
+                raise
+        self.close()
+        if not self._has_index:
+            shutil.rmtree(self.path / ENTRIES_FOLDER, ignore_errors=True)
+            return None
+        try:
+            self._open().index.spare_the_disk()
+            return self._apply(action)
+        finally:
+            self.close()
 
     def _apply(self, action: Callable[[Folder], T]) -> T:
         try:

@@ -16,24 +16,27 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from byheart.errors import RequestError
 from byheart.store import seal
 from byheart.store.index import Index, Row
 from byheart.store.protocol import Origin
+from byheart.store.quota import OVER_QUOTA, taken_by
 
 log = logging.getLogger(__name__)
 
+INDEX_FILE, ENTRIES_FOLDER = "index.sqlite", "entries"
+
 _LARGEST_DEFAULT_CAP = 16 * 2**30
 _SILENT_SECONDS = 60.0  # after reporting a damaged entry, since they seldom come alone
-_FILE_UNIT = 4096  # file systems give out space in blocks
-_SLACK = 16 * _FILE_UNIT  # for what one more entry adds to the index and the directory
+_SLACK = 64 * 1024  # for what one more entry adds to the index and the directory
 _PROTECTED_SHARE = 0.05  # of the cap, for each kind: or a few long prompts would flush out every answer
 
 
 class Folder:
     def __init__(self, path: Path, cap: int | None, lifetime: float | None) -> None:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._index_path = path / "index.sqlite"
-        self._entries = path / "entries"
+        self._index_path = path / INDEX_FILE
+        self._entries = path / ENTRIES_FOLDER
         self._cap = cap
         self._lifetime = lifetime
         self.index = Index(self._index_path)
@@ -89,7 +92,7 @@ class Folder:
         self, key: bytes, data: bytes | memoryview, kind: str, origin: Origin, parent: bytes | None
     ) -> bool:
         header = seal.header(key, data)
-        size = -(-(len(header) + len(data)) // _FILE_UNIT) * _FILE_UNIT
+        size = taken_by(len(header) + len(data))
         with self.index.transaction():
             if self.index.cleared_between(origin.tenant, origin.time, time.time()):
                 return False
@@ -107,10 +110,22 @@ class Folder:
     def renew(self, keys: Sequence[bytes], origin: Origin) -> int:
         with self.index.transaction():
             for count, key in enumerate(keys):
-                if (row := self._find(key)) is None or not self._file(row.id).exists():
+                if (row := self._find_with_file(key)) is None:
                     return count
                 self.index.renew(row.id, origin)
         return len(keys)
+
+    def confirm(self, keys: Sequence[bytes], origin: Origin) -> bool:
+        """Whether all of them are here. Only then are they pinned, if the origin asks for that."""
+        with self.index.transaction():
+            rows = [row for key in keys if (row := self._find_with_file(key))]
+            if len(rows) < len(keys):
+                return False
+            if origin.pin and not all(row.pinned for row in rows):
+                for row in rows:
+                    self.index.renew(row.id, origin)
+                self._check_pins(origin.tenant)
+        return True
 
     def discard(self, key: bytes) -> None:
         with self.index.transaction():
@@ -136,14 +151,30 @@ class Folder:
 
     def clear(self, tenant: str | None) -> None:
         with self.index.transaction():
-            self.index.record_clearing(tenant, time.time())
             self._remove(self.index.ids(tenant=tenant))
+            self.index.record_clearing(tenant, time.time())
             self._reconcile()
         self.index.scrub()
 
     def _find(self, key: bytes) -> Row | None:
         row = self.index.find(key)
         return None if row and self._lifetime and row.used < time.time() - self._lifetime else row
+
+    def _find_with_file(self, key: bytes) -> Row | None:
+        row = self._find(key)
+        return row if row and self._file(row.id).exists() else None
+
+    def _check_pins(self, tenant: str) -> None:
+        """Raising undoes the transaction. The nameless tenant is the machine's owner, and has no limit."""
+        pinned = self.index.pinned_bytes_by_tenant()
+        own = pinned.pop(tenant)
+        if tenant and own > (share := max(0, self.cap - sum(pinned.values())) // 2):
+            raise RequestError(
+                f"your pins would take {own / 2**20:,.0f} MiB of the cache, and your share is "
+                f"{share / 2**20:,.0f} MiB; the prompt is cached, but not pinned",
+                param="pin",
+                code=OVER_QUOTA,
+            )
 
     def _shrink_to(self, size: int, for_kind: str | None = None, spare: bytes | None = None) -> bool:
         while self.size() > size:

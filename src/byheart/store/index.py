@@ -67,6 +67,11 @@ class Index:
         if (version := self._value("PRAGMA user_version")) != VERSION:
             raise sqlite3.DatabaseError(f"its format is version {version}, not {VERSION}")
 
+    def spare_the_disk(self) -> None:
+        """From now on a change needs no free space, but a kill in the middle of one loses the cache."""
+        for pragma in ("journal_mode = MEMORY", "temp_store = MEMORY"):
+            self._db.execute(f"PRAGMA {pragma}")
+
     def close(self) -> None:
         self._db.close()
 
@@ -133,6 +138,9 @@ class Index:
         query = "SELECT kind, count(*), sum(bytes), sum(bytes * pinned) FROM entries GROUP BY kind"
         return {kind: Holding(*figures) for kind, *figures in self._db.execute(query)}
 
+    def pinned_bytes_by_tenant(self) -> dict[str, int]:
+        return dict(self._db.execute("SELECT tenant, sum(bytes) FROM entries WHERE pinned GROUP BY tenant"))
+
     def own_bytes(self) -> int:
         pages = self._value("PRAGMA page_count") - self._value("PRAGMA freelist_count")
         return int(pages * self._value("PRAGMA page_size"))
@@ -144,6 +152,9 @@ class Index:
         self._db.execute("INSERT INTO clearings VALUES (?, ?)", (tenant, time))
         if tenant is None:
             self._db.execute("DELETE FROM counters")
+
+    def clearings(self) -> dict[str | None, float]:
+        return dict(self._db.execute("SELECT tenant, time FROM clearings"))
 
     def cleared_between(self, tenant: str, start: float, end: float) -> bool:
         query = "SELECT 1 FROM clearings WHERE (tenant IS NULL OR tenant = ?) AND time BETWEEN ? AND ?"

@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from blake3 import blake3
 
+from byheart.errors import ByheartError
+
 DIGEST_BYTES = 16
 
 
@@ -34,6 +36,9 @@ class Store(Protocol):
 
     def renew(self, keys: Sequence[bytes], origin: Origin) -> int:
         """Mark keys as used, up to the first that is absent, and say how many that was."""
+
+    def confirm(self, keys: Sequence[bytes], origin: Origin) -> ByheartError | None:
+        """For keys that were just put: why they are not all on the disk, and pinned if the origin asks."""
 
     def discard(self, key: bytes) -> None:
         """Remove an entry, unless it is pinned."""
@@ -65,3 +70,7 @@ def digest(*parts: bytes | str) -> bytes:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
         hasher.update(len(data).to_bytes(8, "little")).update(data)
     return hasher.digest(DIGEST_BYTES)
+
+
+def cleared_meanwhile() -> ByheartError:
+    return ByheartError("the cache was cleared while the prompt was read")

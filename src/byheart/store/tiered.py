@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from byheart.config import Settings
+from byheart.errors import ByheartError
 from byheart.store.address import Address
 from byheart.store.disk import DiskStore
 from byheart.store.link import Link
@@ -38,6 +39,9 @@ class TieredStore:
         """Counts those on the disk. Offering them again is what refills a store that was restarted."""
         self.publisher.offer(keys, origin.tenant)
         return self._disk.renew(keys, origin)
+
+    def confirm(self, keys: Sequence[bytes], origin: Origin) -> ByheartError | None:
+        return self._disk.confirm(keys, origin)
 
     def discard(self, key: bytes) -> None:
         self._disk.discard(key)

@@ -96,6 +96,11 @@ class Projector:
             raise EngineError(f"llama.cpp could not read a picture's embeddings (status {status})")
         return int(after.value)
 
+    def forget(self, tenant: str | None) -> None:
+        """For the engine's thread: drop the embeddings of one tenant's pictures, or of all."""
+        for key in [key for key in self._embeddings if tenant in (None, key[0])]:
+            self._room += self._embeddings.pop(key).nbytes
+
     def close(self) -> None:
         with self._lock:
             if self._context is not None:
