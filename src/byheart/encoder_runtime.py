@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from byheart.backends.native.encoder import NativeEncoder, encoder_context, step
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming
 from byheart.config import Settings
+from byheart.engine.turns import Turns
 from byheart.errors import EngineError, RequestError, SettingsError
 from byheart.models.checkpoint import Source
 from byheart.models.tokenizers.encoder import EncoderTokenizer, Text
@@ -43,8 +44,8 @@ def encoder_bytes(packed: PackedModel, settings: Settings) -> int:
 
 
 class EncoderRuntime:
-    """One thread runs the steps, in the order they come. A request queues its next step only once its
-    last is done, so requests take turns, and one that is cancelled stops within a step.
+    """One thread runs the steps, and tenants take turns. A request queues its next step only once its
+    last is done, so requests take turns too, and one that is cancelled stops within a step.
     """
 
     def __init__(self, source: Source, packed: PackedModel, settings: Settings) -> None:
@@ -64,16 +65,16 @@ class EncoderRuntime:
         self.fingerprint = self._encoder.fingerprint
         self.width = self._encoder.width
         self.alive = True
-        self._worker = ThreadPoolExecutor(1, "byheart-encoder")
+        self._worker = Turns("byheart-encoder")
         log.info("%s kernels on %d threads; a context of %d tokens", isa, threads, self.context)
 
     def close(self) -> None:
         """Stop after the steps that are queued. Unfinished requests fail."""
         self.alive = False
-        self._worker.shutdown()
+        self._worker.close()
 
     async def embed(
-        self, texts: Sequence[str], *, dimensions: int | None = None, truncate: bool = False
+        self, texts: Sequence[str], *, dimensions: int | None = None, truncate: bool = False, tenant: str = ""
     ) -> Encoded:
         """Vectors of length 1, from the first `dimensions` of the model's values."""
         if self.task != "embed":
@@ -87,9 +88,11 @@ class EncoderRuntime:
             )
         cut_to = self.truncation if truncate else None
         marked = await self._tokenise(texts, lambda text: self.tokenizer.single(text, cut_to), "input")
-        return await self._run(marked, lambda rows: _unit_length(rows[:, :dimensions]))
+        return await self._run(marked, lambda rows: _unit_length(rows[:, :dimensions]), tenant)
 
-    async def rerank(self, query: str, documents: Sequence[str], *, truncate: bool = False) -> Encoded:
+    async def rerank(
+        self, query: str, documents: Sequence[str], *, truncate: bool = False, tenant: str = ""
+    ) -> Encoded:
         """Each document's score, which is higher the better it fits the query."""
         if self.task != "rerank":
             raise RequestError(f"{self.name} is a model for /v1/embeddings, and cannot rerank", param="model")
@@ -98,7 +101,7 @@ class EncoderRuntime:
         pairs = await self._tokenise(
             documents, lambda text: self.tokenizer.pair(first, text, cut_to), "documents"
         )
-        return await self._run(pairs, lambda rows: rows[:, 0])
+        return await self._run(pairs, lambda rows: rows[:, 0], tenant)
 
     async def _tokenise(
         self, texts: Sequence[str], mark: Callable[[list[int]], Text], field: str
@@ -123,12 +126,15 @@ class EncoderRuntime:
         return marked
 
     async def _run(
-        self, texts: Sequence[Text], finish: Callable[[NDArray[np.float32]], NDArray[np.float32]]
+        self, texts: Sequence[Text], finish: Callable[[NDArray[np.float32]], NDArray[np.float32]], tenant: str
     ) -> Encoded:
+        def compute(step: list[Text]) -> NDArray[np.float32]:
+            return finish(self._encoder.encode(step))
+
         results = []
         for step in _steps(texts, self._step_tokens):
             try:
-                future = self._worker.submit(lambda step: finish(self._encoder.encode(step)), step)
+                future = self._worker.submit(tenant, partial(compute, step))
             except RuntimeError:
                 raise EngineError("the model was closed") from None
             results.append(await asyncio.wrap_future(future))

@@ -44,6 +44,18 @@ def test_results_are_computed_once_and_are_the_same_bits_with_no_cache(settings,
     assert not computed
 
 
+def test_a_tenants_results_are_its_own_and_go_when_it_is_cleared(settings, computed):
+    def count_for(tenant):
+        computed.clear()
+        results(settings.for_tenant(tenant), ["A cat."])
+        return len(computed)
+
+    assert [count_for(tenant) for tenant in ("ann", "bob", "")] == [2, 2, 2]
+    with closing(DiskStore.from_settings(settings)) as store:
+        store.clear("ann")
+    assert [count_for(tenant) for tenant in ("ann", "bob")] == [2, 0]
+
+
 def test_only_new_texts_are_embedded(settings, computed):
     with Embedder(settings) as embedder:
         first = embedder.embed(TEXTS)

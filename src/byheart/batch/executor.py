@@ -1,5 +1,6 @@
 """What turns questions into results."""
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
@@ -10,10 +11,11 @@ from byheart.batch.prompted import PromptTask
 from byheart.batch.task import Item, Result, Task
 from byheart.batch.worker import Worker
 from byheart.config import Settings
-from byheart.errors import ByheartError, EngineError, RequestError, SettingsError
+from byheart.errors import ByheartError, EngineError, RequestError, SettingsError, shortage_behind
 from byheart.runtime import Runtime
 
 _IN_RESERVE = 4  # rows beyond the engine's places, so that a place is filled in the step after it is freed
+RETRY_SECONDS = (0.5, 2.0, 8.0)  # the waits of a row that failed for want of a resource
 
 
 class Executor(Protocol):
@@ -65,7 +67,7 @@ class LocalExecutor:
 
 def _answer(task: Task, worker: Worker, item: Item) -> tuple[bytes, Result]:
     try:
-        return item.key, task.answer(worker, item.question)
+        return item.key, _answer_patiently(task, worker, item)
     except (EngineError, SettingsError):  # no row is to blame, and none would do better
         raise
     except ByheartError as error:
@@ -73,3 +75,15 @@ def _answer(task: Task, worker: Worker, item: Item) -> tuple[bytes, Result]:
         if is_overlong and isinstance(task, PromptTask):
             return item.key, Result(error=f"{error}; --long passages reads only the row's best parts")
         return item.key, Result(error=str(error))
+
+
+def _answer_patiently(task: Task, worker: Worker, item: Item) -> Result:
+    """Other rows give back descriptors and memory as they end."""
+    for wait in RETRY_SECONDS:
+        try:
+            return task.answer(worker, item.question)
+        except Exception as error:
+            if not shortage_behind(error) or worker.is_over:
+                raise
+        time.sleep(wait)
+    return task.answer(worker, item.question)

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -28,7 +29,7 @@ _STOPPED = "the run was stopped"
 
 
 class Worker:
-    """Shared by the threads of one job."""
+    """Shared by the threads of one job, which is the work of the settings' tenant."""
 
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self.runtime = runtime
@@ -37,7 +38,13 @@ class Worker:
         defaults = Defaults(Sampling(temperature=0, seed=0), max_tokens=None, system=None, best_of=1)
         vision = Vision.of(runtime.projector, settings)
         self.builder = RequestBuilder(
-            runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, defaults, vision
+            runtime.tokenizer,
+            runtime.template,
+            runtime.grammars,
+            runtime.context,
+            defaults,
+            vision,
+            settings.tenant,
         )
         # Workers with the same identity give the same answers.
         seeing = [vision.identity] if vision else []
@@ -94,6 +101,7 @@ class Worker:
         stack.callback(self._awaited.discard, end)
         if self.is_over:
             raise EngineError(_STOPPED)
+        request = replace(request, tenant=self.settings.tenant)  # a task may have made it by itself
         stack.callback(self.runtime.answerer.submit(request, hear).cancel)
         return end
 

@@ -41,6 +41,7 @@ class _Encoder:
         self.context = runtime.truncation
         tokenizer = json.dumps(packed.describe_tokenizer(), sort_keys=True)
         self.fingerprint = digest(runtime.fingerprint, tokenizer, str(self.context)).hex()
+        self._tenant = settings.tenant
         self._store = DiskStore.from_settings(settings) if settings.cache else None
         self._thread = ThreadPoolExecutor(1, "byheart-retrieval")
 
@@ -59,8 +60,9 @@ class _Encoder:
 
     def _once(self, inputs: Sequence[str], compute: Callable[[list[str]], Floats]) -> list[Floats]:
         """A row for each input. `compute` gets those that the cache lacks."""
-        origin = Origin("", time.time())
-        keys = {text: digest(self._kind, _FORMAT, self.fingerprint, text) for text in inputs}
+        origin = Origin(self._tenant, time.time())
+        owner = [self._tenant] if self._tenant else []
+        keys = {text: digest(self._kind, _FORMAT, self.fingerprint, text, *owner) for text in inputs}
 
         def job() -> list[Floats]:
             rows = {text: row for text, key in keys.items() if (row := self._recall(key)) is not None}

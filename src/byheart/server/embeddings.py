@@ -14,7 +14,7 @@ from byheart.chat.validation import validate
 from byheart.encoder_runtime import Encoded
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
-from byheart.server.service import encoder_model
+from byheart.server.service import encoder_model, tenant_of
 
 router = APIRouter()
 
@@ -51,7 +51,9 @@ async def embeddings(request: Request) -> Response:
     body = await read_json(request)
     encoder = await encoder_model(request, body)
     fields = validate(_FIELDS, body)
-    work = encoder.embed(fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate))
+    work = encoder.embed(
+        fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate), tenant=tenant_of(request)
+    )
     embedded = await unless_hung_up(request, work)
     reply = await run_in_threadpool(_reply, encoder.name, embedded, fields)
     return Response(reply, media_type="application/json")

@@ -13,7 +13,7 @@ from byheart.errors import RequestError
 from byheart.server.embeddings import MAX_TEXTS, Count, InputText, usage
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
-from byheart.server.service import encoder_model
+from byheart.server.service import encoder_model, tenant_of
 
 router = APIRouter()
 
@@ -45,7 +45,9 @@ async def rerank(request: Request) -> Response:
         if body.get(name) is not None:
             raise RequestError(f"{name} is not supported", param=name, code="unsupported_parameter")
     fields = validate(_FIELDS, body)
-    work = encoder.rerank(fields.query, fields.documents, truncate=bool(fields.truncate))
+    work = encoder.rerank(
+        fields.query, fields.documents, truncate=bool(fields.truncate), tenant=tenant_of(request)
+    )
     scored = await unless_hung_up(request, work)
     return await run_in_threadpool(_reply, encoder.name, scored, fields)
 
