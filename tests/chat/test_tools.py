@@ -85,9 +85,8 @@ def allowed(constraint):
 def permits(requests, chat, text):
     constraint = chat.request.grammar.start()
     for token in requests.tokenizer.encode_verbatim(text):
-        if token not in allowed(constraint):
+        if token not in allowed(constraint) or not constraint.advance(token):
             return False
-        assert constraint.advance(token)
     return END in allowed(constraint)
 
 
@@ -241,19 +240,39 @@ def test_a_call_that_is_cut_short_is_not_reported_as_finished(builder):
     assert "ci" in prompt_of(requests, cut).split("arguments")[-1]
 
 
+def call_with(format, odd, count="1"):
+    return format.write([("weather_map", "{}"), ("odd", f'{{"odd": {odd}, "count": {count}}}')])
+
+
 @pytest.mark.parametrize(
     ("odd", "valid", "invalid"),
     [
-        ({"type": "array", "uniqueItems": True}, "[1]", "1"),
-        ({"type": "string", "pattern": "(?=a)a"}, '"a"', None),
+        ({"type": "array", "uniqueItems": True}, '["é", 1]', '["é", "é"]'),
+        ({"type": "string", "pattern": r"^(?!^[-+.]*$)[+-]?0*\d*\.?\d*$"}, '"1.5"', '"+."'),
     ],
 )
-def test_a_schema_that_cannot_be_enforced_is_refused_only_if_it_is_strict(builder, odd, valid, invalid):
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("name", [QWEN3, MINISTRAL, PHI])
+def test_what_no_grammar_can_say_is_enforced_in_calls_and_forms(builder, name, strict, odd, valid, invalid):
+    requests, format = builder(name), FORMATS[name]
+    schema = {"properties": {"odd": odd, "count": {"type": "integer"}}}
+    tools = [*TOOLS, {"function": {"name": "odd", "parameters": schema, "strict": strict}}]
+    chat = requests.chat(HI, {"tools": tools, "json_schema": schema})
+    thought = {QWEN3: '<think>{"odd": ""</think>\n\n', MINISTRAL: "[THINK][[/THINK]", PHI: ""}[name]
+    for value in (valid, invalid):
+        assert permits(requests, chat, thought + call_with(format, value)) == (value == valid)
+        assert permits(requests, chat, f'{thought}{{"odd": {value}}}') == (value == valid)
+    assert not permits(requests, chat, call_with(format, valid, count='"1"'))
+
+
+@pytest.mark.parametrize("faulty", [{"minimum": 9, "maximum": 1}, {"$ref": "#/missing"}, {"pattern": "("}])
+def test_a_faulty_property_frees_only_itself_and_is_refused_if_strict(builder, faulty, caplog):
     requests = builder(PHI)
-    function = {"name": "odd", "parameters": {"properties": {"a": odd}}}
+    function = {"name": "odd", "parameters": {"properties": {"odd": faulty, "count": {"type": "integer"}}}}
     chat = requests.chat(HI, {"tools": [*TOOLS, {"function": function}]})
-    assert permits(requests, chat, formats.GENERIC.write([("odd", f'{{"a": {valid}}}')]))
-    assert not permits(requests, chat, formats.GENERIC.write([("odd", f'{{"a": {invalid}}}')]))
+    assert "the tool odd may get any value" in caplog.text
+    assert permits(requests, chat, call_with(formats.GENERIC, "[]"))
+    assert not permits(requests, chat, call_with(formats.GENERIC, "[]", count='"1"'))
     assert not permits(requests, chat, formats.GENERIC.write([("weather", "{}")]))
     with pytest.raises(RequestError) as refusal:
         requests.chat(HI, {"tools": [*TOOLS, {"function": function | {"strict": True}}]})

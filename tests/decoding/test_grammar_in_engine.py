@@ -12,6 +12,7 @@ from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Delta, Request
 from byheart.runtime import Runtime
 from tests.decoding.schemas import schemas
+from tests.decoding.test_schema_checks import STEERED
 from tests.tiny_models import make_tiny_model
 
 
@@ -50,3 +51,24 @@ def test_every_reply_that_stops_validates(runtime):
 
     check()
     assert reasons.count("stop") > len(reasons) / 2  # or the test would check little
+
+
+@pytest.mark.parametrize("name", ["decimal", "email", "set of choices", "set of pairs", "not, alone"])
+def test_refused_tokens_are_drawn_again_alike_with_drafts_and_logprobs(runtime, name):
+    grammar = runtime.grammars.compile("json_schema", STEERED[name])
+    closers = dict.fromkeys(runtime.tokenizer.encode_exactly('"]}'), 3.0)
+
+    def answer(seed, **more):
+        sampling = Sampling(temperature=1.5, top_k=0, top_p=1, min_p=0, logit_bias=closers, seed=seed)
+        request = Request(runtime.tokenizer.encode("JSON:"), 300, sampling, grammar=grammar, **more)
+        events, tokens = queue.SimpleQueue(), []
+        runtime.engine.submit(request, events.put)
+        while isinstance(event := events.get(), Delta):
+            tokens += [token.id for token in event.tokens]
+        assert event.reason == "stop"
+        return tokens
+
+    for seed in range(4):
+        tokens = answer(seed)
+        jsonschema.validate(json.loads(runtime.tokenizer.decode(tokens)), STEERED[name])
+        assert answer(seed, top_logprobs=0) == answer(seed, prediction=tokens) == tokens

@@ -1,37 +1,45 @@
 """One grammar for a whole chat answer: its reasoning, then its text or form, and its tool calls."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from byheart.chat.formats import MARKER, CallFormat, Syntax, ThoughtFormat
 from byheart.chat.forms import Form, compile_form
+from byheart.chat.splitter import Splitter
 from byheart.chat.tools import Function, Toolset
 from byheart.decoding.constraint import Grammar
 from byheart.decoding.grammar import GrammarCompiler, Subgrammar
 from byheart.errors import RequestError
+from byheart.models.tokenizers import Tokenizer
+
+log = logging.getLogger(__name__)
+
+_MOST_PROPERTIES_TRIED = 64  # of a tool's faulty schema, each of which is compiled by itself
 
 
 def answer_grammar(
-    grammars: GrammarCompiler,
-    syntax: Syntax,
-    controls: Mapping[str, int],
-    tools: Toolset,
-    forms: Sequence[Form],
+    grammars: GrammarCompiler, syntax: Syntax, tokenizer: Tokenizer, tools: Toolset, forms: Sequence[Form]
 ) -> Grammar | None:
     alone = compile_form(grammars, forms)  # so that a fault in the form is reported under its own name
     if syntax.calls is None and (alone is None or syntax.thought is None):
         return alone
+    controls = syntax.control_tokens(tokenizer)
     lark = _Lark(syntax, controls, tools, has_form=alone is not None).text()
     parts: dict[str, Subgrammar] = {"form": (forms[0].kind, forms[0].source)} if forms else {}
-    arguments = {f"arguments_{index}": function for index, function in enumerate(tools.callable)}
+    arguments = {function.name: f"arguments_{index}" for index, function in enumerate(tools.callable)}
+    finder = partial(_Finder, syntax, tokenizer, frozenset(controls.values()), arguments)
 
     def compile_with(schemas: Iterable[Subgrammar]) -> Grammar:
-        return grammars.compose(lark, parts | dict(zip(arguments, schemas, strict=True)), controls.values())
+        named = dict(zip(arguments.values(), schemas, strict=True))
+        return grammars.compose(lark, parts | named, controls.values(), finder)
 
     try:
-        return compile_with(map(_schema, arguments.values()))
+        return compile_with(_as_part(function, function.arguments_schema) for function in tools.callable)
     except RequestError:
-        schemas = [_usable_schema(grammars, function, tools) for function in arguments.values()]
+        schemas = [_usable_schema(grammars, function, tools) for function in tools.callable]
     try:
         return compile_with(schemas)
     except RequestError as error:
@@ -39,20 +47,64 @@ def answer_grammar(
         raise RequestError(f"{param}: {error}", param=param) from None
 
 
-def _schema(function: Function) -> Subgrammar:
-    return "json_schema" if function.strict else "loose_json_schema", function.arguments_schema
+def _as_part(function: Function, schema: dict[str, Any]) -> Subgrammar:
+    return "json_schema" if function.strict else "loose_json_schema", schema
 
 
 def _usable_schema(grammars: GrammarCompiler, function: Function, tools: Toolset) -> Subgrammar:
-    """Agents bring tools that others wrote, so one odd schema fails the request only if it is strict."""
-    try:
-        grammars.compose("start: @arguments", {"arguments": _schema(function)})
-    except RequestError as error:
-        if not function.strict:
-            return "json_object", None
+    """Agents bring tools that others wrote, so a fault fails the request only if its tool is strict.
+
+    Otherwise the properties that are at fault may be any value, and the others stay enforced.
+    """
+
+    def fault_in(schema: dict[str, Any]) -> RequestError | None:
+        try:
+            grammars.compile(*_as_part(function, schema))
+        except RequestError as error:
+            return error
+        return None
+
+    schema = function.arguments_schema
+    if (fault := fault_in(schema)) is None:
+        return _as_part(function, schema)
+    if function.strict:
         param = f"tools[{tools.offered.index(function)}]"
-        raise RequestError(f"{param}: {error}", param=param) from None
-    return _schema(function)
+        raise RequestError(f"{param}: {fault}", param=param)
+    properties = schema.get("properties")
+    if isinstance(properties, dict) and len(properties) <= _MOST_PROPERTIES_TRIED:
+        free: dict[str, Any] = {name: {} for name in properties}
+        usable: dict[str, Any] = {
+            name: {} if fault_in(schema | {"properties": free | {name: member}}) else member
+            for name, member in properties.items()
+        }
+        if fault_in(schema | {"properties": usable}) is None:
+            log.warning("the tool %s may get any value for a faulty property: %s", function.name, fault)
+            return _as_part(function, schema | {"properties": usable})
+    log.warning("the tool %s may get any arguments: %s", function.name, fault)
+    return "json_object", None
+
+
+class _Finder:
+    """A DocumentFinder for the form and for each call's arguments."""
+
+    def __init__(
+        self, syntax: Syntax, tokenizer: Tokenizer, markers: frozenset[int], arguments: Mapping[str, str]
+    ) -> None:
+        self._splitter = Splitter(syntax)
+        self._tokenizer, self._markers, self._arguments = tokenizer, markers, arguments
+        self._has_text = False
+
+    def __call__(self, token: int) -> Iterator[tuple[str | None, bytes]]:
+        spell = self._tokenizer.token_label if token in self._markers else self._tokenizer.token_bytes
+        # Markers are ASCII, and Latin-1 passes on a token that is half a character without waiting.
+        self._splitter.add(spell(token).decode("latin-1"))
+        parts, self._splitter.parts = self._splitter.parts, []
+        for kind, text in parts:
+            if kind == "call":
+                yield self._arguments[text], b""
+            elif kind != "reasoning":
+                yield "form" if kind == "text" and not self._has_text else None, text.encode("latin-1")
+                self._has_text |= kind == "text"
 
 
 class _Lark:

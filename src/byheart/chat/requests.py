@@ -63,7 +63,7 @@ class RequestBuilder:
             prompt = prompt._replace(thought=None)  # the grammar enforces it, if the template has no switch
 
         syntax = _syntax(prompt, dialect, tools, has_form=bool(forms))
-        grammar = answer_grammar(self._grammars, syntax, syntax.control_tokens(self.tokenizer), tools, forms)
+        grammar = answer_grammar(self._grammars, syntax, self.tokenizer, tools, forms)
         request = replace(self._request(tokens, checked), grammar=grammar, starts_text=not prompt.in_text)
         return Chat(attachments.held_by(request), syntax)
 

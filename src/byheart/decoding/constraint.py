@@ -1,7 +1,11 @@
 """What the engine needs of a grammar."""
 
-from collections.abc import Sequence
-from typing import Protocol, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+# Given each of an answer's tokens in turn, it says what they add to JSON documents. The bytes that start a
+# document come with its name.
+DocumentFinder = Callable[[int], Iterable[tuple[str | None, bytes]]]
 
 
 class Constraint(Protocol):
@@ -14,13 +18,17 @@ class Constraint(Protocol):
         """The tokens that must come next, if any. They depend on the tokens so far and nothing else."""
 
     def advance(self, token: int) -> bool:
-        """Take a token that is not an end token. If it is not allowed, change nothing and say no."""
+        """Take a token that is not an end token. If it is not allowed, stay here and say no.
+
+        It may refuse a token that `allowed` had, and `allowed` then no longer has it.
+        """
 
     @property
     def complete(self) -> bool:
         """Whether nothing but the end can follow."""
 
-    def copy(self) -> Self: ...
+    def copy(self) -> "Constraint":
+        """For trying out drafts. It may allow more than this one does."""
 
 
 class Grammar(Protocol):

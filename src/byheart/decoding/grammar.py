@@ -3,18 +3,22 @@
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, Self
 
-from byheart.decoding.constraint import Grammar
+from byheart.decoding.constraint import DocumentFinder, Grammar
 from byheart.models.tokenizers import Tokenizer
 
 if TYPE_CHECKING:
+    from byheart.decoding.grammar_sources import Definition
     from byheart.decoding.grammar_vocabulary import GrammarVocabulary
 
 GrammarKind = Literal["json_schema", "json_object", "regex", "choice", "grammar"]
-# A kind and its source. In a loose schema, keywords that cannot be enforced are passed over.
-Subgrammar = tuple[GrammarKind | Literal["loose_json_schema"], object]
+# In a loose schema, what can be neither enforced nor checked is passed over.
+_Kind = GrammarKind | Literal["loose_json_schema"]
+Subgrammar = tuple[_Kind, object]
+
+_Name = tuple[str, "Definition"]  # with its tenant
 
 # A compiled grammar's memory grows with its definition, so the cache bounds both.
 _CACHED_GRAMMARS = 64
@@ -34,7 +38,11 @@ class GrammarCompiler:
         twin._tenant = tenant
         return twin
 
-    def compile(self, kind: GrammarKind, source: object = None) -> Grammar:
+    def forget(self, tenant: str | None) -> None:
+        """Drop one tenant's compiled grammars, or all."""
+        self._shared.forget(tenant)
+
+    def compile(self, kind: _Kind, source: object = None) -> Grammar:
         """Takes `source` unchecked. A large one takes a while, so keep this off event loops.
 
         A RequestError has no `param`: only the caller knows which field held the source.
@@ -42,25 +50,49 @@ class GrammarCompiler:
         # Imported here, so that a process that never sees a grammar never loads llguidance.
         from byheart.decoding.grammar_sources import define
 
-        return self._compiled(define(kind, source))
+        return self._compiled(define(kind, source), loose=kind == "loose_json_schema")
 
-    def compose(self, lark: str, parts: Mapping[str, Subgrammar], controls: Iterable[int] = ()) -> Grammar:
-        """Lark of our own, which names callers' sources as `@name`, and may ask for these control tokens."""
+    def compose(
+        self,
+        lark: str,
+        parts: Mapping[str, Subgrammar],
+        controls: Iterable[int],
+        finder: Callable[[], DocumentFinder],
+    ) -> Grammar:
+        """Lark of our own, which names callers' sources as `@name`, and may ask for these control tokens.
+
+        `finder` tells, for one answer, which of its bytes are which part's.
+        """
         from byheart.decoding.grammar_sources import define_composed
 
         loose = any(kind == "loose_json_schema" for kind, _ in parts.values())
-        return self._compiled(define_composed(lark, parts), frozenset(controls), loose=loose)
+        return self._compiled(define_composed(lark, parts), frozenset(controls), finder, loose=loose)
 
     def _compiled(
-        self, definition: str, controls: frozenset[int] = frozenset(), *, loose: bool = False
+        self,
+        definition: "Definition",
+        controls: frozenset[int] = frozenset(),
+        finder: Callable[[], DocumentFinder] | None = None,
+        *,
+        loose: bool = False,
     ) -> Grammar:
         from byheart.decoding.grammar_matcher import CompiledGrammar
 
-        name = self._tenant, definition
-        if (grammar := self._shared.recall(name)) is None:
-            # Under no lock, so that one slow grammar holds up no other.
-            grammar = CompiledGrammar(self._shared.vocabulary().allowing(controls), definition, loose=loose)
-            self._shared.keep(name, grammar)
+        if known := self._shared.recall((self._tenant, definition)):
+            return known
+        # Under no lock, so that one slow grammar holds up no other.
+        vocabulary = self._shared.vocabulary().allowing(controls)
+        compiled = CompiledGrammar(vocabulary, definition.text, loose=loose or bool(definition.unsaid))
+        grammar: Grammar = compiled
+        # llguidance enforces a oneOf whose choices exclude each other, and warns of any other.
+        unsaid = [each for each in definition.unsaid if compiled.warnings or each.keywords != {"oneOf"}]
+        if unsaid:
+            from byheart.decoding.grammar_checked import CheckedGrammar  # slow to import
+
+            grammar = CheckedGrammar(
+                compiled, vocabulary, {each.name: each.schema for each in unsaid}, finder
+            )
+        self._shared.keep((self._tenant, definition), grammar)
         return grammar
 
 
@@ -71,8 +103,7 @@ class _Shared:
         self._tokenizer = tokenizer
         self._size = size
         self._vocabulary: GrammarVocabulary | None = None
-        # By tenant and definition, least recently used first.
-        self._recent: OrderedDict[tuple[str, str], Grammar] = OrderedDict()
+        self._recent: OrderedDict[_Name, Grammar] = OrderedDict()  # least recently used first
         self._lock = threading.Lock()
 
     def vocabulary(self) -> "GrammarVocabulary":
@@ -83,15 +114,25 @@ class _Shared:
                 self._vocabulary = GrammarVocabulary(self._tokenizer, self._size)
             return self._vocabulary
 
-    def recall(self, name: tuple[str, str]) -> Grammar | None:
+    def recall(self, name: _Name) -> Grammar | None:
         with self._lock:
             if name in self._recent:
                 self._recent.move_to_end(name)
             return self._recent.get(name)
 
-    def keep(self, name: tuple[str, str], grammar: Grammar) -> None:
+    def forget(self, tenant: str | None) -> None:
+        with self._lock:
+            for name in [name for name in self._recent if tenant in (None, name[0])]:
+                del self._recent[name]
+
+    def keep(self, name: _Name, grammar: Grammar) -> None:
         with self._lock:
             recent = self._recent
             recent[name] = grammar
-            while len(recent) > _CACHED_GRAMMARS or sum(len(text) for _, text in recent) > _CACHED_CHARACTERS:
+            while len(recent) > _CACHED_GRAMMARS or sum(map(_characters, recent)) > _CACHED_CHARACTERS:
                 recent.popitem(last=False)
+
+
+def _characters(name: _Name) -> int:
+    text, unsaid = name[1]
+    return len(text) + sum(len(each.schema) for each in unsaid)

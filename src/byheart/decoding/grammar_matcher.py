@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from blake3 import blake3
-from llguidance import LLMatcher, get_version
+from llguidance import LLMatcher, LLTokenizer, get_version
 
 from byheart.decoding.abandonment import is_abandoned
 from byheart.decoding.grammar_limits import (
@@ -37,16 +37,24 @@ _KEYWORDS = {
 _QUOTATION = re.compile(r"\s*(\d+ \||\^+$|<non-verbose/>)")
 
 
+def compile_matcher(tokenizer: LLTokenizer, definition: str) -> LLMatcher:
+    if not is_safe_to_compile(definition, give_up=is_abandoned):
+        raise _unusable(f"it is nested too deeply, or takes over {TRIAL_SECONDS} seconds to compile")
+    matcher = LLMatcher(tokenizer, definition, log_level=0, limits=PARSER_LIMITS)
+    if matcher.is_error():
+        raise _unusable(matcher.get_error())
+    return matcher
+
+
 class CompiledGrammar:
     def __init__(self, vocabulary: GrammarVocabulary, definition: str, *, loose: bool = False) -> None:
-        if not is_safe_to_compile(definition, give_up=is_abandoned):
-            raise _unusable(f"it is nested too deeply, or takes over {TRIAL_SECONDS} seconds to compile")
         self.key = blake3(f"{get_version()}\n{definition}".encode()).hexdigest()
         self._vocabulary = vocabulary
-        self._matcher = LLMatcher(vocabulary.llguidance, definition, log_level=0, limits=PARSER_LIMITS)
+        self._matcher = compile_matcher(vocabulary.llguidance, definition)
         # A warning is of something that it would not enforce.
-        if not loose and (warnings := self._matcher.get_grammar_warnings()):
-            raise _unusable(warnings[0])
+        self.warnings = self._matcher.get_grammar_warnings()
+        if self.warnings and not loose:
+            raise _unusable(self.warnings[0])
 
         # The first free choice is often the hardest. Reaching it here refuses a grammar that fails
         # there before any token, and every answer starts from the lexer's tables built on the way.

@@ -1,7 +1,7 @@
 """Prepares a JSON schema for llguidance.
 
-llguidance refuses the keywords that it does not know how to enforce. The checks here cover what
-it would let through: mistakes that it works around in silence, and rules that it enforces wrongly.
+The checks here cover what llguidance would let through: mistakes that it works around in silence, and
+rules that it enforces wrongly.
 """
 
 import json
@@ -25,22 +25,29 @@ _RANGES = [
 ]
 _HOLD_SCHEMAS = ("items", "prefixItems", "additionalItems", "additionalProperties", "anyOf", "oneOf", "allOf")
 _NAME_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_HOLD_CONDITIONS = (
+    *("not", "if", "then", "else", "contains", "propertyNames", "unevaluatedItems", "unevaluatedProperties"),
+)
+_NAME_CONDITIONS = ("dependencies", "dependentSchemas")
 
 
-def prepare_schema(text: str, **options: bool) -> dict[str, Any]:
+def prepare_schema(text: str) -> dict[str, Any]:
     """The schema in `text` with its layout, and with its keys in their order, which is the answer's."""
     root = json.loads(text)
     if not isinstance(root, dict):
         raise RequestError("a JSON schema must be an object")
-    for path, schema in _subschemas(root):
+    for path, schema in subschemas(root):
         if fault := next(_faults(schema), None):
             raise RequestError(f"the JSON schema cannot be used: {fault} (at {path!r})")
         _simplify(schema)
-    return root | {"x-guidance": _LAYOUT | options}
+    root["x-guidance"] = dict(_LAYOUT)
+    return root
 
 
-def _subschemas(root: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each schema inside `root`, once, with its path."""
+def subschemas(root: dict[str, Any], *, in_conditions: bool = False) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each schema inside `root`, once, with its path. Those in conditions are no part of a grammar."""
+    holding = _HOLD_SCHEMAS + _HOLD_CONDITIONS * in_conditions
+    naming = _NAME_SCHEMAS + _NAME_CONDITIONS * in_conditions
     pending: list[tuple[str, Any]] = [("#", root)]
     seen = set()
     while pending:
@@ -53,23 +60,31 @@ def _subschemas(root: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
             pending += [(f"{path}/{index}", item) for index, item in enumerate(schema)]
         elif isinstance(schema, dict):
             yield path, schema
-            pending += [(f"{path}/{word}", schema[word]) for word in _HOLD_SCHEMAS if word in schema]
-            for word in _NAME_SCHEMAS:
+            pending += [(f"{path}/{word}", schema[word]) for word in holding if word in schema]
+            for word in naming:
                 if isinstance(named := schema.get(word), dict):
                     pending += [(f"{path}/{word}/{name}", member) for name, member in named.items()]
             if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#/"):
-                pending.append((reference, _target(root, reference)))
+                pending.append((reference, target(root, reference)))
 
 
-def _target(root: dict[str, Any], pointer: str) -> Any:
-    target: Any = root
+def resolved(root: dict[str, Any], schema: Any) -> Any:
+    """What a schema refers to, or else the schema."""
+    return target(root, schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema else schema
+
+
+def target(root: dict[str, Any], pointer: object) -> Any:
+    """None for anything but a pointer to a part of `root`."""
+    if not isinstance(pointer, str) or not (pointer + "/").startswith("#/"):
+        return None
+    part: Any = root
     try:
         for step in unquote(pointer).split("/")[1:]:
             name = step.replace("~1", "/").replace("~0", "~")
-            target = target[int(name) if isinstance(target, list) else name]
+            part = part[int(name) if isinstance(part, list) else name]
     except (LookupError, TypeError, ValueError):
         return None  # llguidance reports it
-    return target
+    return part
 
 
 def _faults(schema: dict[str, Any]) -> Iterator[str]:
@@ -98,9 +113,6 @@ def _faults(schema: dict[str, Any]) -> Iterator[str]:
     required = set(map(str, listed)) if isinstance(listed, list) else set()
     if isinstance(properties, dict) and len(properties.keys() - required) > MAX_OPTIONAL_PROPERTIES:
         yield f"properties has more than {MAX_OPTIONAL_PROPERTIES:,} that are not required"
-    # A grammar cannot stop an answer from using one name twice, which counts once.
-    if numbers.get("minProperties", 0) > len(required) + 1:
-        yield "minProperties may exceed the number of required properties by one at most"
     if "x-guidance" in schema:
         yield "x-guidance is not supported"
 

@@ -3,10 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Mapping
+from typing import NamedTuple
 
 from llguidance import gbnf_to_lark, regex_to_lark
 
 from byheart.decoding.grammar_schema import prepare_schema
+from byheart.decoding.schema_widening import widen_schema
 from byheart.errors import RequestError
 
 MAX_SOURCE_CHARACTERS = 1_000_000
@@ -18,23 +20,46 @@ _LARK_LITERALS_AND_COMMENTS = re.compile(r'(?://|#).*|"(?:\\.|[^"\\\n])*+"?|/(?:
 _LARK_EXTENSIONS = re.compile(r"<[^\s<>]*>|\b(?:stop|max_tokens|temperature)(?=\s*=)")
 
 
-def define(kind: str, source: object) -> str:
-    return json.dumps({"grammars": [_GRAMMARS[kind](source)]}, ensure_ascii=False)
+class Unsaid(NamedTuple):
+    """A schema that asks for more than its grammar says."""
+
+    name: str
+    schema: str  # JSON
+    keywords: frozenset[str]
 
 
-def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> str:
-    named = [{"name": name, **_GRAMMARS[kind](source)} for name, (kind, source) in parts.items()]
-    return json.dumps({"grammars": [{"lark_grammar": lark}, *named]}, ensure_ascii=False)
+class Definition(NamedTuple):
+    text: str
+    unsaid: tuple[Unsaid, ...]
 
 
-def _json_schema(source: object, **options: bool) -> dict[str, object]:
+def define(kind: str, source: object) -> Definition:
+    grammar, unsaid = _part("", kind, source)
+    return Definition(json.dumps({"grammars": [grammar]}, ensure_ascii=False), unsaid)
+
+
+def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> Definition:
+    defined = {name: _part(name, kind, source) for name, (kind, source) in parts.items()}
+    named = [{"name": name, **grammar} for name, (grammar, _) in defined.items()]
+    text = json.dumps({"grammars": [{"lark_grammar": lark}, *named]}, ensure_ascii=False)
+    return Definition(text, tuple(each for _, unsaid in defined.values() for each in unsaid))
+
+
+def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[Unsaid, ...]]:
+    if kind in _TEXT_GRAMMARS:
+        return _TEXT_GRAMMARS[kind](source), ()
     try:
-        text = json.dumps(source, ensure_ascii=False, allow_nan=False)
-        return {"json_schema": prepare_schema(_checked(text, "a JSON schema"), **options)}
+        source = {"type": "object"} if kind == "json_object" else source
+        text = _checked(json.dumps(source, ensure_ascii=False, allow_nan=False), "a JSON schema")
+        schema = prepare_schema(text)
+        keywords = widen_schema(schema)
     except RecursionError:
         raise RequestError("the JSON schema is nested too deeply") from None
     except (TypeError, ValueError) as error:
         raise RequestError(f"the JSON schema is not JSON: {error}") from None
+    if keywords or kind == "loose_json_schema":
+        schema["x-guidance"] |= {"lenient": True, "coerce_one_of": True}
+    return {"json_schema": schema}, (Unsaid(name, text, frozenset(keywords)),) if keywords else ()
 
 
 def _regex(source: object) -> dict[str, object]:
@@ -95,10 +120,7 @@ def _checked(text: object, what: str) -> str:
     return text
 
 
-_GRAMMARS: dict[str, Callable[[object], dict[str, object]]] = {
-    "json_schema": _json_schema,
-    "loose_json_schema": lambda source: _json_schema(source, lenient=True, coerce_one_of=True),
-    "json_object": lambda _: _json_schema({"type": "object"}),
+_TEXT_GRAMMARS: dict[str, Callable[[object], dict[str, object]]] = {
     "regex": _regex,
     "choice": _choice,
     "grammar": _grammar,

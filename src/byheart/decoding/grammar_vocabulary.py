@@ -1,9 +1,12 @@
 """A model's tokens as llguidance sees them: only those that write text."""
 
 import copy
+import functools
+from bisect import bisect_left
 from typing import Self
 
 import llguidance
+import numpy as np
 
 from byheart.models.tokenizers import Tokenizer
 
@@ -16,11 +19,13 @@ class GrammarVocabulary:
         pieces = [
             b"" if token in tokenizer.end_tokens else tokenizer.token_bytes(token) for token in range(size)
         ]
-        self._pieces = [b"" if _MARKER in piece else piece for piece in pieces]
+        self._pieces = pieces = [b"" if _MARKER in piece else piece for piece in pieces]
         self._controls: frozenset[int] = frozenset()
         # Masks as integers: bit n stands for token n.
         self._allowed_bits = int("".join("1" if piece else "0" for piece in reversed(self._pieces)), 2)
-        self._end_bits = sum(1 << token for token in tokenizer.end_tokens if token < size)
+        self.mask_bytes = (size + 7) // 8
+        self.end_bits = sum(1 << token for token in tokenizer.end_tokens if token < size)
+        self._in_order = functools.cache(lambda: np.array(sorted(range(size), key=pieces.__getitem__)))
         self.llguidance = llguidance.LLTokenizer(
             llguidance.TokenizerWrapper(_Encoder(tokenizer, self._pieces))
         )
@@ -35,12 +40,22 @@ class GrammarVocabulary:
     def allows(self, token: int) -> bool:
         return token in self._controls or (0 <= token < len(self._pieces) and bool(self._pieces[token]))
 
+    def piece(self, token: int) -> bytes:
+        return self._pieces[token] if 0 <= token < len(self._pieces) else b""
+
+    def starting_with(self, start: bytes) -> int:
+        """The bits of the tokens whose text starts so."""
+        order, bits = self._in_order(), np.zeros(len(self._pieces), bool)
+        first, end = (bisect_left(order, text, key=self.piece) for text in (start, start + _MARKER))
+        bits[order[first:end]] = True
+        return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+
     def model_mask(self, mask: bytes) -> bytes:
         """llguidance's mask, less stray control tokens, and with the model's end tokens for its own."""
         size = len(self._pieces)
         bits = int.from_bytes(mask, "little")
-        ends = self._end_bits if bits >> size & 1 else 0
-        return (bits & self._allowed_bits | ends).to_bytes((size + 7) // 8, "little")
+        ends = self.end_bits if bits >> size & 1 else 0
+        return (bits & self._allowed_bits | ends).to_bytes(self.mask_bytes, "little")
 
 
 class _Encoder:

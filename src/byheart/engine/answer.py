@@ -54,7 +54,7 @@ class Answer:
         self._forced_tokens = 0
         self.constraint = request.grammar.start() if request.grammar else None
         self._allowed: bytes | None = None
-        self._follow_grammar(at_start=True)
+        self._follow_grammar(after_choice=True)
 
     @property
     def has_ended(self) -> bool:
@@ -86,7 +86,7 @@ class Answer:
         )
 
     def accept(self, sample: Sample) -> None:
-        """Take a drawn token, and any that the grammar forces after it."""
+        """Take a drawn token, and any that the grammar forces after it. If it refuses, draw again."""
         if self.has_ended:  # it needed no token, only its prompt read
             return
         if sample.token is None:
@@ -97,10 +97,10 @@ class Answer:
         if self.forced:
             self._append_forced(token)
             self._follow_grammar()
-        else:
+        elif self._grammar_takes(token.id):
             self._totals.sampled_tokens += 1
             self._append(token)
-            self._follow_grammar(token.id)
+            self._follow_grammar(after_choice=True)
 
     def take_events(self) -> list[Event]:
         """What its listener has not heard yet. Any event but a Delta is the last."""
@@ -141,15 +141,24 @@ class Answer:
         elif not self.room:
             self._end = "length"
 
-    def _follow_grammar(self, drawn: int | None = None, *, at_start: bool = False) -> None:
+    def _grammar_takes(self, token: int) -> bool:
+        constraint = self.constraint
+        try:
+            if constraint is None or token in self._end_tokens or constraint.advance(token):
+                return True
+            offered, self._allowed = self._allowed, constraint.allowed()
+            return offered == self._allowed  # then another draw would give the same token, for ever
+        except RequestError as error:
+            self._end = error
+            return False
+
+    def _follow_grammar(self, *, after_choice: bool = False) -> None:
         """Forced tokens are found after each drawn one, and never depend on drafts or logprobs."""
         constraint = self.constraint
         if constraint is None or self._end == "stop":
             return
         try:
-            if drawn is not None:
-                constraint.advance(drawn)
-            if drawn is not None or at_start:
+            if after_choice:
                 for token in constraint.forced():
                     constraint.advance(token)
                     self.forced.append(token)
