@@ -8,6 +8,7 @@ from typing import Literal
 
 from byheart import host
 from byheart.backends.choice import asks_for_llamacpp
+from byheart.backends.finding import find_model
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.loaded import Loaded
 from byheart.backends.native import prepare as packing
@@ -16,6 +17,7 @@ from byheart.backends.native.budget import PROCESS_BYTES
 from byheart.backends.native.encoder import encoder_context
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import tuned
+from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
 from byheart.chat.voting import Voting
 from byheart.config import Settings
@@ -42,7 +44,6 @@ from byheart.memory.answer_log import AnswerLog
 from byheart.memory.disk_cache import DiskCache
 from byheart.memory.prefixes import PrefixCache
 from byheart.models.checkpoint import Source
-from byheart.models.resolve import resolve
 
 Kind = Literal["language", "encoder"]
 
@@ -63,20 +64,21 @@ class Runtime:
     def __init__(self, model: str, settings: Settings, *, sharers: int = 1) -> None:
         """`sharers` is the number of models, this one included, that the memory budget is for."""
         choose_instruction_set(settings)  # a wrong one should not wait for a download
-        source = resolve(model, settings.make_home())
+        source = find_model(model, settings)
         settings = settings if asks_for_llamacpp(source, settings) else tuned(settings, source)
         settings = settings.model_copy(update={"threads": settings.threads or host.default_threads()})
         draft_model = settings.draft_model if settings.drafts_are_on else None
-        drafter = resolve(draft_model, settings.home) if draft_model else None
+        drafter = find_model(draft_model, settings) if draft_model else None
         assistant = drafter.path if drafter and _is_assistant(drafter) else None
         loaded = load_model(source, settings, sharers, assistant)
         self.backend, self.tokenizer, self.projector = loaded.backend, loaded.tokenizer, loaded.projector
-        self.identity = identity = loaded.identity
         self.name = source.name
         self.fingerprint = self.backend.fingerprint
         self.context = self.backend.context
         self.recommended_sampling = loaded.sampling
         self.template = ChatTemplate(self.tokenizer, settings.date)
+        identity = loaded.identity
+        self.identity = revised(identity, self.template)
         self.grammars = GrammarCompiler(self.tokenizer, self.backend.vocabulary)
 
         self._cache = cache = DiskCache(settings, self.fingerprint) if settings.cache else None
@@ -103,7 +105,7 @@ class Runtime:
         self.engine = Engine(self.backend, stepper, disk)
         self.answerer: Answerer = Voting(self.engine, self.tokenizer)
         if cache:
-            self.answerer = Memo(self.answerer, cache, identity, self.context, self.engine.check)
+            self.answerer = Memo(self.answerer, cache, self.identity, self.context, self.engine.check)
         atexit.register(self.close)
 
     @property
@@ -124,7 +126,7 @@ AnyRuntime = Runtime | EncoderRuntime
 
 
 def load_runtime(model: str, settings: Settings, *, sharers: int = 1) -> AnyRuntime:
-    source = resolve(model, settings.make_home())
+    source = find_model(model, settings)
     packed = prepare_for_backend(source, settings)
     if isinstance(packed, PackedModel) and is_encoder(packed):
         return EncoderRuntime(source, packed, settings)
@@ -134,7 +136,7 @@ def load_runtime(model: str, settings: Settings, *, sharers: int = 1) -> AnyRunt
 def outline(model: str, settings: Settings, *, sharers: int = 1) -> Outline:
     """Downloads and prepares the model if need be, and keeps none of it in memory."""
     choose_instruction_set(settings)  # a wrong one should not wait for a download
-    source = resolve(model, settings.make_home())
+    source = find_model(model, settings)
     prepared = prepare_for_backend(source, settings)
     if isinstance(prepared, Path):
         from byheart.backends.llamacpp.load import plan_for  # an extra

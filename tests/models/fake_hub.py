@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 REVISION = "a" * 40
@@ -15,6 +16,9 @@ class FakeHub(ThreadingHTTPServer):
         self.gated = False
         self.honours_range = True
         self.corrupts = False
+        self.git_hash = hashlib.sha1
+        self.busy_once = set()  # of "listing", "HEAD" and "GET": the next such request gets a 429
+        self.claimed_sizes = {}  # by file name
         self.budget = None  # bytes of files to send before every connection drops
         self.before_sending = lambda: None
         self.downloads = []  # (file name, first byte asked for)
@@ -25,7 +29,10 @@ class _Handler(BaseHTTPRequestHandler):
         is_listing = self.path.startswith("/api/models/")
         repository, _, name = self.path.removeprefix("/api/models")[1:].partition(f"/resolve/{REVISION}/")
         files = self.server.repositories.get(repository)
-        if files is None:
+        if (step := "listing" if is_listing else self.command) in self.server.busy_once:
+            self.server.busy_once.remove(step)
+            self._answer(429, {"Retry-After": 0})
+        elif files is None:
             self._answer(404, {"X-Error-Code": "RepoNotFound"})
         elif is_listing:
             listing = {"id": repository, "sha": REVISION, "siblings": [{"rfilename": name} for name in files]}
@@ -35,7 +42,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.server.gated:
             self._answer(401, {"X-Error-Code": "GatedRepo"})
         elif self.command == "HEAD":
-            self._answer(200, {"Content-Length": len(files[name]), "ETag": _etag(name, files[name])})
+            size = self.server.claimed_sizes.get(name, len(files[name]))
+            self._answer(
+                200, {"Content-Length": size, "ETag": _etag(name, files[name], self.server.git_hash)}
+            )
         else:
             self._send_file(name, files[name])
 
@@ -55,7 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
         if hub.budget is not None:
             data = data[: hub.budget]
             hub.budget -= len(data)
-        self.wfile.write(data[::-1] if hub.corrupts else data)
+        with suppress(ConnectionError):  # a client that wanted only the header
+            self.wfile.write(data[::-1] if hub.corrupts else data)
 
     def _answer(self, status, headers):
         self.send_response(status)
@@ -67,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _etag(name, data):
+def _etag(name, data, git_hash):
     if name.endswith(".json"):
-        return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+        return git_hash(b"blob %d\0" % len(data) + data).hexdigest()
     return hashlib.sha256(data).hexdigest()

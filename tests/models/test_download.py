@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import json
 import os
 import random
@@ -7,15 +8,17 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import constants
 
 from byheart.cli.list import list_models
 from byheart.cli.pull import pull
 from byheart.config import Settings
 from byheart.errors import ModelError
+from byheart.models import transfer
 from byheart.models.catalog import BY_NAME, CATALOG
 from byheart.models.resolve import find_local, resolve
 from tests.models.fake_hub import FakeHub
@@ -37,8 +40,7 @@ def hub(monkeypatch):
     with FakeHub() as server:
         server.repositories["owner/repo"] = {FILE: WEIGHTS, "model-Q8_0.gguf": b"wider", "README.md": b"hi"}
         point_at(server.url, monkeypatch)
-        monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
-        monkeypatch.setattr(file_download, "time", SimpleNamespace(sleep=lambda _: None))  # between retries
+        monkeypatch.setattr(transfer, "RETRY_SECONDS", 0)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -150,6 +152,41 @@ def test_a_wrong_checksum_leaves_nothing(hub, home):
     with pytest.raises(ModelError, match="wrong checksum"):
         resolve("owner/repo", home)
     assert not list(home.rglob("*.gguf*"))
+
+
+@pytest.mark.parametrize("git_hash", [hashlib.sha1, hashlib.sha256])
+def test_a_small_file_is_checked_by_its_id_in_git(hub, home, git_hash):
+    hub.repositories["owner/plain"] = {"config.json": b'{"a": 1}', "model.safetensors": WEIGHTS}
+    hub.git_hash, hub.corrupts = git_hash, True
+    with pytest.raises(ModelError, match=r"config\.json arrived damaged"):
+        resolve("owner/plain", home)
+    hub.corrupts = False
+    assert (resolve("owner/plain", home).path / "config.json").read_bytes() == b'{"a": 1}'
+
+
+def test_a_429_at_any_step_is_waited_out(hub, home, monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    hub.busy_once = {"listing", "HEAD", "GET"}
+    assert resolve("owner/repo", home).path.read_bytes() == WEIGHTS
+    assert not hub.busy_once
+
+
+def test_a_file_over_50_gb_is_left_to_the_library_and_still_checked(hub, home, monkeypatch):
+    monkeypatch.setattr(transfer, "LARGEST_OVER_HTTP", 1000)
+    hub.corrupts = True
+    with pytest.raises(ModelError, match="wrong checksum"):
+        resolve("owner/repo", home)
+    hub.corrupts = False
+    path = resolve("owner/repo", home).path
+    assert path.read_bytes() == WEIGHTS
+    assert {file.name for file in path.parent.iterdir()} <= {FILE, ".listing.json", ".lock"}
+
+
+def test_a_file_over_50_gb_that_the_library_cannot_get_is_one_line(hub, home, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10**12))
+    hub.claimed_sizes[FILE] = 60 * 10**9
+    with pytest.raises(ModelError, match=r"\A.*a file over 50 GB .* split into parts.*\Z"):
+        resolve("owner/repo", home)
 
 
 def test_a_lost_listing_costs_no_second_download(hub, home):

@@ -14,6 +14,7 @@ from statistics import median
 from typing import TypeVar
 
 from byheart import __version__
+from byheart.backends.finding import find_model
 from byheart.backends.native.backend import NativeBackend
 from byheart.backends.native.tuning import tuned
 from byheart.backends.protocol import Backend
@@ -31,7 +32,6 @@ from byheart.config import Settings
 from byheart.errors import SettingsError
 from byheart.loading import prepare
 from byheart.models.checkpoint import Source
-from byheart.models.resolve import resolve
 from byheart.runtime import Runtime
 
 progress = logging.getLogger("byheart.progress")
@@ -44,7 +44,7 @@ _Rival = TypeVar("_Rival")
 class Run:
     def __init__(self, model: str | None, settings: Settings, chosen: Mapping[str, str], path: Path) -> None:
         """`chosen` has the settings to record, and `path` is the receipt's."""
-        self._source = resolve(model, settings.make_home()) if model else None
+        self._source = find_model(model, settings) if model else None
         settings = tuned(settings, self._source) if self._source else settings
         machine = describe_machine(settings)
         self._model, self._path = model, path

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from byheart.backends.finding import find_model
 from byheart.cli.options import with_settings
 from byheart.config import Settings, split_model
 from byheart.errors import SettingsError
-from byheart.models.resolve import resolve
 
 
 @with_settings("backend")
@@ -31,7 +31,7 @@ def pull(
     if not names:
         raise SettingsError("name a model: byheart pull MODEL; `byheart list` shows some")
     for name in names:
-        source = resolve(name, settings.make_home())
+        source = find_model(name, settings)
 
         from byheart.loading import prepare_for_backend  # slow to import, so only for a good name
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from byheart.backends.finding import find_model
 from byheart.cli.options import OptionalModelArgument, with_settings
 from byheart.config import Settings, split_model
 from byheart.errors import ModelError, SettingsError
-from byheart.models.resolve import resolve
 
 
 @with_settings("threads", "tile_tokens", "step_tokens", "kv_type", "isa", "pin_threads")
@@ -26,7 +26,7 @@ def tune(
     """
     if model is None and len(settings.model) != 1:
         raise SettingsError("name a model: byheart tune MODEL; `byheart list` shows some")
-    source = resolve(split_model(settings.model[0])[1] if model is None else model, settings.make_home())
+    source = find_model(split_model(settings.model[0])[1] if model is None else model, settings)
 
     # Slow to import, so only for a good name.
     from byheart.backends.native.packed import PackedModel

@@ -1,74 +1,105 @@
-"""Downloading a model from Hugging Face. A file gets its name only once it is whole and verified.
-
-`hf_hub_download` starts again in each new process and checks no hashes, so this drives the
-transfer below it, `http_get`, which retries and copes with a server that ignores Range.
-"""
+"""Downloading a model from Hugging Face, once it is known to run here and to fit on the disk."""
 
 import errno
-import glob
-import hashlib
-import os
-import re
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from huggingface_hub import HfApi, constants, errors, get_hf_file_metadata, hf_hub_url
-from huggingface_hub.file_download import http_get
-from huggingface_hub.utils import build_hf_headers, httpx  # type: ignore[attr-defined]
+from huggingface_hub import ModelInfo, constants, errors, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, http_backoff, httpx  # type: ignore[attr-defined]
 from rich.filesize import decimal
 
 from byheart.errors import ModelError
+from byheart.models.files import SETTINGS_FILES
+from byheart.models.preview import Appraise, Preview
 from byheart.models.repository import Repository, repository_folder
+from byheart.models.transfer import Transfer
+
+HEADER_BYTES = 24 * 2**20  # of a GGUF; the largest vocabularies take 16 MB
 
 
-@dataclass(frozen=True)
-class _Transfer:
-    url: str
-    size: int | None
-    etag: str
-    path: Path
-
-    @property
-    def partial(self) -> Path:
-        """Named after the content, so that two versions of a file are never joined."""
-        version = hashlib.sha256(self.etag.encode()).hexdigest()[:16]
-        return self.path.with_name(f"{self.path.name}.{version}.part")
-
-    @property
-    def bytes_left(self) -> int:
-        done = self.partial.stat().st_size if self.partial.exists() else 0
-        return (self.size or done) - done
-
-
-def download(repository_id: str, quant: str | None, home: Path) -> Repository:
+def download(repository_id: str, quant: str | None, home: Path, appraise: Appraise) -> Repository:
     """Makes the files that `Repository.choose(quant)` names present."""
     folder = repository_folder(repository_id, home.absolute())
     with _explaining_failure(repository_id, folder):
-        info = HfApi().model_info(repository_id, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
+        info = _model_info(repository_id)
         repository = Repository(repository_id, tuple(file.rfilename for file in info.siblings or ()), folder)
-        transfers = [_plan(repository, file, info.sha) for file in repository.choose(quant)]
+        files = repository.choose(quant)
+        transfers = [
+            Transfer.plan(repository_id, file, info.sha, repository.local_path(file)) for file in files
+        ]
+        weights = [transfer for transfer in transfers if transfer.file not in SETTINGS_FILES]
+        preview = Preview(repository_id, weights[0].path.name, quant, sum(each.size or 0 for each in weights))
+        copy_bytes = appraise(preview)
 
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(repository):
             # A model counts as present once all its files are, so stale ones go before any arrives.
             for transfer in transfers:
-                _remove_stale(transfer)
+                transfer.remove_stale()
             repository.remember()
-            if missing := [transfer for transfer in transfers if not transfer.path.exists()]:
-                _fetch_all(missing, repository)
+            if all(transfer.path.exists() for transfer in transfers):
+                return repository
+            # Whether a copy is needed is known only from the header, which has to fit first.
+            if _bytes_left(transfers) > shutil.disk_usage(folder).free:
+                raise _too_little_room(repository, transfers, copy_bytes)
+            print(f"Downloading {repository.id} ({decimal(_bytes_left(transfers))})", file=sys.stderr)
+            copy_bytes = appraise(preview._replace(header=_fetch_header(transfers)))
+            if _bytes_left(transfers) + copy_bytes > shutil.disk_usage(folder).free:
+                raise _too_little_room(repository, transfers, copy_bytes)
+            for transfer in transfers:
+                transfer.fetch()
     return repository
 
 
-def _plan(repository: Repository, file: str, revision: str | None) -> _Transfer:
-    url = hf_hub_url(repository.id, file, revision=revision)
-    metadata = get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
-    return _Transfer(url, metadata.size, metadata.etag or revision or "", repository.local_path(file))
+def _model_info(repository_id: str) -> ModelInfo:
+    """`HfApi.model_info` gives up at the first 429."""
+    response = http_backoff(
+        "GET",
+        f"{constants.ENDPOINT}/api/models/{repository_id}",
+        headers=build_hf_headers(),
+        timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
+        retry_on_exceptions=(),  # a machine with no network should hear so at once
+    )
+    hf_raise_for_status(response)
+    try:
+        return ModelInfo(**response.json())  # type: ignore[no-untyped-call]
+    except (ValueError, TypeError, KeyError):
+        raise ModelError(
+            f"cannot download {repository_id}: {constants.ENDPOINT} sent no list of files"
+        ) from None
+
+
+def _fetch_header(transfers: list[Transfer]) -> Path | None:
+    """What describes the weights: config.json, or the start of a GGUF that is worth stopping for."""
+    first = transfers[0]
+    if first.file == "config.json":
+        first.fetch()
+    elif (
+        not first.path.exists()
+        and first.can_resume
+        and sum(each.size or 0 for each in transfers) > HEADER_BYTES
+    ):
+        first.fetch_start(HEADER_BYTES)
+        return first.partial
+    return first.path if first.path.exists() else None
+
+
+def _bytes_left(transfers: list[Transfer]) -> int:
+    return sum(transfer.bytes_left for transfer in transfers)
+
+
+def _too_little_room(repository: Repository, transfers: list[Transfer], copy_bytes: int) -> ModelError:
+    needed, free = _bytes_left(transfers) + copy_bytes, shutil.disk_usage(repository.folder).free
+    copy = f", {decimal(copy_bytes)} of it for the prepared copy" if copy_bytes else ""
+    return ModelError(
+        f"{repository.id} needs {decimal(needed)} in {repository.folder}{copy}, but only {decimal(free)} "
+        "is free; make room or set BYHEART_HOME"
+    )
 
 
 @contextmanager
@@ -83,61 +114,6 @@ def _locked(repository: Repository) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _remove_stale(transfer: _Transfer) -> None:
-    if transfer.path.exists() and not _is_intact(transfer.path, transfer):
-        transfer.path.unlink()
-    for partial in transfer.path.parent.glob(f"{glob.escape(transfer.path.name)}.*.part"):
-        if partial != transfer.partial or transfer.bytes_left < 0:
-            partial.unlink()
-
-
-def _fetch_all(transfers: list[_Transfer], repository: Repository) -> None:
-    needed = sum(transfer.bytes_left for transfer in transfers)
-    free = shutil.disk_usage(repository.folder).free
-    if needed > free:
-        raise ModelError(
-            f"{repository.id} needs {decimal(needed)} in {repository.folder}, but only {decimal(free)} "
-            "is free; make room or set BYHEART_HOME"
-        )
-    print(f"Downloading {repository.id} ({decimal(needed)})", file=sys.stderr)
-    for transfer in transfers:
-        _fetch(transfer)
-
-
-def _fetch(transfer: _Transfer) -> None:
-    transfer.path.parent.mkdir(exist_ok=True)
-    with transfer.partial.open("ab") as file:
-        http_get(
-            transfer.url,
-            file,
-            resume_size=file.tell(),
-            headers=build_hf_headers(),
-            expected_size=transfer.size,
-            displayed_filename=transfer.path.name,
-        )
-        file.flush()
-        os.fsync(file.fileno())
-    if not _is_intact(transfer.partial, transfer):
-        transfer.partial.unlink()
-        raise ModelError(f"{transfer.path.name} arrived damaged (wrong checksum) and was removed; try again")
-    transfer.partial.replace(transfer.path)
-
-
-def _is_intact(path: Path, transfer: _Transfer) -> bool:
-    size = path.stat().st_size
-    if transfer.size not in (None, size):
-        return False
-    # The hub's ETag is a large file's SHA-256, and a small file's id in Git.
-    if re.fullmatch("[0-9a-f]{64}", transfer.etag):
-        digest = hashlib.sha256()
-    elif re.fullmatch("[0-9a-f]{40}", transfer.etag):
-        digest = hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
-    else:
-        return True
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: digest).hexdigest() == transfer.etag
 
 
 @contextmanager

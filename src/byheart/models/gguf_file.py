@@ -57,14 +57,18 @@ def open_gguf(path: Path) -> Checkpoint:
 
 def read_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """The metadata, less the vocabulary, and each tensor's type, which may be one that is unknown here."""
-    headers = [_read_entries(WeightsFile(shard), _is_outline_key) for shard in gguf_shards(path)]
+    headers = [read_shard_outline(shard) for shard in gguf_shards(path)]
     metadata = headers[0][0]
-    types = {
-        entry.name: _TYPE_NAMES.get(entry.type_id, "?") for _, entries, _ in headers for entry in entries
-    }
+    types = {name: type_ for _, more in headers for name, type_ in more.items()}
     with blaming(path):
         _check_whole(metadata, len(headers), len(types))
     return metadata, types
+
+
+def read_shard_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
+    """The same of one file, of which only the header need be there."""
+    metadata, entries, _ = _read_entries(WeightsFile(path), _is_outline_key)
+    return metadata, {entry.name: _TYPE_NAMES.get(entry.type_id, "?") for entry in entries}
 
 
 def _is_outline_key(key: str) -> bool:

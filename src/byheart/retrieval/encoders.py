@@ -10,11 +10,11 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from byheart.backends.finding import find_model
 from byheart.config import Settings
 from byheart.encoder_runtime import EncoderRuntime, Task, is_encoder
 from byheart.errors import EngineError, ModelError
 from byheart.loading import prepare
-from byheart.models.resolve import resolve
 from byheart.store.disk import DiskStore
 from byheart.store.protocol import Origin, digest
 
@@ -32,7 +32,7 @@ class _Encoder:
 
     def __init__(self, model: str, settings: Settings) -> None:
         settings = settings.model_copy(update={"ctx_size": None})  # that is the language model's
-        source = resolve(model, settings.make_home())
+        source = find_model(model, settings)
         packed = prepare(source, settings)
         runtime = EncoderRuntime(source, packed, settings) if is_encoder(packed) else None
         if runtime is None or runtime.task != self._task:

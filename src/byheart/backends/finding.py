@@ -1,0 +1,90 @@
+"""Finds a model, and downloads it only if a backend can run it and the disk has room for its copy too."""
+
+import re
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+
+from byheart.backends.choice import names_llamacpp, native_lack
+from byheart.backends.copies import remove_orphans
+from byheart.backends.native import _core
+from byheart.config import Settings
+from byheart.errors import ModelError
+from byheart.models.checkpoint import Source
+from byheart.models.files import holds_encoder, read_json
+from byheart.models.preview import Preview
+from byheart.models.resolve import resolve
+
+_BITS_PER_WEIGHT = {"q8_0": 8.5, "q4": 6, "f16": 16, "f32": 32}  # q4 keeps some matrices wider
+_RETIRED_QUANTS = ("Q4_0_4_4", "Q4_0_4_8", "Q4_0_8_8")  # still on the hub, though llama.cpp has dropped them
+
+
+def find_model(model: str, settings: Settings) -> Source:
+    return resolve(model, settings.make_home(), partial(_appraise, settings))
+
+
+def _appraise(settings: Settings, preview: Preview) -> int:
+    remove_orphans(settings.packed_folder)  # their room counts as free
+    try:
+        return (_appraise_gguf if preview.file.endswith(".gguf") else _appraise_safetensors)(
+            preview, settings
+        )
+    except ModelError as error:
+        raise ModelError(f"{preview.file} of {preview.repository_id} was not downloaded: {error}") from None
+
+
+def _appraise_gguf(preview: Preview, settings: Settings) -> int:
+    if retired := _quant_in(preview.file, _RETIRED_QUANTS):
+        raise ModelError(f"no backend runs {retired} weights; choose Q4_0")
+    lack = _lack_by_name(preview.file)
+    if preview.header:
+        from byheart.models.gguf_file import read_shard_outline  # slow to import
+
+        with suppress(ModelError):  # the header is longer, or opening the whole file will say what is wrong
+            metadata, tensors = read_shard_outline(preview.header)
+            lack = lack or native_lack(metadata, tensors.values())
+    if not lack and not names_llamacpp(settings):
+        return preview.size
+    if settings.backend == "native":
+        raise ModelError(
+            f"it has {lack}, which only llama.cpp runs, but {settings.origin('backend')} is native"
+        )
+    _require_llamacpp(
+        f"it has {lack}, which only llama.cpp runs" if lack else "the settings ask for llama.cpp"
+    )
+    return 0  # it reads the file itself
+
+
+def _appraise_safetensors(preview: Preview, settings: Settings) -> int:
+    from byheart.models.huggingface.config import parse_config  # slow to import
+
+    config = read_json(preview.header) if preview.header else {}
+    is_encoder = preview.header is not None and holds_encoder(preview.header.parent)
+    if preview.header and not is_encoder:
+        parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
+        if names_llamacpp(settings):
+            _require_llamacpp("the settings ask for llama.cpp")
+    stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
+    return round(
+        preview.size / stored_bits * _BITS_PER_WEIGHT[preview.quant or ("f16" if is_encoder else "q8_0")]
+    )
+
+
+def _lack_by_name(file: str) -> str | None:
+    from gguf import LlamaFileType  # slow to import
+
+    quants = tuple(type_.name.partition("_")[2] for type_ in LlamaFileType if type_.name.startswith("MOSTLY"))
+    quant = _quant_in(
+        file, tuple(quant for quant in quants if not quant.startswith(tuple(_core.WEIGHT_TYPES)))
+    )
+    return quant and f"{quant} weights"
+
+
+def _quant_in(file: str, quants: tuple[str, ...]) -> str | None:
+    found = re.search(rf"(?<![A-Z0-9])({'|'.join(quants)})(?![A-Z0-9])", file.upper())
+    return found[1] if found else None
+
+
+def _require_llamacpp(reason: str) -> None:
+    if find_spec("llama_cpp") is None:
+        raise ModelError(f"{reason}, and that is not installed; run pip install 'byheart[llamacpp]'")
