@@ -12,7 +12,7 @@ from byheart.backends.loaded import Loaded
 from byheart.backends.native import prepare as packing
 from byheart.backends.native._core import BLOCK_TOKENS
 from byheart.backends.native.backend import NativeBackend, choose_instruction_set
-from byheart.backends.native.budget import MB, PROCESS_BYTES, KvPlan, block_bytes, plan_kv
+from byheart.backends.native.budget import MB, KvPlan, block_bytes, plan_kv, process_bytes
 from byheart.backends.native.packed import PackedModel
 from byheart.config import Settings
 from byheart.errors import ModelError, SettingsError
@@ -95,7 +95,7 @@ def plan_share(model: PackedModel, settings: Settings, sharers: int) -> KvPlan:
         return alone
     blocks = -(-(settings.ctx_size or min(alone.context, _LEAST_SHARED_CONTEXT)) // BLOCK_TOKENS)
     least_kv = max(blocks * block_bytes(model.shape, alone.kv_type), model.weight_bytes // 16)
-    share = max(budget // sharers, PROCESS_BYTES + model.weight_bytes + least_kv)
+    share = max(budget // sharers, process_bytes(model.shape.vocabulary) + model.weight_bytes + least_kv)
     return alone if share >= budget else plan_kv(model.shape, model.weight_bytes, settings, share)
 
 

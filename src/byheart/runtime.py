@@ -13,7 +13,7 @@ from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.loaded import Loaded
 from byheart.backends.native import prepare as packing
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.budget import PROCESS_BYTES
+from byheart.backends.native.budget import process_bytes
 from byheart.backends.native.encoder import encoder_context
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import tuned
@@ -144,16 +144,18 @@ def outline(model: str, settings: Settings, *, sharers: int = 1) -> Outline:
         profile = read_profile(prepared)
         room = plan_for(profile, settings, memory_budget(settings), sharers)
         context, memory = room.context, profile.weight_bytes + (0 if profile.is_assistant else room.memory)
+        vocabulary = 0 if profile.is_assistant else profile.vocabulary  # it loads no tokenizer
     else:
         with packing.naming(source):
             if is_encoder(prepared):
-                memory = PROCESS_BYTES + encoder_bytes(prepared, settings)
+                memory = process_bytes(prepared.shape.vocabulary) + encoder_bytes(prepared, settings)
                 return Outline(source.name, "encoder", encoder_context(prepared.shape, settings), memory)
             plan = plan_share(prepared, settings, sharers)
         context, memory = plan.context, prepared.weight_bytes + kv_bytes(prepared, plan)
+        vocabulary = prepared.shape.vocabulary
     if settings.draft_model and settings.drafts_are_on:
         memory += outline(settings.draft_model, _for_draft_model(settings), sharers=sharers).memory
-    return Outline(source.name, "language", context, PROCESS_BYTES + memory)
+    return Outline(source.name, "language", context, process_bytes(vocabulary) + memory)
 
 
 def _build_controller(

@@ -91,7 +91,7 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> list[
         make_plan = partial(plan_memory, profile, settings, memory)
     else:
         make_plan = partial(plan_for, profile, settings, memory, sharers=1)
-    return [*facts, *_verdict(make_plan, profile.weight_bytes, memory)]
+    return [*facts, *_verdict(make_plan, weights_fit(profile.weight_bytes, profile.vocabulary, memory))]
 
 
 def _describe_encoding(
@@ -99,7 +99,8 @@ def _describe_encoding(
 ) -> list[tuple[str, str]]:
     pooling = shape.get("pooling")
     embeddings = f"/v1/embeddings, {shape.width} dimensions by {pooling} pooling"
-    fits = "yes" if weights_fit(weight_bytes + step_bytes(shape, settings), memory) else "no, but it runs"
+    needed = weight_bytes + step_bytes(shape, settings)
+    fits = "yes" if weights_fit(needed, shape.vocabulary, memory) else "no, but it runs"
     return [
         ("serves", "/v1/rerank" if pooling == "rank" else embeddings),
         ("positions", f"{shape.trained_context:,} tokens"),
@@ -110,11 +111,14 @@ def _describe_encoding(
 def _describe_decoding(
     shape: Shape, weight_bytes: int, settings: Settings, memory: int
 ) -> list[tuple[str, str]]:
-    room = kv_room(weight_bytes, memory)
+    room = kv_room(weight_bytes, shape.vocabulary, memory)
     return [
         ("trained on", f"{shape.trained_context:,} tokens of context"),
         *((f"{kv_type} KV", _kv_cost(shape, kv_type, room)) for kv_type in ("f16", "q8_0", "q4_0")),
-        *_verdict(partial(plan_kv, shape, weight_bytes, settings, memory), weight_bytes, memory),
+        *_verdict(
+            partial(plan_kv, shape, weight_bytes, settings, memory),
+            weights_fit(weight_bytes, shape.vocabulary, memory),
+        ),
     ]
 
 
@@ -124,12 +128,12 @@ def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
     return f"{per_token / 1024:,.1f} KB a token; {tokens_in(room, shape, kv_type):,} tokens would fit"
 
 
-def _verdict(make_plan: Callable[[], KvPlan | Plan], weight_bytes: int, memory: int) -> list[tuple[str, str]]:
+def _verdict(make_plan: Callable[[], KvPlan | Plan], stays_in_memory: bool) -> list[tuple[str, str]]:
     try:
         plan = make_plan()
     except SettingsError as error:
         return [("fits", f"no: {error}")]
-    fits = "yes" if weights_fit(weight_bytes, memory) else "no, but it runs"
+    fits = "yes" if stays_in_memory else "no, but it runs"
     return [
         ("fits", f"{fits}, with a context of {plan.context:,} tokens in {plan.kv_type}"),
         *(("note", note) for note in plan.notes),
@@ -142,7 +146,7 @@ def _describe_absent(model: str, memory: int) -> list[tuple[str, str]]:
         entry = find_entry(model)
     except ModelError:
         raise ModelError(f"{model} is not downloaded; run {advice}") from None
-    fits = "yes" if weights_fit(int(entry.weights_gb * 1e9), memory) else "no"
+    fits = "yes" if weights_fit(int(entry.weights_gb * 1e9), 0, memory) else "no"
     return [
         ("model", f"{entry.name} ({entry.repository}), not downloaded"),
         (

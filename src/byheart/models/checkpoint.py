@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,3 +37,14 @@ class Checkpoint:
     tensors: Mapping[str, Tensor]
     # Plain JSON values for `Tokenizer`; a call, because building them takes a moment.
     describe_tokenizer: Callable[[], dict[str, Any]]
+
+
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+def vocabulary_of(tensors: Mapping[str, _Shaped]) -> int:
+    """How many tokens have an embedding; 0 if these tensors do not say."""
+    embeddings = tensors.get("token_embd.weight")
+    return embeddings.shape[0] if embeddings and embeddings.shape else 0

@@ -14,8 +14,10 @@ from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType,
 from numpy.typing import NDArray
 
 from byheart.errors import ModelError
-from byheart.models.checkpoint import Checkpoint, Tensor
+from byheart.models.checkpoint import Checkpoint, Tensor, vocabulary_of
 from byheart.models.files import WeightsFile, blaming, gguf_shards
+
+VOCABULARY_KEY = "byheart.vocabulary"  # in an outline; few files state it, so it is read off a tensor
 
 _VERSIONS = (2, 3)  # the same layout; 3 only allows big-endian files
 _MAX_AXES = 4
@@ -58,7 +60,7 @@ def open_gguf(path: Path) -> Checkpoint:
 def read_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """The metadata, less the vocabulary, and each tensor's type, which may be one that is unknown here."""
     headers = [read_shard_outline(shard) for shard in gguf_shards(path)]
-    metadata = headers[0][0]
+    metadata = headers[0][0] | {VOCABULARY_KEY: max(fields[VOCABULARY_KEY] for fields, _ in headers)}
     types = {name: type_ for _, more in headers for name, type_ in more.items()}
     with blaming(path):
         _check_whole(metadata, len(headers), len(types))
@@ -68,6 +70,7 @@ def read_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
 def read_shard_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
     """The same of one file, of which only the header need be there."""
     metadata, entries, _ = _read_entries(WeightsFile(path), _is_outline_key)
+    metadata[VOCABULARY_KEY] = vocabulary_of({entry.name: entry for entry in entries})
     return metadata, {entry.name: _TYPE_NAMES.get(entry.type_id, "?") for entry in entries}
 
 

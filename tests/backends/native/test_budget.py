@@ -1,14 +1,18 @@
+import gguf
+import numpy as np
 import pytest
 
-from byheart.backends.native.budget import MB, PROCESS_BYTES, block_bytes, plan_kv
+from byheart.backends.llamacpp.profile import read_profile
+from byheart.backends.native.budget import MB, block_bytes, plan_kv
 from byheart.backends.native.shape import Shape
 from byheart.config import Settings
 from byheart.errors import SettingsError
+from byheart.loading import prepare
 
 GB = 1024 * MB
 
 
-def smollm2_1_7b(context=8192):
+def smollm2_1_7b(context=8192, vocabulary=49152):
     keys = {
         "block_count": 24,
         "embedding_length": 2048,
@@ -16,7 +20,9 @@ def smollm2_1_7b(context=8192):
         "attention.head_count": 32,
         "attention.layer_norm_rms_epsilon": 1e-5,
     }
-    return Shape({"general.architecture": "llama"} | {f"llama.{key}": value for key, value in keys.items()})
+    return Shape(
+        {"general.architecture": "llama"} | {f"llama.{key}": value for key, value in keys.items()}, vocabulary
+    )
 
 
 def plan(memory, context=8192, **settings):
@@ -34,10 +40,30 @@ def test_a_large_machine_gives_the_whole_context_in_f16_and_keeps_most_of_its_me
 
 def test_the_budget_follows_a_limit_of_2_gb():
     result, size = plan(2 * GB)
-    assert GB + PROCESS_BYTES + size <= 2 * GB
+    assert GB + 300 * MB + size <= 2 * GB
     assert result.kv_type == "q8_0"
     assert "q8_0" in result.notes[0]
     assert f"{result.context:,} tokens" in result.notes[1]
+
+
+def test_a_large_vocabulary_leaves_less_for_kv():
+    shape = smollm2_1_7b(vocabulary=262144)
+    result = plan_kv(shape, GB, Settings(), 2 * GB)
+    measured = 470 * MB  # a busy server with such a vocabulary, beside its weights and KV
+    assert GB + measured + result.blocks * block_bytes(shape, result.kv_type) <= 2 * GB
+
+
+def test_both_backends_know_a_models_vocabulary(smollm2, home, tmp_path):
+    assert prepare(smollm2, Settings(home=home)).shape.vocabulary == 49152
+    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "mamba")
+    writer.add_block_count(1)
+    writer.add_context_length(8)
+    writer.add_tensor("token_embd.weight", np.zeros((262144, 1), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    assert read_profile(tmp_path / "model.gguf").vocabulary == 262144
 
 
 def test_a_context_that_fits_stays_in_f16():

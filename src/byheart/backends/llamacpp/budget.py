@@ -40,7 +40,11 @@ class Plan:
 def plan_share(profile: Profile, settings: Settings, memory: int, sharers: int) -> Plan:
     """An equal share of the memory, unless that would cramp the model. Then others make way for it."""
     alone = plan_memory(profile, settings, memory)
-    if sharers > 1 and not settings.kv_memory_mb and weights_fit(profile.weight_bytes, memory // sharers):
+    if (
+        sharers > 1
+        and not settings.kv_memory_mb
+        and weights_fit(profile.weight_bytes, profile.vocabulary, memory // sharers)
+    ):
         with suppress(SettingsError):
             if (shared := plan_memory(profile, settings, memory // sharers)).notes == alone.notes:
                 return shared
@@ -48,7 +52,7 @@ def plan_share(profile: Profile, settings: Settings, memory: int, sharers: int) 
 
 
 def plan_memory(profile: Profile, settings: Settings, memory: int) -> Plan:
-    room, notes = kv_room(profile.weight_bytes, memory), []
+    room, notes = kv_room(profile.weight_bytes, profile.vocabulary, memory), []
     if settings.kv_memory_mb:
         if settings.kv_memory_mb * MB > room:
             raise SettingsError(

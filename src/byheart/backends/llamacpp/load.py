@@ -34,7 +34,7 @@ def plan_for(profile: Profile, settings: Settings, memory: int, sharers: int) ->
     """KV is where its layers are: with all of them on GPUs, it is their memory that counts."""
     on_gpus = sum(gpu.memory for gpu in choose_gpus(settings))
     is_offloaded = settings.gpu_layers is None or not 0 <= settings.gpu_layers < profile.layers
-    fits = is_offloaded and weights_fit(profile.weight_bytes, on_gpus)
+    fits = is_offloaded and weights_fit(profile.weight_bytes, profile.vocabulary, on_gpus)
     return plan_share(profile, settings, on_gpus if fits else memory, sharers)
 
 

@@ -30,6 +30,7 @@ class Profile:
     kv_values: int  # for each token
     state_bytes: int  # of one sequence's recurrent state; 0 if there is none
     has_head: bool  # for multi-token prediction
+    vocabulary: int = 0
 
     @property
     def is_assistant(self) -> bool:
@@ -45,7 +46,7 @@ class Profile:
 
 
 def read_profile(path: Path) -> Profile:
-    from byheart.models.gguf_file import read_outline  # slow to import
+    from byheart.models.gguf_file import VOCABULARY_KEY, read_outline  # slow to import
 
     metadata, tensors = read_outline(path)
     architecture = metadata["general.architecture"]
@@ -67,6 +68,7 @@ def read_profile(path: Path) -> Profile:
         kv_values=sum(map(sizes.kv_values, with_kv)),
         state_bytes=4 * len(recurrent) * sizes.state_values(),
         has_head=architecture in _RUNS_HEAD and head in tensors,
+        vocabulary=metadata[VOCABULARY_KEY],
     )
 
 

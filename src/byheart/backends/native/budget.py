@@ -9,7 +9,9 @@ from byheart.config import Settings
 from byheart.errors import SettingsError
 
 MB = 2**20
-PROCESS_BYTES = 300 * MB  # Python, the tokenizer and a step's activations
+_PROCESS_BYTES = 300 * MB  # Python, a step's activations, and what goes with a small vocabulary
+_SMALL_VOCABULARY = 50_000
+_BYTES_PER_TOKEN = 1536  # of the vocabulary: the tokenizer, the grammars' index of it, and a step's logits
 _USEFUL_CONTEXT = 8192  # by default, f16 gives way to q8_0 before the context falls below this
 _LEAST_CONTEXT = 512
 
@@ -26,15 +28,20 @@ def block_bytes(shape: Shape, kv_type: str) -> int:
     return shape.layers * shape.kv_heads * _core.kv_head_bytes(_core.KvType[kv_type], shape.head_size)
 
 
-def kv_room(weight_bytes: int, memory: int) -> int:
+def process_bytes(vocabulary: int) -> int:
+    """What a loaded model takes beside its weights and its KV."""
+    return _PROCESS_BYTES + _BYTES_PER_TOKEN * max(0, vocabulary - _SMALL_VOCABULARY)
+
+
+def kv_room(weight_bytes: int, vocabulary: int, memory: int) -> int:
     """The most bytes that KV can take. Weights that do not fit are read from disk as they are needed."""
-    spare = max(0, memory - PROCESS_BYTES)
-    return spare - weight_bytes if weights_fit(weight_bytes, memory) else spare // 4
+    spare = max(0, memory - process_bytes(vocabulary))
+    return spare - weight_bytes if weights_fit(weight_bytes, vocabulary, memory) else spare // 4
 
 
-def weights_fit(weight_bytes: int, memory: int) -> bool:
+def weights_fit(weight_bytes: int, vocabulary: int, memory: int) -> bool:
     """Whether they stay in memory, with a twentieth as much again for KV."""
-    return weight_bytes * 1.05 + PROCESS_BYTES <= memory
+    return weight_bytes * 1.05 + process_bytes(vocabulary) <= memory
 
 
 def tokens_in(room: int, shape: Shape, kv_type: str) -> int:
@@ -44,12 +51,12 @@ def tokens_in(room: int, shape: Shape, kv_type: str) -> int:
 def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> KvPlan:
     """Goes by the limit of memory and not by what is free, so that each start gives the same answers."""
     notes = []
-    if not weights_fit(weight_bytes, memory):
+    if not weights_fit(weight_bytes, shape.vocabulary, memory):
         notes.append(
             f"too little memory: {weight_bytes // MB:,} MB of weights leave no room in this machine's "
             f"{memory // MB:,} MB, so the model runs from disk, slowly"
         )
-    room = kv_room(weight_bytes, memory)
+    room = kv_room(weight_bytes, shape.vocabulary, memory)
     if settings.kv_memory_mb:
         if settings.kv_memory_mb * MB > room:
             raise SettingsError(

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from byheart.backends.native import _core
 from byheart.backends.native.shape import Shape
-from byheart.models.checkpoint import Source
+from byheart.models.checkpoint import Source, vocabulary_of
 
 log = logging.getLogger(__name__)
 
@@ -78,9 +78,9 @@ class PackedModel:
 
         self.source = self._manifest["source"]
         self.content = self._manifest["content"]
-        self.shape = Shape(self._manifest["metadata"])
         self.sampling = self._manifest["sampling"]
         self.tensors = {name: Placed(*entry) for name, entry in self._manifest["tensors"].items()}
+        self.shape = Shape(self._manifest["metadata"], vocabulary_of(self.tensors))
         self.weight_bytes = self._manifest["tokenizer"][0]
         self._bytes = np.frombuffer(self._map, np.uint8)
 

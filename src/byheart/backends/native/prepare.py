@@ -15,7 +15,7 @@ from byheart.backends.native.packed import PackedModel, UnusableError, signature
 from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
-from byheart.models.checkpoint import Checkpoint, Source
+from byheart.models.checkpoint import Checkpoint, Source, vocabulary_of
 
 progress = logging.getLogger("byheart.progress")
 
@@ -42,7 +42,7 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
             raise ModelError(
                 f"its architecture, {architecture!r:.40}, is not one of {', '.join(ARCHITECTURES)}"
             )
-        shape = Shape(checkpoint.metadata)
+        shape = Shape(checkpoint.metadata, vocabulary_of(checkpoint.tensors))
         for name, tensor in checkpoint.tensors.items():
             if tensor.type not in _core.WEIGHT_TYPES:
                 raise ModelError(

@@ -11,7 +11,8 @@ MAX_CONTEXT = 2**24
 
 
 class Shape:
-    def __init__(self, metadata: Mapping[str, Any]) -> None:
+    def __init__(self, metadata: Mapping[str, Any], vocabulary: int = 0) -> None:
+        self.vocabulary = vocabulary
         self.architecture = str(metadata.get("general.architecture"))
         self.is_encoder = self.architecture == "bert"
         self._metadata = metadata
