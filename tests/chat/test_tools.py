@@ -28,7 +28,9 @@ QWEN3, LLAMA, GRANITE = (
 )
 NEMO, MINISTRAL = "mistralai-Mistral-Nemo-Instruct-2407", "mistralai-Ministral-3-14B-Reasoning-2512"
 QWQ, GEMMA, PHI = "Qwen-QwQ-32B", "google-gemma-2-2b-it", "microsoft-Phi-3.5-mini-instruct"
+SEED = "ByteDance-Seed-OSS"
 FORMATS = {
+    SEED: formats.GENERIC,
     QWEN3: formats.HERMES,
     "Qwen-Qwen2.5-7B-Instruct": formats.HERMES,
     "NousResearch-Hermes-3-Llama-3.1-8B-tool_use": formats.HERMES,
@@ -281,7 +283,11 @@ def test_a_faulty_property_frees_only_itself_and_is_refused_if_strict(builder, f
 
 @pytest.mark.parametrize(
     ("name", "thought"),
-    [(QWEN3, "<think>\nUse <tool_call>.\n</think>\n\n"), (MINISTRAL, "[THINK]Use <tool_call>.[/THINK]")],
+    [
+        (QWEN3, "<think>\nUse <tool_call>.\n</think>\n\n"),
+        (MINISTRAL, "[THINK]Use <tool_call>.[/THINK]"),
+        (SEED, "<seed:think>Use <tool_call>.</seed:think>"),
+    ],
 )
 @pytest.mark.parametrize(
     "options", [{}, {"json_object": True}, {"grammar": 'root ::= "{" root? "}"'}, {"tools": TOOLS}]

@@ -14,6 +14,7 @@ from byheart.chat.template import ChatTemplate
 from byheart.chat.vision import Vision
 from byheart.chat.warming import warm_request
 from byheart.config import Settings
+from byheart.decoding.grammar import GrammarCompiler
 from byheart.errors import RequestError
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part
 from tests.vocabularies import SMOLLM2, hub_tokenizer
@@ -35,7 +36,14 @@ def build(home):
     def build(projector=TileCounter(), context=2000, **given):  # noqa: B008
         tokenizer, settings = hub_tokenizer(home, SMOLLM2), Settings(system="S", **given)
         defaults, vision = Defaults.from_settings(settings), Vision.of(projector, settings)
-        return RequestBuilder(tokenizer, ChatTemplate(tokenizer), None, context, defaults, vision)
+        return RequestBuilder(
+            tokenizer,
+            ChatTemplate(tokenizer),
+            GrammarCompiler(tokenizer, tokenizer.size),
+            context,
+            defaults,
+            vision,
+        )
 
     return build
 

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 import pytest
 
+from byheart.chat.formats import MARKER
 from byheart.chat.voting import Voting, candidates
 from byheart.config import Settings
 from byheart.decoding.grammar import GrammarCompiler
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Delta, Drafted, Failed, Finished, Request, Ticket, Token
 from byheart.errors import EngineError, RequestError
+from byheart.models.tokenizers import Tokenizer
+from byheart.models.tokenizers.describe import describe_gguf
 from byheart.runtime import Runtime
-from tests.vocabularies import SMOLLM2, hub_tokenizer
+from tests.vocabularies import SMOLLM2, hub_tokenizer, sentencepiece_fields
 
 GREEDY = Request(prompt=[1, 2, 3], sampling=Sampling(temperature=0))
 
@@ -207,3 +210,29 @@ def test_candidates_vote_on_what_follows_their_reasoning(vote):
     events = vote(answers)
     assert text_of(events) in answers[1:]
     assert events[-1].consensus == (2, 3)
+
+
+@pytest.mark.parametrize("are_controls", [False, True])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "<think>{}</think>\n\n{}",
+        "[THINK]{}[/THINK]{}",
+        "<|channel>thought\n{}<channel|>{}",
+        "<|channel|>analysis<|message|>{}<|channel|>final<|message|>{}",
+    ],
+)
+def test_candidates_vote_on_what_follows_their_reasoning(layout, are_controls):
+    markers = dict.fromkeys(MARKER.findall(layout) if are_controls else ())
+    fields = sentencepiece_fields(*((marker, 3) for marker in markers), add_space_prefix=False)
+    tokenizer, events = Tokenizer(describe_gguf(fields)), []
+    alike = "The sky is big and the sea is wide"
+    scripts = []
+    for reasoning, answer in [(alike, "Rome"), (alike, "Oslo"), ("Hm, well", "Paris"), ("I know", "Paris")]:
+        tokens = tokenizer.encode_verbatim(layout.format(reasoning, answer))
+        scripts.append(
+            [*(Delta(tokenizer.decode([token]), (Token(token),)) for token in tokens), *script("")]
+        )
+    inner = Scripted(scripts, eager=range(4))
+    Voting(inner, tokenizer).submit(replace(GREEDY, best_of=4), events.append)
+    assert (text_of(events)[-5:], events[-1].consensus) == ("Paris", (2, 4))

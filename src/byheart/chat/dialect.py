@@ -1,4 +1,4 @@
-"""What a chat template knows of tools and reasoning, found by showing it a sample conversation."""
+"""What a chat template knows of roles, tools and reasoning, found by showing it a sample conversation."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -14,7 +14,9 @@ _TOOL = Function(
     description="PROBE-TOOL",
     parameters={"type": "object", "properties": {"a": {"type": "string", "description": "a"}}},
 )
+_SYSTEM = {"role": "system", "content": "PROBE-SYSTEM"}
 _QUESTION = {"role": "user", "content": "Hi"}
+_ANSWER = {"role": "assistant", "content": "PROBE-ANSWER"}
 _CALL = {
     "id": "call00000",
     "type": "function",
@@ -31,11 +33,14 @@ _ROUND = [
 class Dialect:
     thought: ThoughtFormat | None
     has_system_role: bool
+    takes_later_system: bool  # or at least has a name for the role
+    system_comes_last: bool  # the template puts it in the user's last turn
     calls: CallFormat = GENERIC
     # What the template does not write, `history` writes into the messages.
     writes_tools: bool = False
     writes_calls: bool = False
     writes_results: bool = False
+    writes_text_with_calls: bool = True
 
     @classmethod
     def of(cls, template: ChatTemplate) -> "Dialect":
@@ -45,15 +50,23 @@ class Dialect:
 
     @classmethod
     def _probe(cls, template: ChatTemplate) -> Self:
-        system = {"role": "system", "content": "PROBE-SYSTEM"}
+        _, _, after_answer = _try(template, [_SYSTEM, _QUESTION, _ANSWER, _QUESTION]).partition(
+            "PROBE-ANSWER"
+        )
+        first = _try(template, [_SYSTEM, _QUESTION])
+        later = _try(template, [_QUESTION, _ANSWER, _SYSTEM, _QUESTION])
         generic = cls(
             thought=next((format for format in THOUGHT_FORMATS if format.closer in template.source), None),
-            has_system_role="PROBE-SYSTEM" in _try(template, [system, _QUESTION]),
+            has_system_role="PROBE-SYSTEM" in first,
+            takes_later_system="system" in first.lower().replace("probe-system", "")
+            or "PROBE-SYSTEM" in later,
+            system_comes_last="PROBE-SYSTEM" in after_answer,
         )
         prompt = _try(template, _ROUND)
         if "PROBE-TOOL" not in prompt:
             return generic
         writes_calls = "PROBE-CALL" in prompt
+        with_text = _try(template, [_QUESTION, {**_ANSWER, "tool_calls": [_CALL]}, _ROUND[-1]])
         for format in NATIVE_FORMATS:
             # Without its end, where Mistral's templates put the call's id.
             sample = format.write([("probe", '{"a": "PROBE-CALL"}')]).removesuffix(format.end)
@@ -66,14 +79,28 @@ class Dialect:
                     writes_tools=True,
                     writes_calls=writes_calls,
                     writes_results="PROBE-RESULT" in prompt,
+                    writes_text_with_calls=not writes_calls or "PROBE-ANSWER" in with_text,
                 )
         return generic
 
     def generic(self) -> Self:
-        return type(self)(thought=self.thought, has_system_role=self.has_system_role)
+        return replace(
+            self,
+            calls=GENERIC,
+            writes_tools=False,
+            writes_calls=False,
+            writes_results=False,
+            writes_text_with_calls=True,
+        )
 
 
 _KNOWN: WeakKeyDictionary[ChatTemplate, Dialect] = WeakKeyDictionary()
+
+
+def drops_system_message(template: ChatTemplate) -> bool:
+    """Whether the template takes one without complaint, and does not print it."""
+    prompt = _try(template, [_SYSTEM, _QUESTION])
+    return bool(prompt) and "PROBE-SYSTEM" not in prompt
 
 
 def _try(template: ChatTemplate, messages: list[Any]) -> str:

@@ -22,6 +22,7 @@ class CallFormat:
     middle: str = '", "arguments": '
     between: str | None = '}, {"name": "'  # None: one call a turn
     end: str
+    gap: str = ""  # between a text and the opener
     is_bare: bool = False  # the opener is plain JSON, so it opens a call only at the answer's start
 
     def write(self, calls: Iterable[tuple[str, str]]) -> str:
@@ -35,6 +36,7 @@ HERMES = CallFormat(  # and Qwen and Granite 4
     lead='\n{"name": "',
     between='}\n</tool_call>\n<tool_call>\n{"name": "',
     end="}\n</tool_call>",
+    gap="\n",
 )
 LLAMA = CallFormat(
     openers=('{"name": "', '<|python_tag|>{"name": "', '{"type": "function", "name": "'),
@@ -64,7 +66,20 @@ class ThoughtFormat:
 
 
 THINK = ThoughtFormat("<think>", "</think>", "\n\n")
-THOUGHT_FORMATS = (THINK, ThoughtFormat("[THINK]", "[/THINK]", ""))
+THOUGHT_FORMATS = (
+    THINK,
+    ThoughtFormat("[THINK]", "[/THINK]", ""),  # Mistral
+    ThoughtFormat("<|channel>thought", "<channel|>", ""),  # Gemma 4
+    ThoughtFormat("<seed:think>", "</seed:think>", ""),
+    ThoughtFormat("<mm:think>", "</mm:think>", ""),  # MiniMax
+    ThoughtFormat("<|START_THINKING|>", "<|END_THINKING|>", ""),  # Cohere
+    ThoughtFormat("<|inner_prefix|>", "<|inner_suffix|>", ""),  # Apertus
+)
+# What comes between reasoning and its answer. gpt-oss and Apriel mark only where the answer starts.
+REASONING_ENDS = (
+    *(format.closer for format in THOUGHT_FORMATS),
+    *("<|channel|>final<|message|>", "[BEGIN FINAL RESPONSE]"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,9 +96,14 @@ class Syntax:
         texts = [self.thought.opener, self.thought.closer] if self.thought else []
         if self.calls:
             texts += [*self.calls.openers, self.calls.middle, self.calls.end]
-        return {
-            marker: token
-            for marker in MARKER.findall(" ".join(texts))
-            for token in tokenizer.encode_verbatim(marker)
-            if not tokenizer.token_bytes(token) and tokenizer.token_label(token) == marker.encode()
-        }
+        return control_tokens(texts, tokenizer)
+
+
+def control_tokens(texts: Iterable[str], tokenizer: Tokenizer) -> dict[str, int]:
+    """The markers in these texts that the vocabulary has as control tokens."""
+    return {
+        marker: token
+        for marker in MARKER.findall(" ".join(texts))
+        for token in tokenizer.encode_verbatim(marker)
+        if not tokenizer.token_bytes(token) and tokenizer.token_label(token) == marker.encode()
+    }

@@ -27,6 +27,8 @@ def adapt_history(
     messages: Sequence[Message], tools: Sequence[Message], dialect: Dialect, quote: Callable[[str], str]
 ) -> list[Message]:
     turns = _with_plain_calls(messages)
+    if dialect.calls.is_bare and not dialect.writes_text_with_calls:
+        turns = list(_text_apart_from_calls(turns))
     if dialect.calls.between is None:
         turns = list(_one_call_a_turn(turns))
     if not dialect.writes_calls:
@@ -73,6 +75,15 @@ def _result(message: Message, call: Message | None) -> Message:
     if call is None:  # Ollama's clients send no ids
         return {**message, "tool_call_id": "call99999"}
     return {**message, "tool_call_id": call["id"], "name": call["function"]["name"]}
+
+
+def _text_apart_from_calls(turns: Sequence[Message]) -> Iterator[Message]:
+    """A bare call is one only at the start of a turn."""
+    for turn in turns:
+        if turn["content"] and "tool_calls" in turn:
+            yield from ({"role": "assistant", "content": turn["content"]}, {**turn, "content": ""})
+        else:
+            yield turn
 
 
 def _one_call_a_turn(turns: Sequence[Message]) -> Iterator[Message]:

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from byheart.chat.dialect import Dialect
 from byheart.chat.formats import ThoughtFormat
-from byheart.chat.history import adapt_history
 from byheart.chat.messages import Message
-from byheart.chat.template import ChatTemplate
+from byheart.chat.rendering import Renderer
 
 
 class Prompt(NamedTuple):
@@ -18,8 +16,7 @@ class Prompt(NamedTuple):
 
 
 def write_prompt(
-    template: ChatTemplate,
-    dialect: Dialect,
+    renderer: Renderer,
     messages: Sequence[Message],
     tools: Sequence[Message],
     variables: Mapping[str, Any],
@@ -27,11 +24,10 @@ def write_prompt(
 ) -> Prompt:
     """`prefill` is the start of the answer, which the model is to continue."""
     content, reasoning = (prefill or {}).get("content", ""), (prefill or {}).get("reasoning_content", "")
-    thought = dialect.thought
+    template, thought = renderer.template, renderer.dialect.thought
     if thought and (content or reasoning):
         variables = {**variables, "enable_thinking": bool(reasoning)}
-    turns = adapt_history(messages, tools, dialect, template.quote)
-    text = template.render(turns, tools if dialect.writes_tools else (), variables)
+    text = renderer.render(messages, tools, variables)
     if thought and not text.rstrip().endswith(thought.closer):
         in_thought = text.rstrip().endswith(thought.opener)
         if reasoning:

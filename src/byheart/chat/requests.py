@@ -12,6 +12,7 @@ from byheart.chat.forms import Form, compile_form, forms_in_options
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.options import ChatOptions, Defaults, Options, check_chat_options, check_options
 from byheart.chat.prompt import Prompt, write_prompt
+from byheart.chat.rendering import Renderer
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Toolset, parse_tools
 from byheart.chat.vision import Attachments, Vision
@@ -42,6 +43,7 @@ class RequestBuilder:
     defaults: Defaults
     vision: Vision | None = None
     tenant: str = ""  # whose requests they are; nothing is reused across tenants
+    joins_turns: bool = False  # for APIs in which the user's messages in a row are one turn
 
     def chat(self, messages: object, options: Mapping[str, object], forms: Sequence[Form] = ()) -> Chat:
         checked = check_chat_options(options)
@@ -125,7 +127,8 @@ class RequestBuilder:
         prefill = None
         if options.get("continue_final_message") is not False:
             turns, prefill = split_prefill(turns)
-        return write_prompt(self.template, dialect, turns, tools.shown, variables, prefill)
+        renderer = Renderer(self.template, dialect, self.joins_turns)
+        return write_prompt(renderer, turns, tools.shown, variables, prefill)
 
     def _encode_text(self, text: str) -> list[int]:
         return self.tokenizer.encode_verbatim(text, param="messages")

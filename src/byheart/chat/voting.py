@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from byheart.chat.formats import THINK
+from byheart.chat.formats import REASONING_ENDS, control_tokens
 from byheart.chat.tally import Ballot, Verdict, tally
 from byheart.decoding.constraint import Grammar
+from byheart.decoding.text import AnswerText
 from byheart.engine.request import (
     Answerer,
     Delta,
@@ -75,6 +76,7 @@ class _Vote:
         self._request = request
         self._listener = listener
         self._tokenizer = tokenizer
+        self._markers = frozenset(control_tokens(REASONING_ENDS, tokenizer).values())
         self._candidates = [_Candidate(index) for index in range(request.best_of)]
         self._uncounted = list(self._candidates)
         self._ballots: list[Ballot] = []
@@ -125,15 +127,25 @@ class _Vote:
                 return [candidate.end]
             self._uncounted.remove(candidate)
             self._ends[candidate.index] = candidate.end
-            text = "".join(delta.text for delta in candidate.deltas)
-            if THINK.closer in text:  # candidates that reason in other words may still agree
-                text, self._has_reasoning = text.partition(THINK.closer)[2].lstrip(), True
+            text = self._without_reasoning(candidate.deltas)
             self._ballots.append(Ballot(candidate.index, text, cut_off=candidate.end.reason == "length"))
             whole = sum(not ballot.cut_off for ballot in self._ballots)
             if self._is_majority(whole) or not self._uncounted:
                 verdict = tally(self._ballots)
                 if self._is_majority(verdict.votes) or not self._uncounted:
                     return [*self._answer(verdict), self._finished(verdict, candidate.length)]
+
+    def _without_reasoning(self, deltas: Sequence[Delta]) -> str:
+        """Candidates that reason in other words may still agree."""
+        text = marked = "".join(delta.text for delta in deltas)
+        tokens = [token.id for delta in deltas for token in delta.tokens]
+        if not self._markers.isdisjoint(tokens):  # the engine's text lacks them
+            spelling = AnswerText(self._tokenizer, self._request.stop, False, named=self._markers)
+            marked = "".join(map(spelling.add, tokens)) + spelling.finish()
+        if not (ends := [marked.index(end) + len(end) for end in REASONING_ENDS if end in marked]):
+            return text
+        self._has_reasoning = True
+        return marked[min(ends) :].lstrip()
 
     def _is_majority(self, votes: int) -> bool:
         return 2 * votes > len(self._candidates)

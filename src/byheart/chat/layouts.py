@@ -1,0 +1,68 @@
+"""Other ways to lay a conversation out, for a template that refuses it or leaves a message out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from byheart.chat.dialect import Dialect
+from byheart.chat.messages import Message
+
+
+class Layout(NamedTuple):
+    one_system: bool = False  # system messages at the start become one, and later ones the user's words
+    no_system: bool = False  # that one becomes the user's words too
+    one_user: bool = False  # the user's words join those, or the tool's result, before them
+
+    def apply(self, turns: Sequence[Message], dialect: Dialect) -> list[Message]:
+        laid = _with_one_system(turns) if self.one_system else list(turns)
+        if self.one_user:
+            laid = _with_users_joined(laid)
+        return _without_system(laid, dialect) if self.no_system else laid
+
+
+def layouts(dialect: Dialect, *, joins_turns: bool) -> list[Layout]:
+    """From the least change to the most."""
+    changed = [Layout(one_system=True), Layout(one_system=True, no_system=True)]
+    changed += [layout._replace(one_user=True) for layout in changed if joins_turns]
+    # In the assistant's place, Gemma's template would print a role that the model has never seen.
+    return [Layout(), *changed] if dialect.takes_later_system else changed
+
+
+def _with_one_system(turns: Sequence[Message]) -> list[Message]:
+    """A later one stays in its place, so that what came before it stays cached."""
+    laid: list[Message] = []
+    was_system = False  # the last turn is a system message that has become the user's
+    for turn in turns:
+        role, before = turn["role"], laid[-1]["role"] if laid else None
+        if (role == "system" and before not in (None, "assistant")) or (role == "user" and was_system):
+            laid[-1] = _joined(laid[-1], turn)
+            was_system = was_system and role == "system"
+        else:
+            was_system = role == "system" and before is not None
+            laid.append({**turn, "role": "user"} if was_system else turn)
+    return laid
+
+
+def _with_users_joined(turns: Sequence[Message]) -> list[Message]:
+    laid: list[Message] = []
+    for turn in turns:
+        if turn["role"] == "user" and laid and laid[-1]["role"] in ("user", "tool"):
+            laid[-1] = _joined(laid[-1], turn)
+        else:
+            laid.append(turn)
+    return laid
+
+
+def _without_system(turns: list[Message], dialect: Dialect) -> list[Message]:
+    system, *rest = turns
+    if system["role"] != "system":
+        return turns
+    questions = [index for index, turn in enumerate(rest) if turn["role"] == "user"]
+    if not questions or (questions[0] and not dialect.system_comes_last):
+        return [{**system, "role": "user"}, *rest]
+    index = questions[-1] if dialect.system_comes_last else 0
+    rest[index] = {**_joined(system, rest[index]), "role": "user"}
+    return rest
+
+
+def _joined(first: Message, second: Message) -> Message:
+    return {**first, "content": "\n\n".join(filter(None, [first["content"], second["content"]]))}

@@ -1,0 +1,111 @@
+"""Renders a conversation so that none of its texts is lost, whatever the template knows of roles and tools."""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from byheart.chat.dialect import Dialect
+from byheart.chat.history import adapt_history
+from byheart.chat.layouts import layouts
+from byheart.chat.messages import Message
+from byheart.chat.template import ChatTemplate
+from byheart.errors import RequestError
+
+# Random, so that no text holds them. Digits, so that a template's filters leave them whole.
+_STAND_IN, _PLACE = (f"{secrets.randbelow(10**24):024}" for _ in range(2))
+_NUMBER = r"(\d{8})"
+
+
+@dataclass(frozen=True)
+class Renderer:
+    template: ChatTemplate
+    dialect: Dialect
+    joins_turns: bool  # whether the user's messages in a row are one turn, where a template demands that
+
+    def render(
+        self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]
+    ) -> str:
+        """In the first layout that the template takes whole."""
+        if variables.get("documents") and "documents" not in self.template.source:
+            param = "chat_template_kwargs.documents"
+            raise RequestError(f"{param}: the model's chat template has no place for them", param=param)
+        outline = _Outline(messages, tools)
+        turns = adapt_history(messages, tools, self.dialect, self.template.quote)
+        outlined = adapt_history(outline.messages, outline.tools, self.dialect, self.template.quote)
+        tried: list[list[Message]] = []
+        for layout in layouts(self.dialect, joins_turns=self.joins_turns):
+            if (laid := layout.apply(turns, self.dialect)) in tried:
+                continue
+            tried.append(laid)
+            try:
+                text = self._render(laid, tools, variables)
+                outline.require_all(
+                    self._render(layout.apply(outlined, self.dialect), outline.tools, variables)
+                )
+                return text
+            except RequestError as error:
+                fault = error
+        raise fault
+
+    def _render(
+        self, turns: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]
+    ) -> str:
+        """Where the template drops the text before a turn's calls, it is put back as the model wrote it."""
+        dialect, shown = self.dialect, tools if self.dialect.writes_tools else ()
+        if dialect.writes_text_with_calls:
+            return self.template.render(turns, shown, variables)
+        marked = [_with_place_marked(turn, index) for index, turn in enumerate(turns)]
+        opening = dialect.calls.openers[0] + dialect.calls.lead
+        return re.sub(
+            re.escape(opening) + _PLACE + _NUMBER,
+            lambda place: self.template.quote(turns[int(place[1])]["content"]) + dialect.calls.gap + opening,
+            self.template.render(marked, shown, variables),
+        )
+
+
+def _with_place_marked(turn: Message, index: int) -> Message:
+    if not (turn["content"] and turn.get("tool_calls")):
+        return turn
+    first, *others = turn["tool_calls"]
+    function = {**first["function"], "name": f"{_PLACE}{index:08}{first['function']['name']}"}
+    return {**turn, "tool_calls": [{**first, "function": function}, *others]}
+
+
+class _Outline:
+    """The same conversation with a stand-in for each text, which shows whether a template prints it.
+
+    The texts themselves would not: a template may trim or escape them, and a short one is found anywhere.
+    """
+
+    def __init__(self, messages: Sequence[Message], tools: Sequence[Message]) -> None:
+        self._texts: list[tuple[str, str]] = []  # what each is, and its field
+        self.messages = list(map(self._message, messages))
+        self.tools = [self._tool(tool) for tool in tools]
+
+    def require_all(self, rendered: str) -> None:
+        found = set(map(int, re.findall(_STAND_IN + _NUMBER, rendered)))
+        for number, (what, param) in enumerate(self._texts):
+            if number not in found:
+                raise RequestError(f"The model's chat template leaves out {what}", param=param)
+
+    def _message(self, message: Message) -> Message:
+        outlined = dict(message)
+        if message["content"]:
+            outlined["content"] = self._stand_in(f"a message with the role {message['role']}", "messages")
+        if "tool_calls" in message:
+            outlined["tool_calls"] = list(map(self._call, message["tool_calls"]))
+        return outlined
+
+    def _call(self, call: Message) -> Message:
+        arguments = f'{{"a": "{self._stand_in("a call of a tool", "messages")}"}}'
+        return {**call, "function": {**call["function"], "arguments": arguments}}
+
+    def _tool(self, tool: Message) -> Message:
+        description = self._stand_in(f"the tool {tool['function']['name']}", "tools")
+        return {**tool, "function": {**tool["function"], "description": description}}
+
+    def _stand_in(self, what: str, param: str) -> str:
+        self._texts.append((what, param))
+        return f"{_STAND_IN}{len(self._texts) - 1:08}"
