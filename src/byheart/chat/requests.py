@@ -21,8 +21,9 @@ from byheart.engine.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 
-_SLICE = 1 << 16  # characters
-_LONG_TEXT = 4 * _SLICE
+_SLICE = 1 << 13  # characters
+_LONG_TEXT = 1 << 16  # a shorter text is cheap enough to count exactly
+_CHARACTERS_PER_TOKEN = 6  # a text with more than this for each token of the context seldom fits
 
 
 class Chat(NamedTuple):
@@ -149,7 +150,7 @@ class RequestBuilder:
     def refuse_oversized(self, text: str, param: str) -> None:
         """Megabytes take seconds to tokenise, so find out cheaply if they are far past the context."""
         at_least = len(text.encode(errors="replace")) // self.tokenizer.longest_token_bytes
-        if at_least <= self.context and len(text) > _LONG_TEXT:
+        if at_least <= self.context and len(text) > max(_LONG_TEXT, _CHARACTERS_PER_TOKEN * self.context):
             at_least = self._count_past_context(text)
         if at_least > self.context:
             raise self._too_long(f"at least {at_least}", param)
@@ -164,10 +165,10 @@ class RequestBuilder:
 
     def _count_past_context(self, text: str) -> int:
         """A lower bound on the text's tokens, from no more slices than it takes to pass the context."""
-        counted = 0
+        counted, margin = 0, 2 * self.tokenizer.longest_token_bytes
         for start in range(0, len(text), _SLICE):
-            # A cut adds a token or two to a slice's hundreds, so half of the count is a safe bound.
-            counted += len(self.tokenizer.encode(text[start : start + _SLICE])) // 2
+            # A cut adds a token or two, and never more than the bytes of the token that it splits.
+            counted += max(0, len(self.tokenizer.encode(text[start : start + _SLICE])) - margin)
             if counted > self.context:
                 break
         return counted
