@@ -1,16 +1,14 @@
 import errno
 import os
-import shutil
 import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from byheart.errors import ByheartError, RequestError
-from byheart.memory.sessions import Session, Sessions
+from byheart.memory.sessions import Sessions
 
 HI = [{"role": "user", "content": "Hi"}]
 
@@ -54,16 +52,6 @@ def test_a_session_is_kept_for_its_owner_alone(sessions, tmp_path, folder):
     assert {stat.S_IMODE(file.stat().st_mode) for file in folder.iterdir()} == {0o600}
     assert {stat.S_IMODE(path.stat().st_mode) for path in (folder, folder.parent)} == {0o700}
     assert Sessions(tmp_path, "../default").ids() == []
-
-
-def test_the_first_format_is_still_read(sessions, folder):
-    folder.mkdir(parents=True)
-    shutil.copy(Path(__file__).parent / "data" / "session-format-1.json", folder / "+ann.json")
-    messages = [
-        {"role": "user", "content": "I live in Tromsø."},
-        {"role": "assistant", "content": "Noted.\n"},
-    ]
-    assert sessions.get("Ann") == Session("Ann", 1767225600.25, 1767225660.5, messages)
 
 
 def test_ids_that_differ_in_case_get_files_that_differ_in_more(sessions, folder):

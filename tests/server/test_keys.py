@@ -1,7 +1,5 @@
 import errno
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -11,18 +9,10 @@ from byheart.server.keyring import Keyring
 from byheart.server.keys import KeyFile
 
 
-def test_format_1_stays_readable(tmp_path):
-    shutil.copy(Path(__file__).parent / "data/keys-format-1.json", tmp_path / "keys.json")
-    keyring = Keyring(Settings(home=tmp_path))
-    ann = keyring.find([b"example-for-ann"])
-    assert (ann.tenant, ann.requests_per_minute, ann.concurrency) == ("ann", 60, 2)
-    assert keyring.find([b"example-for-bob"]).tenant == "bob"
-    assert keyring.find([ann.sha256.encode()]) is None
-
-
 def test_the_file_is_private_and_holds_no_secret(tmp_path):
     file = KeyFile(tmp_path)
-    secret, _ = file.add("ann")
+    secret, key = file.add("ann")
+    assert Keyring(Settings(home=tmp_path)).find([key.sha256.encode()]) is None
     assert file.path.stat().st_mode & 0o777 == 0o600
     assert secret[-16:] not in file.path.read_text()
 

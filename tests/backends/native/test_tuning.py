@@ -1,15 +1,13 @@
 import ctypes
 import errno
 import os
-import shutil
-from pathlib import Path
 
 import psutil
 import pytest
 
 import byheart
 from byheart import host
-from byheart.backends.native.tuning import Tuning, save_tuning, tuned, tuning_path
+from byheart.backends.native.tuning import Tuning, save_tuning, tuned
 from byheart.config import Settings
 from byheart.loading import prepare
 
@@ -27,10 +25,8 @@ def plain(smollm2, home):
     return answer(smollm2, home)
 
 
-def test_format_1_fills_in_only_what_the_user_left_open(smollm2, tmp_path):
-    path = tuning_path(Settings(home=tmp_path), smollm2)
-    path.parent.mkdir()
-    shutil.copy(Path(__file__).parent / "data" / "tuning-format-1.json", path)
+def test_tuning_fills_in_only_what_the_user_left_open(smollm2, tmp_path):
+    save_tuning(Tuning(threads=3, tile_tokens=32), Settings(home=tmp_path), smollm2)
     for given, expected in (({}, (3, 32, 256)), ({"threads": 1, "step_tokens": 9}, (1, 32, 9))):
         settings = tuned(Settings.load({"home": tmp_path, **given}), smollm2)
         assert (settings.threads, settings.tile_tokens, settings.step_tokens) == expected

@@ -2,10 +2,8 @@
 
 import errno
 import json
-import shutil
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -15,6 +13,7 @@ from byheart.server.batches import direct, run, worker
 from byheart.server.batches.journal import Journal
 from byheart.server.batches.shelf import Shelf
 from byheart.server.offers import make_offers
+from tests import release
 from tests.cli.test_restarts import model, serving  # noqa: F401 (a fixture)
 from tests.server.batches.helpers import (
     CHAT,
@@ -28,7 +27,6 @@ from tests.server.batches.helpers import (
 )
 from tests.server.conftest import as_offer
 
-FIXTURE = Path(__file__).parent / "data" / "format-1"
 ENDLESS = chat("Count.", max_tokens=4000, logit_bias={"2": -100})
 
 
@@ -96,31 +94,29 @@ def test_a_killed_server_keeps_finished_lines_and_the_next_does_the_rest(
 @pytest.fixture
 def old_home(tmp_path):
     """It has a batch of three lines, whose server died while it wrote the second result."""
-    shutil.copytree(FIXTURE, Shelf.of(tmp_path, "").folder)
+    with next(release.copy_home(tmp_path).glob("batches/server/*/*.journal")).open("a") as journal:
+        journal.write('{"id":"batch_req_1","custom_id":"row-1","resp')
     return tmp_path
 
 
-def test_format_1_is_opened_and_only_by_a_server_with_its_model(start_server, runtime, old_home, caplog):
+def test_a_batch_waits_for_a_server_with_its_model(start_server, runtime, old_home, caplog):
     offer = as_offer(runtime)
     with start_server(replace(offer, outline=replace(offer.outline, name="other")), home=old_home):
         eventually(lambda: "waits for a server that has its model, smollm2-135m" in caplog.text)
-    with start_server(runtime, home=old_home) as http, client_of(http) as client:
-        (batch,) = client.batches.list()
-        assert client.files.retrieve(batch.input_file_id).filename == "requests.jsonl"
-        assert len(results(client, batch.input_file_id)) == 3
-        batch = ended(client, batch.id)
-        output = results(client, batch.output_file_id)
-    assert [line["custom_id"] for line in output] == ["row-0", "row-1", "row-2"]
-    assert output[0] == json.loads(next(FIXTURE.glob("*.journal")).read_text().splitlines()[0])
-    assert (batch.request_counts.completed, batch.metadata) == (3, {"job": "nightly"})
 
 
 def test_two_servers_on_one_home_run_each_line_once(start_server, runtime, old_home, monkeypatch):
     added, add = [], Journal.add
     monkeypatch.setattr(Journal, "add", lambda self, result: (added.append(result), add(self, result)))
     with start_server(runtime, home=old_home) as http, start_server(runtime, home=old_home) as other:
-        (batch,) = client_of(http).batches.list()
-        assert ended(client_of(http), batch.id) == ended(client_of(other), batch.id)
+        one, another = (client_of(server, release.ANNS_KEY) for server in (http, other))
+        batch, _ = one.batches.list()
+        assert (batch := ended(one, batch.id)) == ended(another, batch.id)
+        assert [line["custom_id"] for line in results(one, batch.output_file_id)] == [
+            "row-0",
+            "row-1",
+            "row-2",
+        ]
     assert sorted(result["custom_id"] for result in added) == ["row-1", "row-2"]
 
 
