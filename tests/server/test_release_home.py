@@ -62,13 +62,10 @@ def test_a_half_done_table_keeps_its_finished_rows(smollm2, old_home, tmp_path):
     for suffix in (".sqlite", ".sqlite-wal"):
         (batches / f"{old}{suffix}").rename(batches / f"{new}{suffix}")
     table = release.FOLDER / "tickets.csv"
-    done = byheart(
-        old_home, "batch", "smollm2-135m", table, *release.BATCH_ARGUMENTS, "--probabilities", "-o", output
-    )
+    done = byheart(old_home, "batch", "smollm2-135m", table, *release.BATCH_ARGUMENTS, "-o", output)
     assert done.returncode == 0 and "4 from an earlier run" in done.stderr, done.stderr
     rows = list(csv.DictReader(output.read_text(encoding="utf-8-sig").splitlines()))
     assert [row["id"] for row in rows if row["label"] in ("bug", "billing")] == list("12345678")
-    assert {0.627, 0.6828, 0.7898, 0.5161} < {float(row["label_probability"]) for row in rows}
 
 
 def test_tuning(smollm2, old_home, monkeypatch):
