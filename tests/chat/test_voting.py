@@ -222,7 +222,7 @@ def test_candidates_vote_on_what_follows_their_reasoning(vote):
         "<|channel|>analysis<|message|>{}<|channel|>final<|message|>{}",
     ],
 )
-def test_candidates_vote_on_what_follows_their_reasoning(layout, are_controls):
+def test_every_familys_reasoning_is_left_out_of_the_vote(layout, are_controls):
     markers = dict.fromkeys(MARKER.findall(layout) if are_controls else ())
     fields = sentencepiece_fields(*((marker, 3) for marker in markers), add_space_prefix=False)
     tokenizer, events = Tokenizer(describe_gguf(fields)), []

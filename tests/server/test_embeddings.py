@@ -169,3 +169,9 @@ def test_a_lone_surrogate_is_refused(server):
 def test_an_encoder_does_not_chat(sdk):
     with pytest.raises(openai.BadRequestError, match=EMBEDDER):
         sdk.chat.completions.create(model=EMBEDDER, messages=[{"role": "user", "content": "Hi"}])
+
+
+def test_a_field_that_would_change_the_vectors_or_the_scores_is_refused(server):
+    assert embed(server, input="Hi", input_type="query").json()["error"]["param"] == "input_type"
+    assert rerank(server, instruction="Prefer new ones").json()["error"]["param"] == "instruction"
+    assert len(rerank(server, top_k=1).json()["results"]) == 1

@@ -8,9 +8,12 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import jsonschema
 import pydantic
 import pytest
 
+from tests.decoding.test_grammar import record
+from tests.decoding.test_schema_checks import COLOURS, DECIMAL
 from tests.server.test_answering import request_then_hang_up
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
@@ -168,7 +171,7 @@ def test_a_slow_compilation_holds_up_no_other_request(answer, runtime, monkeypat
             "response_format.json_schema.schema",
             "minimum",
         ),
-        ({"json_schema": {"type": "array", "uniqueItems": True}}, "json_schema", "uniqueItems"),
+        ({"json_schema": {"type": "array", "minItems": 2, "maxItems": 1}}, "json_schema", "minItems"),
         (under(None), "response_format.json_schema.schema", "missing"),
         (under([]), "response_format.json_schema.schema", "object"),
         ({"response_format": {"type": "yaml"}}, "response_format", "json_schema"),
@@ -191,3 +194,26 @@ def test_a_bad_form_is_a_400_before_any_token(http, fields, param, cause, stream
     error = response.json()["error"]
     assert error["param"] == param
     assert cause in error["message"]
+
+
+def test_a_real_model_is_held_to_a_look_ahead_and_to_a_set(http):
+    """Its bias is for a price that is only a full stop, and for one colour."""
+    properties = {"price": DECIMAL | {"maxLength": 6}, "colours": COLOURS | {"minItems": 3}}
+    schema = record(**properties)
+    pushed = http.post("/tokenize", json={"content": "."}).json()["tokens"]
+    body = {"messages": [{"role": "user", "content": "Red, red and red."}], "temperature": 0}
+    body["logit_bias"] = dict.fromkeys(pushed, 20)
+    form = {"response_format": {"type": "json_schema", "schema": schema}}
+    call = {"tools": [{"function": {"name": "order", "parameters": schema}}], "tool_choice": "required"}
+    texts = [
+        http.post("/v1/chat/completions", json=body | more | {"parallel_tool_calls": False}).json()[
+            "choices"
+        ][0]["message"]
+        for more in (form, call)
+    ]
+    for text in (texts[0]["content"], texts[1]["tool_calls"][0]["function"]["arguments"]):
+        jsonschema.validate(json.loads(text), schema)
+
+    unmet = {"type": "array", "items": {"const": 1}, "maxItems": 1, "contains": {"const": 2}}
+    refusal = http.post("/v1/chat/completions", json=body | {"json_schema": unmet})
+    assert (refusal.status_code, refusal.json()["error"]["code"]) == (400, "schema_violation")

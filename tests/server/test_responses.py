@@ -42,11 +42,11 @@ def ask_with_example():
     return GREEDY | {"input": items, "tools": [{"type": "function", **WEATHER}]}
 
 
-def checked_kinds(events):
+def checked_kinds(events, first=0):
     """The types of the events, less repeats, once OpenAI's own types have checked them."""
     for event in events:
         TypeAdapter(ResponseStreamEvent).validate_python(event, strict=True)
-    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    assert [event["sequence_number"] for event in events] == list(range(first, first + len(events)))
     return [kind.removeprefix("response.") for kind, _ in groupby(event["type"] for event in events)]
 
 
@@ -133,7 +133,12 @@ def test_reasoning_is_an_item_of_its_own(start_server, runtime):
     ("fields", "param", "named"),
     [
         ({"previous_response_id": "resp_1"}, "previous_response_id", "previous_response_id"),
-        ({"tools": [{"type": "web_search"}]}, "tools[0]", "web_search"),
+        (
+            {"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}},
+            "tool_choice",
+            "web_search",
+        ),
+        ({"tools": [{"type": "functon", "name": "a"}]}, "tools[0]", "functon"),
         ({"input": []}, "input", "input"),
         ({"input": [{"type": "item_reference", "id": "a"}]}, "input[0]", "item_reference"),
         (

@@ -93,6 +93,8 @@ class _ToolCall(BaseModel):
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     function_call: object = None
+    audio: None = None
+    images: Annotated[list[object], Field(max_length=0)] | None = None  # Ollama's, where we take parts
     content: Content
     reasoning_content: Text = Field("", validation_alias=AliasChoices("reasoning_content", "reasoning"))
     tool_calls: Annotated[list[_ToolCall], Field(max_length=MAX_CALLS_IN_MESSAGE, fail_fast=True)] | None = (
@@ -103,8 +105,11 @@ class _Message(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _let_assistant_omit_content(cls, message: object) -> object:
-        is_assistants = isinstance(message, dict) and message.get("role") == "assistant"
-        return {"content": "", **message} if isinstance(message, dict) and is_assistants else message
+        if isinstance(message, dict) and message.get("role") == "assistant" and not message.get("content"):
+            return {"content": "", **message} | (
+                {"content": text} if (text := message.get("refusal")) else {}
+            )
+        return message
 
     @field_validator("function_call")
     @classmethod

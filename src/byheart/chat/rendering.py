@@ -1,4 +1,4 @@
-"""Renders a conversation so that none of its texts is lost, whatever the template knows of roles and tools."""
+"""Renders a conversation so that none of its texts is lost, whatever its template knows of roles."""
 
 import re
 import secrets

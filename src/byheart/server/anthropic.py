@@ -1,14 +1,13 @@
 """Anthropic's /v1/messages and /v1/messages/count_tokens."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, TypeAdapter
-from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
-from byheart.chat.reply import Reply
+from byheart.chat.reply import Logprob, Reply
 from byheart.chat.validation import validate
 from byheart.server.answering import answer
 from byheart.server.anthropic_errors import reshape
@@ -60,13 +59,13 @@ class _MessageExchange(BlockExchange):
     def _block_opened(self, block: Block) -> Iterator[Json]:
         yield {"type": "content_block_start", "index": block.index, "content_block": _content(block)}
 
-    def _block_grew(self, block: Block, text: str) -> Json:
+    def _block_grew(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Iterator[Json]:
         kind, field = {
             "reasoning": ("thinking_delta", "thinking"),
             "text": ("text_delta", "text"),
             "call": ("input_json_delta", "partial_json"),
         }[block.kind]
-        return {"type": "content_block_delta", "index": block.index, "delta": {"type": kind, field: text}}
+        yield {"type": "content_block_delta", "index": block.index, "delta": {"type": kind, field: text}}
 
     def _block_closed(self, block: Block, reply: Reply | None) -> Iterator[Json]:
         yield {"type": "content_block_stop", "index": block.index}
@@ -105,14 +104,7 @@ def _content(block: Block) -> Json:
         return {"type": "thinking", "thinking": block.text, "signature": ""}
     if block.kind == "text":
         return {"type": "text", "text": block.text}
-    return {"type": "tool_use", "id": block.call_id, "name": block.name, "input": _input(block.text)}
-
-
-def _input(arguments: str) -> object:
-    try:
-        return from_json(arguments, allow_partial=True, allow_inf_nan=False)  # max_tokens may have cut it
-    except ValueError:
-        return {}
+    return {"type": "tool_use", "id": block.call_id, "name": block.name, "input": block.arguments()}
 
 
 def _usage(reply: Reply) -> Json:

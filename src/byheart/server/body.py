@@ -12,30 +12,19 @@ from byheart.errors import RequestError
 
 Body = Mapping[str, Any]
 
-# Fields that would change the answer and that byheart cannot honour, each with the values that ask
-# for nothing. Null never does. Any other unknown field is ignored.
-_UNSUPPORTED: dict[str, tuple[object, ...]] = {
-    # OpenAI's
-    "audio": (),
-    "function_call": ("none", "auto"),
-    "functions": ([],),
-    "modalities": (["text"],),
-    "web_search_options": (),
-    # llama-server's
-    "dry_multiplier": (0,),
-    "ignore_eos": (False,),
-    "mirostat": (0,),
-    "repeat_last_n": (64,),
-    "typical_p": (1,),
-    "xtc_probability": (0,),
-    # vLLM's
-    "min_tokens": (0,),
-    "stop_token_ids": ([],),
+# Other APIs' names for options, and their ways to leave one open.
+_ALIASES = {
+    "max_tokens": (
+        "n_predict",
+        "max_completion_tokens",
+        "max_output_tokens",
+        "max_new_tokens",
+        "num_predict",
+    ),
+    "repeat_penalty": ("repetition_penalty",),
+    "seed": ("random_seed",),
+    "stop": ("stop_sequences",),
 }
-
-
-# llama-server's and vLLM's names for options, and their ways to leave one open.
-_ALIASES = {"n_predict": "max_tokens", "repetition_penalty": "repeat_penalty"}
 _OPEN_VALUES = {"max_tokens": ((-1, -2), None), "top_k": ((-1,), 0)}
 
 
@@ -53,22 +42,11 @@ class CommonFields(BaseModel):
         return bool(self.stream_options and self.stream_options.include_usage)
 
 
-def refuse_unsupported(body: Body) -> None:
-    refuse_fields(body, _UNSUPPORTED)
-
-
-def refuse_fields(body: Body, neutral_values: Mapping[str, tuple[object, ...]]) -> None:
-    for field, values in neutral_values.items():
-        if body.get(field) not in (None, *values):
-            raise unsupported(field, field)
-
-
 def options_in(body: Body, fields: CommonFields | None = None) -> dict[str, object]:
     """All but the answer's form, which has many more spellings here."""
     options = {name: body[name] for name in Options.__optional_keys__ - {*FORM_OPTIONS} if name in body}
-    options |= {
-        name: body[alias] for alias, name in _ALIASES.items() if options.get(name) is None and alias in body
-    }
+    for name, aliases in _ALIASES.items():
+        options[name] = next((body[each] for each in (name, *aliases) if body.get(each) is not None), None)
     options |= {name: ours for name, (theirs, ours) in _OPEN_VALUES.items() if options.get(name) in theirs}
     if fields is not None and fields.n not in (None, 1):
         # OpenAI's clients may send both. With the two equal, they ask for every candidate there too.
@@ -78,17 +56,30 @@ def options_in(body: Body, fields: CommonFields | None = None) -> dict[str, obje
     return options
 
 
+def chat_fields_in(body: Body) -> list[str]:
+    """Those of the fields in `unread_fields` that every route for chats reads."""
+    # vLLM's clients turn the one off to continue a message.
+    return ["tools", "tool_choice", *["add_generation_prompt"] * bool(body.get("continue_final_message"))]
+
+
 def chat_options_in(body: Body) -> dict[str, object]:
     """Those that only a chat has."""
     options = {name: body.get(name) for name in ChatOptions.__optional_keys__ - Options.__optional_keys__}
     if options["reasoning_effort"] is None:
         match body:
-            case {"reasoning": {"effort": effort}}:
+            case {"reasoning": {"effort": effort}} | {"think": str(effort)}:
                 options["reasoning_effort"] = effort
-            case {"think": bool(thinks)}:  # Ollama's
+            case {"think": bool(thinks)} | {"reasoning": {"enabled": bool(thinks)}}:  # Ollama's, OpenRouter's
                 options["reasoning_effort"] = "medium" if thinks else "none"
+            case {"enable_thinking": bool(thinks)}:  # Qwen's
+                return with_thinking(options, thinks)
+            case {"thinking": {"type": kind}}:  # Anthropic's, DeepSeek's
+                return with_thinking(options, kind != "disabled")
     return options
 
 
-def unsupported(param: str, what: str) -> RequestError:
-    return RequestError(f"{what} is not supported", param=param, code="unsupported_parameter")
+def with_thinking(options: Mapping[str, object], thinks: bool) -> dict[str, object]:
+    """Unless the template's own switch is given."""
+    given = options.get("chat_template_kwargs") or {}
+    variables = {"enable_thinking": thinks, **given} if isinstance(given, dict) else given
+    return {**options, "chat_template_kwargs": variables}

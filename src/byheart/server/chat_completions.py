@@ -15,18 +15,12 @@ from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.memory.sessions import Session
 from byheart.server.answering import answer
-from byheart.server.body import (
-    Body,
-    CommonFields,
-    chat_options_in,
-    options_in,
-    refuse_fields,
-    refuse_unsupported,
-    unsupported,
-)
+from byheart.server.body import Body, CommonFields, chat_fields_in, chat_options_in, options_in
 from byheart.server.exchange import Exchange, Json
 from byheart.server.forms import forms_in
+from byheart.server.logprob_entries import logprob_entries
 from byheart.server.service import Served
+from byheart.server.unread_fields import refuse_unread, unsupported
 
 router = APIRouter()
 
@@ -53,10 +47,7 @@ class ChatExchange(Exchange):
     chunk_object = "chat.completion.chunk"
 
     def __init__(self, served: Served, body: Body) -> None:
-        refuse_unsupported(body)
-        refuse_fields(body, {"echo": (False,), "suffix": ("",)})
-        if not body.get("continue_final_message"):  # vLLM's clients send the two together
-            refuse_fields(body, {"add_generation_prompt": (True,)})
+        refuse_unread(body, reads=[*_ChatFields.model_fields, *chat_fields_in(body)])
         fields = validate(_FIELDS, body)
         if fields.top_logprobs and not fields.logprobs:
             raise RequestError("top_logprobs needs logprobs to be true", param="top_logprobs")
@@ -158,13 +149,4 @@ def _tool_call(call: ToolCall) -> Json:
 
 
 def _logprobs(tokens: Sequence[Logprob]) -> Json:
-    content = [{**_entry(token), "top_logprobs": [_entry(rival) for rival in token.top]} for token in tokens]
-    return {"content": content, "refusal": None}
-
-
-def _entry(token: Logprob) -> Json:
-    return {
-        "token": token.token.decode(errors="replace"),
-        "logprob": token.logprob,
-        "bytes": list(token.token),
-    }
+    return {"content": logprob_entries(tokens), "refusal": None}

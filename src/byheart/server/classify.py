@@ -16,10 +16,20 @@ from byheart.server.body import Body
 from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model
+from byheart.server.unread_fields import PROMPT_FIELDS, refuse_fields
 
 MAX_PAIRS = 1024  # of a text and a label; each is a request to the engine
+MAX_EXAMPLES = 1000
+
+# Nothing is sampled, so the other options of a chat would change nothing.
+_UNSUPPORTED = {**PROMPT_FIELDS, "hypothesis_template": (), "logit_bias": ({},), "multi_label": (False,)}
 
 router = APIRouter()
+
+
+class _Example(BaseModel):
+    text: str
+    label: str
 
 
 class _ClassifyFields(BaseModel):
@@ -30,6 +40,7 @@ class _ClassifyFields(BaseModel):
     ]
     labels: object
     instructions: str | None = None
+    examples: Annotated[list[_Example], Field(max_length=MAX_EXAMPLES, fail_fast=True)] | None = None
     store: bool | None = None
 
 
@@ -62,6 +73,7 @@ async def classify(request: Request) -> Json:
 
 
 def _prepare(served: Served, body: Body) -> tuple[Classifier, list[EngineRequest]]:
+    refuse_fields(body, _UNSUPPORTED, reads=_ClassifyFields.model_fields)
     fields = validate(_FIELDS, body)
     classifier = Classifier(served.requests, fields.labels, fields.instructions)
     texts, labels = len(fields.input), len(classifier.labels)
@@ -70,8 +82,15 @@ def _prepare(served: Served, body: Body) -> tuple[Classifier, list[EngineRequest
             f"input has {texts} texts, but with {labels} labels the limit is {MAX_PAIRS // labels}",
             param="input",
         )
+    examples = [(example.text, example.label) for example in fields.examples or ()]
+    for index, (_, label) in enumerate(examples):
+        if label not in classifier.labels:
+            param = f"examples[{index}].label"
+            raise RequestError(f"{param}: {label[:100]!r} is not among the labels", param=param)
+    if examples:
+        classifier.requests("", "examples", examples=examples)  # or a text gets the blame for their length
     return classifier, [
         replace(request, store=fields.store is not False)
         for index, text in enumerate(fields.input)
-        for request in classifier.requests(text, f"input[{index}]")
+        for request in classifier.requests(text, f"input[{index}]", examples=examples)
     ]

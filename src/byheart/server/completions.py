@@ -1,6 +1,6 @@
 """The wire format of /v1/completions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -16,11 +16,12 @@ from byheart.engine.loop import MAX_TOP_LOGPROBS
 from byheart.engine.request import Request
 from byheart.errors import RequestError
 from byheart.server.answering import answer
-from byheart.server.body import Body, CommonFields, options_in, refuse_unsupported, unsupported
+from byheart.server.body import Body, CommonFields, options_in
 from byheart.server.exchange import Exchange, Json
 from byheart.server.forms import forms_in
 from byheart.server.logprob_columns import LogprobColumns, spell
 from byheart.server.service import Served
+from byheart.server.unread_fields import refuse_unread, unsupported
 from byheart.server.usage import usage
 
 MAX_CHOICES = 256  # prompts times `n`
@@ -43,11 +44,13 @@ async def completions(request: HttpRequest) -> Response:
     return await answer(request, CompletionExchange)
 
 
-def request_without_prompt(served: Served, body: Body, options: Mapping[str, object]) -> Request:
+def request_without_prompt(
+    served: Served, body: Body, options: Mapping[str, object], reads: Collection[str]
+) -> Request:
     """What all routes that continue a text have in common."""
-    refuse_unsupported(body)
     if body.get("session") is not None:
         raise unsupported("session", "a session holds messages, so outside /v1/chat/completions it")
+    refuse_unread(body, reads=reads)
     request = served.requests.completion([], options, forms_in(body))
     # Editors list control tokens among their stop strings, but those print nothing that could match.
     tokenizer = served.runtime.tokenizer
@@ -64,7 +67,10 @@ class CompletionExchange(Exchange):
         prompts = _prompts(fields)
         top_logprobs = None if body.get("logprobs") is False else fields.logprobs
         common = request_without_prompt(
-            served, body, options_in(body, fields) | {"top_logprobs": top_logprobs}
+            served,
+            body,
+            options_in(body, fields) | {"top_logprobs": top_logprobs},
+            _CompletionFields.model_fields,
         )
         super().__init__(served.runtime, common, fields)
         self._n = fields.n or 1

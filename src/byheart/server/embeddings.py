@@ -15,6 +15,7 @@ from byheart.encoder_runtime import Encoded
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
 from byheart.server.service import encoder_model, tenant_of
+from byheart.server.unread_fields import ENCODER_FIELDS, refuse_fields
 
 router = APIRouter()
 
@@ -50,6 +51,7 @@ _FIELDS = TypeAdapter(_Fields)
 async def embeddings(request: Request) -> Response:
     body = await read_json(request)
     encoder = await encoder_model(request, body)
+    refuse_fields(body, ENCODER_FIELDS)
     fields = validate(_FIELDS, body)
     work = encoder.embed(
         fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate), tenant=tenant_of(request)

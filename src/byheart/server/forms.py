@@ -7,7 +7,8 @@ from pydantic_core import from_json
 from byheart.chat.forms import Form
 from byheart.decoding.grammar import GrammarKind
 from byheart.errors import RequestError
-from byheart.server.body import Body, unsupported
+from byheart.server.body import Body
+from byheart.server.unread_fields import unsupported
 
 _FIELDS: dict[str, GrammarKind] = {
     # llama-server's

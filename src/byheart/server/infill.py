@@ -1,7 +1,8 @@
 """llama-server's own wire format, which editors use for autocomplete: /infill and /completion."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
@@ -12,14 +13,13 @@ from byheart.chat.reply import Piece, Reply
 from byheart.chat.validation import validate
 from byheart.engine.request import Request
 from byheart.server.answering import answer
-from byheart.server.body import Body, CommonFields, options_in, refuse_fields
+from byheart.server.body import Body, CommonFields, options_in
 from byheart.server.completions import request_without_prompt
 from byheart.server.exchange import BaseExchange, Json
 from byheart.server.service import Served
+from byheart.server.unread_fields import refuse_fields
 
 MAX_EXTRA_FILES = 1000
-
-_UNSUPPORTED = {"n": (1,), "n_cmpl": (1,), "n_probs": (0,), "return_tokens": (False,)}
 
 router = APIRouter()
 
@@ -54,11 +54,12 @@ async def completion(request: HttpRequest) -> Response:
 
 class _Exchange(BaseExchange):
     last_line = ""  # clients parse every line as JSON
+    _reads: ClassVar[Collection[str]] = ("prompt",)
 
     def __init__(self, served: Served, body: Body) -> None:
-        refuse_fields(body, _UNSUPPORTED)
+        refuse_fields(body, {"return_tokens": (False,)})
         fields = validate(_COMMON, body)
-        options = request_without_prompt(served, body, options_in(body, fields))
+        options = request_without_prompt(served, body, options_in(body, fields), self._reads)
         self.requests = [self._with_prompt(served, body, options)]
         self.streamed = bool(fields.stream)
         self._model = served.runtime.name
@@ -91,6 +92,8 @@ class _Exchange(BaseExchange):
 
 
 class _InfillExchange(_Exchange):
+    _reads = tuple(_InfillFields.model_fields)
+
     def _with_prompt(self, served: Served, body: Body, options: Request) -> Request:
         fields = validate(_INFILL, body)
         # llama-server's README puts `prompt` after the last marker, but its code ends the prefix with it.

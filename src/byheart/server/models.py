@@ -1,4 +1,6 @@
-"""/v1/models, which loads none of them."""
+"""/v1/models, which loads none of them. A reply has both OpenAI's fields and Anthropic's."""
+
+from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request
 
@@ -13,7 +15,13 @@ router = APIRouter(prefix="/v1/models")
 async def list_all(request: Request) -> Json:
     service = service_of(request)
     cards = [_card(service, offer, name) for offer in service.offers for name in offer.names]
-    return {"object": "list", "data": cards}
+    return {
+        "object": "list",
+        "data": cards,
+        "has_more": False,
+        "first_id": cards[0]["id"],
+        "last_id": cards[-1]["id"],
+    }
 
 
 @router.get("/{name:path}")
@@ -31,4 +39,9 @@ def _card(service: Service, offer: Offer, name: str) -> Json:
         "owned_by": "byheart",
         "max_model_len": offer.outline.context,  # vLLM's name, which clients look for
         "kind": offer.outline.kind,
+        "type": "model",
+        "display_name": name,
+        "created_at": datetime.fromtimestamp(service.started_at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "lifecycle": "active",
+        "max_input_tokens": offer.outline.context,
     }

@@ -4,20 +4,18 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, BeforeValidator, Field, StrictBool, TypeAdapter
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StrictBool, TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.validation import validate
 from byheart.encoder_runtime import Encoded
-from byheart.errors import RequestError
 from byheart.server.embeddings import MAX_TEXTS, Count, InputText, usage
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
 from byheart.server.service import encoder_model, tenant_of
+from byheart.server.unread_fields import ENCODER_FIELDS, refuse_fields
 
 router = APIRouter()
-
-_UNSUPPORTED = ("max_chunks_per_doc", "max_tokens_per_doc", "rank_fields")  # Cohere's; they change scores
 
 
 def _text_of(document: object) -> object:
@@ -29,7 +27,7 @@ class _Fields(BaseModel):
     documents: list[Annotated[InputText, BeforeValidator(_text_of)]] = Field(
         min_length=1, max_length=MAX_TEXTS, fail_fast=True
     )
-    top_n: Count | None = None
+    top_n: Count | None = Field(None, validation_alias=AliasChoices("top_n", "top_k"))  # Voyage's name
     return_documents: StrictBool | None = None
     truncate: StrictBool | None = None
 
@@ -41,9 +39,7 @@ _FIELDS = TypeAdapter(_Fields)
 async def rerank(request: Request) -> Response:
     body = await read_json(request)
     encoder = await encoder_model(request, body)
-    for name in _UNSUPPORTED:
-        if body.get(name) is not None:
-            raise RequestError(f"{name} is not supported", param=name, code="unsupported_parameter")
+    refuse_fields(body, ENCODER_FIELDS)
     fields = validate(_FIELDS, body)
     work = encoder.rerank(
         fields.query, fields.documents, truncate=bool(fields.truncate), tenant=tenant_of(request)

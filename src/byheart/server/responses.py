@@ -3,22 +3,26 @@
 import itertools
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fastapi import APIRouter, Request, Response
+from starlette.concurrency import run_in_threadpool
 
-from byheart.chat.reply import Reply
+from byheart.chat.reply import Logprob, Reply
 from byheart.server.answering import answer
 from byheart.server.block_exchange import Block, BlockExchange
 from byheart.server.body import Body
 from byheart.server.exchange import Json
-from byheart.server.responses_request import read_chat, read_fields
-from byheart.server.service import Served
+from byheart.server.logprob_entries import logprob_entries
+from byheart.server.reading import read_json
+from byheart.server.responses_request import Conversation
+from byheart.server.responses_tools import INPUT
+from byheart.server.service import Served, language_model
 
 router = APIRouter()
 
-_ID_PREFIXES = {"reasoning": "rs", "text": "msg", "call": "fc"}
-_EVENT_NAMES = {"reasoning": "reasoning_text", "text": "output_text", "call": "function_call_arguments"}
+_ID_PREFIXES = {"reasoning": "rs", "text": "msg", "function": "fc", "custom": "ctc", "tool_search": "tsc"}
+_EVENT_NAMES = {"reasoning": "reasoning_text", "text": "output_text", "function": "function_call_arguments"}
 
 
 @router.post("/v1/responses")
@@ -26,10 +30,19 @@ async def responses(request: Request) -> Response:
     return await answer(request, _ResponseExchange)
 
 
+@router.post("/v1/responses/input_tokens")
+async def input_tokens(request: Request) -> Json:
+    body = await read_json(request)
+    served = await language_model(request, body)
+    count = await run_in_threadpool(lambda: Conversation(body).count_tokens(served))
+    return {"object": "response.input_tokens", "input_tokens": count}
+
+
 class _ResponseExchange(BlockExchange):
     def __init__(self, served: Served, body: Body) -> None:
-        fields = read_fields(body)
-        chat = read_chat(served, body, fields)
+        conversation = Conversation(body)
+        fields, chat = conversation.fields, conversation.chat(served)
+        self._origins = conversation.tools.origins
         super().__init__(served, chat, streamed=bool(fields.stream))
         self._id = uuid.uuid4().hex
         self._numbers = itertools.count()
@@ -50,6 +63,7 @@ class _ResponseExchange(BlockExchange):
             "text": body.get("text") or {"format": {"type": "text"}},
             "tool_choice": fields.tool_choice or "auto",
             "tools": fields.tools or [],
+            "top_logprobs": chat.request.top_logprobs or 0,
             "top_p": chat.request.sampling.top_p,
             "truncation": "disabled",
             "usage": None,
@@ -89,16 +103,24 @@ class _ResponseExchange(BlockExchange):
             yield self._event("output_item.added", output_index=block.index, item=item | {"content": []})
             yield self._block_event("content_part.added", block, part=_part(block))
 
-    def _block_grew(self, block: Block, text: str) -> Json:
-        return self._block_event(f"{_EVENT_NAMES[block.kind]}.delta", block, delta=text)
+    def _block_grew(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Iterator[Json]:
+        if name := _EVENT_NAMES.get(self._kind(block)):  # other calls are sent once they are whole
+            yield self._block_event(f"{name}.delta", block, delta=text, **_logprobs(block, logprobs))
 
     def _block_closed(self, block: Block, reply: Reply | None) -> Iterator[Json]:
-        done = f"{_EVENT_NAMES[block.kind]}.done"
-        if block.kind == "call":
-            yield self._block_event(done, block, name=block.name, arguments=block.text)
-        else:
-            yield self._block_event(done, block, text=block.text)
-            yield self._block_event("content_part.done", block, part=_part(block))
+        match self._kind(block):
+            case "function":
+                name = self._origins[block.name].name
+                yield self._block_event(
+                    "function_call_arguments.done", block, name=name, arguments=block.text
+                )
+            case "custom":
+                yield self._block_event("custom_tool_call_input.delta", block, delta=_input(block))
+                yield self._block_event("custom_tool_call_input.done", block, input=_input(block))
+            case "reasoning" | "text" as kind:
+                done = f"{_EVENT_NAMES[kind]}.done"
+                yield self._block_event(done, block, text=block.text, **_logprobs(block, block.logprobs))
+                yield self._block_event("content_part.done", block, part=_part(block))
         yield self._event(
             "output_item.done", output_index=block.index, item=self._item(block, _status(reply))
         )
@@ -112,17 +134,24 @@ class _ResponseExchange(BlockExchange):
             return {"type": "reasoning", **item, "summary": [], "content": [_part(block)]}
         if block.kind == "text":
             return {"type": "message", **item, "role": "assistant", "content": [_part(block)]}
-        call = {"call_id": block.call_id, "name": block.name, "arguments": block.text}
-        return {"type": "function_call", **item, **call}
+        kind, name, namespace, _ = self._origins[block.name]
+        item["call_id"] = block.call_id
+        if kind == "tool_search":
+            return {"type": "tool_search_call", **item, "execution": "client", "arguments": block.arguments()}
+        item |= {"name": name} | ({"namespace": namespace} if namespace else {})
+        if kind == "custom":
+            return {"type": "custom_tool_call", **item, "input": _input(block)}
+        return {"type": "function_call", **item, "arguments": block.text}
+
+    def _kind(self, block: Block) -> str:
+        return self._origins[block.name].kind if block.kind == "call" else block.kind
 
     def _item_id(self, block: Block) -> str:
-        return f"{_ID_PREFIXES[block.kind]}_{self._id}{block.index:02}"
+        return f"{_ID_PREFIXES[self._kind(block)]}_{self._id}{block.index:02}"
 
     def _block_event(self, event: str, block: Block, **content: object) -> Json:
         if block.kind != "call":
             content["content_index"] = 0
-        if event.startswith("output_text"):
-            content["logprobs"] = []
         return self._event(event, item_id=self._item_id(block), output_index=block.index, **content)
 
     def _event(self, event: str, **content: object) -> Json:
@@ -132,7 +161,15 @@ class _ResponseExchange(BlockExchange):
 def _part(block: Block) -> Json:
     if block.kind == "reasoning":
         return {"type": "reasoning_text", "text": block.text}
-    return {"type": "output_text", "text": block.text, "annotations": [], "logprobs": []}
+    return {"type": "output_text", "text": block.text, "annotations": [], **_logprobs(block, block.logprobs)}
+
+
+def _logprobs(block: Block, tokens: Sequence[Logprob]) -> Json:
+    return {"logprobs": logprob_entries(tokens)} if block.kind == "text" else {}
+
+
+def _input(block: Block) -> object:
+    return block.arguments(with_open_string=True).get(INPUT, "")
 
 
 def _status(reply: Reply | None) -> str:

@@ -1,17 +1,23 @@
 """Reads a request to OpenAI's Responses API as a chat."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
 
 from byheart.chat.forms import Form
 from byheart.chat.messages import MAX_MESSAGES, Content, Message, Text, located
-from byheart.chat.requests import Chat
-from byheart.chat.tools import MAX_TOOLS, Function
+from byheart.chat.requests import Chat, RequestBuilder
+from byheart.chat.tools import MAX_TOOLS
 from byheart.chat.validation import renaming, validate
 from byheart.errors import RequestError
-from byheart.server.body import Body, chat_options_in, options_in, refuse_fields, unsupported
+from byheart.server.body import Body, chat_fields_in, chat_options_in, options_in
+from byheart.server.forms import forms_in
+from byheart.server.responses_tools import INPUT, SEARCH, Tools, qualified
 from byheart.server.service import Served
+from byheart.server.unread_fields import refuse_fields, refuse_unread, unsupported
 
 # Most of these refer to something that OpenAI stores.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
@@ -19,10 +25,12 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "conversation": (),
     "previous_response_id": (),
     "prompt": (),
-    "top_logprobs": (0,),
     "truncation": ("disabled",),
 }
 _NAMES = {"messages": "input", "reasoning_effort": "reasoning.effort"}
+
+
+_ToolList = Annotated[list[dict[str, Any]], Field(max_length=MAX_TOOLS, fail_fast=True)]
 
 
 class _Format(BaseModel):
@@ -42,11 +50,13 @@ class Fields(BaseModel):
     input: object
     instructions: str | None = None
     max_output_tokens: NonNegativeInt | None = None
-    tools: Annotated[list[dict[str, Any]], Field(max_length=MAX_TOOLS, fail_fast=True)] | None = None
+    tools: _ToolList | None = None
     tool_choice: object = None
     text: _TextConfig | None = None
     reasoning: _Reasoning | None = None
     metadata: dict[str, str] | None = None
+    include: Annotated[list[str], Field(fail_fast=True)] | None = None
+    top_logprobs: NonNegativeInt | None = None
     stream: bool | None = None
 
 
@@ -62,7 +72,29 @@ class _ReasoningItem(BaseModel):
 class _CallItem(BaseModel):
     call_id: str
     name: str
+    namespace: str | None = None
     arguments: str
+
+
+class _CustomCallItem(BaseModel):
+    call_id: str
+    name: str
+    namespace: str | None = None
+    input: str
+
+
+class _SearchCallItem(BaseModel):
+    call_id: str | None = None
+    arguments: dict[str, Any] | str
+
+
+class _ToolsItem(BaseModel):
+    call_id: str | None = None
+    tools: _ToolList
+
+
+class _UpdateItem(BaseModel):
+    reasoning: _Reasoning
 
 
 class _OutputItem(BaseModel):
@@ -70,44 +102,115 @@ class _OutputItem(BaseModel):
     output: Content
 
 
-_FIELDS, _FUNCTION = TypeAdapter(Fields), TypeAdapter(Function)
+_FIELDS, _TOOLS, _UPDATE = TypeAdapter(Fields), TypeAdapter(_ToolsItem), TypeAdapter(_UpdateItem)
+_CUSTOM_CALL, _SEARCH_CALL = TypeAdapter(_CustomCallItem), TypeAdapter(_SearchCallItem)
 _MESSAGE, _REASONING = TypeAdapter(_MessageItem), TypeAdapter(_ReasoningItem)
 _CALL, _OUTPUT = TypeAdapter(_CallItem), TypeAdapter(_OutputItem)
 
 
-def read_fields(body: Body) -> Fields:
-    refuse_fields(body, _UNSUPPORTED)
-    return validate(_FIELDS, body)
+class Conversation:
+    """A request's input and tools, which items of the input can add to."""
 
+    def __init__(self, body: Body) -> None:
+        refuse_fields(body, _UNSUPPORTED)
+        refuse_unread(body, reads=[*Fields.model_fields, *chat_fields_in(body)])
+        self.fields = fields = validate(_FIELDS, body)
+        self.tools = Tools()
+        self.tools.add(fields.tools or [], "tools")
+        self._body = body
+        self._options = chat_options_in(body)
+        self._messages: list[Message] = (
+            [{"role": "system", "content": fields.instructions}] if fields.instructions else []
+        )
+        items = [{"role": "user", "content": fields.input}] if isinstance(fields.input, str) else fields.input
+        if not isinstance(items, list) or not 0 < len(items) <= MAX_MESSAGES:
+            raise RequestError(
+                f"input must be a string or a list of 1 to {MAX_MESSAGES:,} items", param="input"
+            )
+        for index, item in enumerate(items):
+            self._add_item(item, f"input[{index}]")
+        self._options |= self.tools.chat_options(fields.tool_choice)
 
-def read_chat(served: Served, body: Body, fields: Fields) -> Chat:
-    options = {
-        **options_in(body),
-        **chat_options_in(body),
-        "max_tokens": fields.max_output_tokens,
-        "top_logprobs": None,
-        "tools": [_tool(tool, f"tools[{index}]") for index, tool in enumerate(fields.tools or ())],
-        "tool_choice": _tool_choice(fields.tool_choice),
-    }
-    with renaming(_NAMES):
-        return served.requests.chat(_messages(fields), options, _forms(fields))
+    def chat(self, served: Served) -> Chat:
+        fields = self.fields
+        options = options_in(self._body) | self._options
+        wants_logprobs = fields.top_logprobs or "message.output_text.logprobs" in (fields.include or ())
+        options["top_logprobs"] = (fields.top_logprobs or 0) if wants_logprobs else None
+        if fields.max_output_tokens is not None:
+            options["max_tokens"] = fields.max_output_tokens
+        with self._builder(served) as requests:
+            return requests.chat(self._messages, options, [*_forms(fields), *forms_in(self._body)])
 
+    def count_tokens(self, served: Served) -> int:
+        with self._builder(served) as requests:
+            return requests.count_chat(self._messages, self._options)
 
-def _tool(tool: dict[str, Any], param: str) -> dict[str, object]:
-    if tool.get("type") != "function":
-        raise unsupported(param, f"{param}: only functions can be called, so {str(tool.get('type'))[:40]!r}")
-    return {"function": validate(_FUNCTION, tool, name=param).model_dump()}
+    @contextmanager
+    def _builder(self, served: Served) -> Iterator[RequestBuilder]:
+        """Its errors name the fields of this API."""
+        try:
+            with renaming(_NAMES):
+                yield replace(served.requests, joins_turns=True)
+        except RequestError as error:
+            raise self.tools.blamed(error) from None
 
+    def _add_item(self, item: Any, param: str) -> None:
+        match item.get("type", "message") if isinstance(item, dict) else "message":
+            case "message":
+                self._add_message(validate(_MESSAGE, item, name=param), f"{param}.content")
+            case "reasoning":
+                turn, text = self._assistants_turn(), validate(_REASONING, item, name=param).content
+                turn["reasoning_content"] = "\n".join(filter(None, [turn.get("reasoning_content"), text]))
+            case "function_call":
+                call = validate(_CALL, item, name=param)
+                self._add_call(call.call_id, qualified(call.name, call.namespace), call.arguments)
+            case "custom_tool_call":
+                custom = validate(_CUSTOM_CALL, item, name=param)
+                self._add_call(
+                    custom.call_id, qualified(custom.name, custom.namespace), {INPUT: custom.input}
+                )
+            case "tool_search_call":
+                search = validate(_SEARCH_CALL, item, name=param)
+                self._add_call(search.call_id, SEARCH, search.arguments)
+            case "function_call_output" | "custom_tool_call_output":
+                output = validate(_OUTPUT, item, name=param)
+                self._add_result(output.call_id, located(output.output, f"{param}.output"))
+            case "tool_search_output" | "additional_tools" as kind:
+                found = validate(_TOOLS, item, name=param)
+                names = self.tools.add(found.tools, f"{param}.tools", may_repeat=True)
+                if kind == "tool_search_output":
+                    self._add_result(found.call_id, f"Tools found: {', '.join(names) or 'none'}")
+            case "configuration_update" if item.keys().isdisjoint(("text", "tools")):
+                effort = validate(_UPDATE, item, name=param).reasoning.effort
+                self._options["reasoning_effort"] = effort or self._options["reasoning_effort"]
+            case "web_search_call":  # from a turn that another server answered; it holds no results
+                pass
+            case kind:
+                raise unsupported(param, f"{param}: an item of type {str(kind)[:40]!r}")
 
-def _tool_choice(choice: object) -> object:
-    """The same as in a chat, but one level flatter."""
-    match choice:
-        case {"type": "function"}:
-            return {"type": "function", "function": choice}
-        case {"type": "allowed_tools", "mode": mode, "tools": list(tools)}:
-            allowed = {"mode": mode, "tools": [{"function": tool} for tool in tools]}
-            return {"type": "allowed_tools", "allowed_tools": allowed}
-    return choice
+    def _add_message(self, message: _MessageItem, param: str) -> None:
+        messages = self._messages
+        if message.role != "user" and not isinstance(message.content, str):
+            raise unsupported(param, f"{param}: an image or video from the {message.role}")
+        if message.role == "assistant":
+            self._assistants_turn()["content"].append({"type": "text", "text": message.content})
+        elif message.role != "user" and [turn["role"] for turn in messages[:2]] == ["system"]:
+            messages[0]["content"] += f"\n\n{message.content}"  # many templates take only one
+        else:
+            messages.append({"role": message.role, "content": located(message.content, param)})
+
+    def _add_call(self, call_id: str | None, name: str, arguments: object) -> None:
+        function = {"name": name, "arguments": arguments}
+        self._assistants_turn()["tool_calls"].append({"id": call_id, "function": function})
+
+    def _add_result(self, call_id: str | None, content: object) -> None:
+        self._messages.append({"role": "tool", "tool_call_id": call_id, "content": content})
+
+    def _assistants_turn(self) -> Message:
+        """Reasoning, text and calls are items of their own here, and one message in a chat."""
+        if not self._messages or self._messages[-1]["role"] != "assistant":
+            self._messages.append({"role": "assistant", "content": [], "tool_calls": []})
+        return self._messages[-1]
 
 
 def _forms(fields: Fields) -> list[Form]:
@@ -115,52 +218,3 @@ def _forms(fields: Fields) -> list[Form]:
     if format.type == "json_schema":
         return [Form("json_schema", format.source, "text.format.schema")]
     return [Form("json_object", None, "text.format")] if format.type == "json_object" else []
-
-
-def _messages(fields: Fields) -> list[Message]:
-    items = [{"role": "user", "content": fields.input}] if isinstance(fields.input, str) else fields.input
-    if not isinstance(items, list) or not 0 < len(items) <= MAX_MESSAGES:
-        raise RequestError(f"input must be a string or a list of 1 to {MAX_MESSAGES:,} items", param="input")
-    messages: list[Message] = (
-        [{"role": "system", "content": fields.instructions}] if fields.instructions else []
-    )
-    for index, item in enumerate(items):
-        _add_item(messages, item, f"input[{index}]")
-    return messages
-
-
-def _add_item(messages: list[Message], item: object, param: str) -> None:
-    match item.get("type", "message") if isinstance(item, dict) else "message":
-        case "message":
-            message = validate(_MESSAGE, item, name=param)
-            if message.role != "user" and not isinstance(message.content, str):
-                raise unsupported(
-                    f"{param}.content", f"{param}.content: an image or video from the {message.role}"
-                )
-            if message.role == "assistant":
-                _assistants_turn(messages)["content"].append({"type": "text", "text": message.content})
-            elif message.role != "user" and [turn["role"] for turn in messages[:2]] == ["system"]:
-                messages[0]["content"] += f"\n\n{message.content}"  # many templates take only one
-            else:
-                messages.append(
-                    {"role": message.role, "content": located(message.content, f"{param}.content")}
-                )
-        case "reasoning":
-            _assistants_turn(messages)["reasoning_content"] = validate(_REASONING, item, name=param).content
-        case "function_call":
-            call = validate(_CALL, item, name=param)
-            function = {"name": call.name, "arguments": call.arguments}
-            _assistants_turn(messages)["tool_calls"].append({"id": call.call_id, "function": function})
-        case "function_call_output":
-            output = validate(_OUTPUT, item, name=param)
-            content = located(output.output, f"{param}.output")
-            messages.append({"role": "tool", "tool_call_id": output.call_id, "content": content})
-        case kind:
-            raise unsupported(param, f"{param}: an item of type {str(kind)[:40]!r}")
-
-
-def _assistants_turn(messages: list[Message]) -> Message:
-    """Reasoning, text and calls are items of their own here, and one message in a chat."""
-    if not messages or messages[-1]["role"] != "assistant":
-        messages.append({"role": "assistant", "content": [], "tool_calls": []})
-    return messages[-1]

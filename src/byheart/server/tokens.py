@@ -11,10 +11,11 @@ from starlette.concurrency import run_in_threadpool
 from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.server.body import Body, chat_options_in
+from byheart.server.body import Body, chat_fields_in, chat_options_in
 from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model
+from byheart.server.unread_fields import PROMPT_FIELDS, refuse_fields
 
 # Not the context, since clients tokenise a text to learn whether it fits.
 MAX_TEXT_LENGTH = 1_000_000
@@ -71,6 +72,7 @@ def _tokenize(served: Served, body: Body) -> Json:
     fields = validate(_TOKENIZE, body)
     if [fields.content, fields.prompt, fields.messages].count(None) != 2:
         raise RequestError("give one of content, prompt and messages", param="content")
+    refuse_fields(body, PROMPT_FIELDS, reads=["prompt", "messages", *chat_fields_in(body)])
     if fields.messages is None:
         tokens = _encode(served.runtime.tokenizer, fields)
     else:

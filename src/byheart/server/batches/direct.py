@@ -14,11 +14,11 @@ from byheart.errors import shortage_behind
 from byheart.runtime import Kind
 from byheart.server import chat_completions, classify, completions, embeddings, rerank, responses
 from byheart.server.batches.lines import Json
-from byheart.server.body import unsupported
 from byheart.server.errors import OUT_OF_RESOURCES, describe, handle_errors
 from byheart.server.gate import Visit
 from byheart.server.metrics import Trace
 from byheart.server.service import Service
+from byheart.server.unread_fields import unsupported
 
 log = logging.getLogger(__name__)
 
