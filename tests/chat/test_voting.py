@@ -236,3 +236,10 @@ def test_every_familys_reasoning_is_left_out_of_the_vote(layout, are_controls):
     inner = Scripted(scripts, eager=range(4))
     Voting(inner, tokenizer).submit(replace(GREEDY, best_of=4), events.append)
     assert (text_of(events)[-5:], events[-1].consensus) == ("Paris", (2, 4))
+
+
+def test_a_candidate_that_breaks_its_schema_has_no_vote(vote):
+    broken = Failed(RequestError("it breaks the schema", code="schema_violation"))
+    events = vote([script("[", broken), "[1]", script("[1, 1", broken)])
+    assert (text_of(events), events[-1].consensus) == ("[1]", (1, 3))
+    assert vote([script("[", broken), script("[1", broken)]) == [broken]

@@ -180,9 +180,10 @@ def test_a_set_that_cannot_be_filled_is_an_error(bytewise):  # noqa: F811
         ),
         ({"not": {"$ref": "file:///missing.json"}}, "[]", "cannot be used.*missing.json"),
         ({"not": 5}, "[]", "cannot be used"),
+        ({"uniqueItems": True, "$id": 5}, "", "cannot be used"),
         ({"type": "string", "pattern": "(?!b)((a{999}){999}){999}"}, "", "cannot be used"),
     ],
-    ids=["backtracking", "doubling", "remote", "invalid", "unrolling"],
+    ids=["backtracking", "doubling", "remote", "invalid", "invalid id", "unrolling"],
 )
 def test_a_check_that_cannot_be_done_fails_its_request(bytewise, monkeypatch, schema, text, cause):  # noqa: F811
     monkeypatch.setattr(grammar_checked, "SECONDS", 0.1)

@@ -101,7 +101,7 @@ class _Finder:
         parts, self._splitter.parts = self._splitter.parts, []
         for kind, text in parts:
             if kind == "call":
-                yield self._arguments[text], b""
+                yield self._arguments.get(text, ""), b""
             elif kind != "reasoning":
                 yield "form" if kind == "text" and not self._has_text else None, text.encode("latin-1")
                 self._has_text |= kind == "text"

@@ -7,7 +7,7 @@ from functools import partial
 
 from byheart.chat.formats import REASONING_ENDS, control_tokens
 from byheart.chat.tally import Ballot, Verdict, tally
-from byheart.decoding.constraint import Grammar
+from byheart.decoding.constraint import SCHEMA_VIOLATION, Grammar
 from byheart.decoding.text import AnswerText
 from byheart.engine.request import (
     Answerer,
@@ -123,12 +123,13 @@ class _Vote:
             candidate = min(self._uncounted, key=lambda each: (each.length, each.index))
             if candidate.end is None:
                 return ()
-            if isinstance(candidate.end, Failed):  # in its turn, like a vote, so a majority may precede it
-                return [candidate.end]
             self._uncounted.remove(candidate)
-            self._ends[candidate.index] = candidate.end
-            text = self._without_reasoning(candidate.deltas)
-            self._ballots.append(Ballot(candidate.index, text, cut_off=candidate.end.reason == "length"))
+            if isinstance(candidate.end, Finished):
+                self._ends[candidate.index] = candidate.end
+                text = self._without_reasoning(candidate.deltas)
+                self._ballots.append(Ballot(candidate.index, text, cut_off=candidate.end.reason == "length"))
+            elif not (_only_breaks_its_schema(candidate.end) and (self._uncounted or self._ballots)):
+                return [candidate.end]  # in its turn, like a vote, so a majority may precede it
             whole = sum(not ballot.cut_off for ballot in self._ballots)
             if self._is_majority(whole) or not self._uncounted:
                 verdict = tally(self._ballots)
@@ -198,3 +199,8 @@ class _Vote:
             drafts=drafts,
             consensus=(verdict.votes, len(self._candidates)),
         )
+
+
+def _only_breaks_its_schema(failure: Failed) -> bool:
+    """Then the others may still be valid."""
+    return isinstance(failure.error, RequestError) and failure.error.code == SCHEMA_VIOLATION

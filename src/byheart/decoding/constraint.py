@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
+SCHEMA_VIOLATION = "schema_violation"  # the code of the error for an answer that breaks its schema
+
 # Given each of an answer's tokens in turn, it says what they add to JSON documents. The bytes that start a
 # document come with its name.
 DocumentFinder = Callable[[int], Iterable[tuple[str | None, bytes]]]

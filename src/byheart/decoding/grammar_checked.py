@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from blake3 import blake3
 
-from byheart.decoding.constraint import Constraint, DocumentFinder, Grammar
+from byheart.decoding.constraint import SCHEMA_VIOLATION, Constraint, DocumentFinder, Grammar
 from byheart.decoding.grammar_vocabulary import GrammarVocabulary
 from byheart.decoding.json_cursor import Cursor
 from byheart.decoding.schema_check import SchemaCheck
@@ -36,7 +36,10 @@ class CheckedGrammar:
         """`schemas` are JSON texts, by their documents' names. With no `finder`, it is the answer."""
         self.key = blake3(json.dumps([_VERSION, grammar.key, dict(schemas)]).encode()).hexdigest()
         self._grammar, self._vocabulary, self._finder = grammar, vocabulary, finder
-        self._schemas = {name: CompiledSchema(text) for name, text in schemas.items()}
+        with _blaming_the_schema():
+            self._schemas = {name: CompiledSchema(text) for name, text in schemas.items()}
+            for schema in self._schemas.values():
+                Validator(schema)  # if this fails, it must not be on the engine's thread
         vocabulary.starting_with(b"\xff")  # the first call sorts the tokens, and the engine should not wait
 
     def start(self) -> "_Checked":
@@ -98,7 +101,8 @@ class _Checked:
     def _read(self, data: bytes) -> None:
         if (check := self._check) is None:
             return
-        self._cursor, _ = self._cursor.after(data)
+        with self._timed(check):
+            self._cursor, _ = self._cursor.after(data)
         if self._cursor.has_ended:
             self._check = None
             if fault := self._fault(check, self._cursor.text):
@@ -158,18 +162,23 @@ class _Checked:
     def _timed(self, check: SchemaCheck) -> Iterator[None]:
         check.validator.deadline = time.thread_time() + self._seconds
         try:
-            yield
-        except RequestError:
-            raise
-        except TimeoutError:
-            raise RequestError("the JSON schema cannot be used: checking it takes too long") from None
-        except (
-            Exception
-        ) as error:  # jsonschema takes a schema for valid, and can fail in any way if it is not
-            cause = " ".join(str(error).split())[:200] or type(error).__name__
-            raise RequestError(f"the JSON schema cannot be used: {cause}") from None
+            with _blaming_the_schema():
+                yield
         finally:
             self._seconds = check.validator.deadline - time.thread_time()
+
+
+@contextmanager
+def _blaming_the_schema() -> Iterator[None]:
+    try:
+        yield
+    except RequestError:
+        raise
+    except TimeoutError:
+        raise RequestError("the JSON schema cannot be used: checking it takes too long") from None
+    except Exception as error:  # jsonschema takes a schema for valid, and can fail in any way if it is not
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise RequestError(f"the JSON schema cannot be used: {cause}") from None
 
 
 def _tokens_in(mask: int) -> Iterable[int]:
@@ -179,4 +188,4 @@ def _tokens_in(mask: int) -> Iterable[int]:
 
 
 def _broken(cause: str) -> RequestError:
-    return RequestError(f"the model's answer breaks the JSON schema: {cause}", code="schema_violation")
+    return RequestError(f"the model's answer breaks the JSON schema: {cause}", code=SCHEMA_VIOLATION)
