@@ -132,9 +132,10 @@ def measure_fields(model: byheart.Model, rows: list[Row]) -> dict[str, Any]:
                 "Extract the fields from this receipt.\n\n{text}",
             )
             for row in model.batch(some, prompt, max_tokens=80, **form):
-                row["date"] = next(iter(find_dates(row["date"] or "")), None)  # a time after it is no fault
+                row["date"] = next((date.written for date in find_dates(row["date"] or "")), None)  # no time
                 for field in ("date", "total"):
                     counts[name][f"{field} right"] += is_same_value(row[field], row["known"][field], "dmy")
+                counts[name]["with a review"] += row["review"] is not None
                 if "@" not in row["text"]:  # so it surely has no address
                     counts[name]["without an email"] += 1
                     counts[name]["of those, null"] += row["email"] is None
@@ -152,7 +153,7 @@ def main() -> None:
     args = parser.parse_args()
 
     receipt = {"data": args.data, "model": Path(args.model).name, "rows": args.rows}
-    with byheart.load(args.model, date="2025-01-01") as model:
+    with byheart.load(args.model, date="2025-01-01", date_order="dmy") as model:
         if args.data == "sroie":
             receipt |= measure_fields(model, sample(sroie(args.folder), args.rows))
         else:

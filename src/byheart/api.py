@@ -148,7 +148,7 @@ class Model:
                 options=options,
             )
             table = None if examples is None else table_of("examples", map(as_row, examples))
-            lessons = read_examples(task, table, columns, known) if table else []
+            lessons = read_examples(task, [table], columns, known) if table else []
             return for_long_rows(task, long, settings, with_examples(task, lessons, method, settings))
 
         return fill(Worker(self._runtime, settings), rows, task_for, resume)

@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 import resource
 import shutil
 import sqlite3
@@ -35,7 +36,14 @@ def test_rows_run_in_prefix_order_and_once_but_come_out_in_their_own(tmp_path):
     assert asked(tmp_path) == ["a", "b1", "b2"]
     rows = output(tmp_path)
     assert [row["text"] for row in rows] == ["b2", "a", "b1", "a"]
-    assert rows[1] == {"id": "001", "text": "a", "answer": "3904355907", "truncated": False, "error": None}
+    assert rows[1] == {
+        "id": "001",
+        "text": "a",
+        "answer": "3904355907",
+        "truncated": False,
+        "error": None,
+        "review": None,
+    }
     assert rows[3] == rows[1] | {"id": "003"}
 
 
@@ -143,8 +151,58 @@ def test_an_answer_takes_no_inputs_column(tmp_path):
     (tmp_path / "in.csv").write_text("text,Sum,error,input_sum\na,1,2,3\n")
     run(tmp_path, FakeModel(), fields="sum:int")
     (row,) = output(tmp_path)
-    assert list(row) == ["text", "input_input_Sum", "input_error", "input_sum", "sum", "truncated", "error"]
+    assert list(row) == [
+        "text",
+        "input_input_Sum",
+        "input_error",
+        "input_sum",
+        "sum",
+        "truncated",
+        "error",
+        "review",
+    ]
     assert list(row.values())[:4] == ["a", "1", "2", "3"]
+
+
+def test_a_users_review_keeps_its_name_even_where_a_row_lacks_it(tmp_path):
+    (tmp_path / "in.jsonl").write_text('{"text": "a"}\n{"text": "b", "Review": "Good"}\n')
+    run(tmp_path, FakeModel(), "in.jsonl")
+    assert [(row.get("Review"), row["row_review"]) for row in output(tmp_path)] == [
+        (None, None),
+        ("Good", None),
+    ]
+
+
+def test_a_sample_never_replaces_a_longer_table(tmp_path, capfd):
+    write(tmp_path, *"abcd")
+    for limit, rows in ((1, 1), (3, 3), (2, 3), (None, 4), (2, 4)):
+        asked(tmp_path, limit=limit)
+        assert len(output(tmp_path)) == rows
+        assert len(capfd.readouterr().out.splitlines()) == (2 if limit == 2 else 0)
+    asked(tmp_path, limit=2, overwrite=True)
+    assert len(output(tmp_path)) == 2
+
+
+def test_jobs_that_share_a_stream_run_at_once_and_each_resumes(tmp_path):
+    class Interrupted(FakeModel):
+        def chat(self, *arguments):
+            if len(self.asked) == 1:
+                assert len(asked(tmp_path, prompt="Meanwhile {text}", output=os.devnull)) == 3
+            return super().chat(*arguments)
+
+    write(tmp_path, *"abc")
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path, Interrupted(stop_after=2), output=os.devnull)
+    assert len(asked(tmp_path, prompt="Later {text}", output=os.devnull)) == 3
+    assert asked(tmp_path, output=os.devnull) == ["c"]
+    assert len(list((tmp_path / "home" / "batches").iterdir())) == 2
+
+
+def test_the_summary_counts_the_cells_that_get_an_apostrophe(tmp_path):
+    write(tmp_path, "+44 20 7946 0000", "=1+1", "-5")
+    (line,) = (line for line in run(tmp_path, FakeModel(), output="out.csv").lines() if "apostrophe" in line)
+    assert line.endswith("2; XLSX, JSON Lines and Parquet need none")
+    assert "apostrophe" not in str(run(tmp_path, FakeModel()).lines())
 
 
 def test_a_resume_on_another_day_keeps_the_first_days_date(tmp_path):

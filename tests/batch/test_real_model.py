@@ -62,7 +62,7 @@ def test_a_named_job_resumes_and_a_typo_is_raised_at_the_call(model, tmp_path, m
 
 def test_a_schema_that_no_row_could_use_ends_the_run(model):
     with pytest.raises(byheart.ByheartError, match="schema"):
-        list(model.batch(ROWS, schema={"type": "array", "uniqueItems": True}))
+        list(model.batch(ROWS, schema={"type": "array", "items": {"$ref": "#/nowhere"}}))
 
 
 def test_a_stopped_run_leaves_no_thread_and_the_model_usable(model):

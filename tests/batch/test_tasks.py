@@ -60,6 +60,11 @@ def test_fields_have_a_type_a_mark_and_a_description():
     ]
 
 
+@pytest.mark.parametrize("kind", ["<5|>5", "other (misc)|billing", "text|number", "email|none"])
+def test_choices_may_look_a_little_like_types(kind):
+    assert parse_fields(f"a:{kind}!")[0].schema() == {"enum": kind.split("|")}
+
+
 def test_the_model_is_shown_the_fields_before_the_row():
     system, user = task(fields="level:low|high!,total:number:the sum").messages({"text": "A row"})
     assert system["content"].splitlines()[1:] == [
@@ -93,6 +98,10 @@ def test_a_fields_probability_is_that_of_its_own_tokens():
     ("form", "cause"),
     [
         ({"fields": "a:strng"}, "the types are string, "),
+        *[
+            ({"fields": f"a:{kind}"}, "not name:type")
+            for kind in ("list[a|b]", "enum(a|b)", "list<a|b>", "list of a|b", "str|None", "a|b[]", '"a"|"b"')
+        ],
         ({"fields": "a,a"}, "'a' twice"),
         ({"fields": "rain,rain_probability", "probabilities": True}, "no field can have that name"),
         ({"labels": "only"}, "from 2 to 256"),

@@ -53,7 +53,7 @@ def build_task(
     if probabilities:
         _check_room_for_probabilities(schemas.properties(common["schema"]))
     if fields is not None and grounded:
-        return GroundedTask(**common, grounded=grounded, date_order=settings.date_order or "dmy")
+        return GroundedTask(**common, grounded=grounded, date_order=settings.date_order)
     return FieldsTask(**common)
 
 

@@ -60,7 +60,7 @@ class FieldsTask(PromptTask):
     def values(self, question: Question, reply: Reply) -> dict[str, Any]:
         """Of an answer that was cut short, the fields that it finished."""
         values, declared = {}, schemas.properties(self.schema)
-        for member in self._members(reply):
+        for member in self.members(reply):
             is_null = schemas.means_null(declared.get(member.name), member.value)
             values[member.name] = None if is_null else member.value
             if self.probabilities:
@@ -72,7 +72,7 @@ class FieldsTask(PromptTask):
         answer = typed if schemas.properties(self.schema) else typed["answer"]
         return json.dumps(answer, ensure_ascii=False, default=cell_text)
 
-    def _members(self, reply: Reply) -> Iterator[Member]:
+    def members(self, reply: Reply) -> Iterator[Member]:
         text, end = reply.text, 0
         try:
             if not schemas.properties(self.schema):
@@ -98,14 +98,19 @@ def _as_json(cell: object, kind: Kind) -> object:
     return cell.strip()
 
 
-def _probability(reply: Reply, member: Member) -> float:
-    """Of the tokens that spell the value. A number ends only with the next token, which counts too."""
+def place_of(reply: Reply, member: Member) -> range:
+    """Of a value's bytes, among those of the reply's tokens."""
     written = b"".join(logprob.token for logprob in reply.logprobs)
     offset = max(written.rfind(reply.text[: member.end].encode()), 0)
-    start = offset + len(reply.text[: member.start].encode())
-    end = offset + len(reply.text[: member.end].encode()) + (type(member.value) in (int, float))
+    return range(*(offset + len(reply.text[:end].encode()) for end in (member.start, member.end)))
+
+
+def _probability(reply: Reply, member: Member) -> float:
+    """Of the tokens that spell the value. A number ends only with the next token, which counts too."""
+    place = place_of(reply, member)
+    end = place.stop + (type(member.value) in (int, float))
     # A token with only the opening quote tells how the model likes to write JSON, not how sure it is.
-    start += isinstance(member.value, str)
+    start = place.start + isinstance(member.value, str)
     ends = accumulate(len(logprob.token) for logprob in reply.logprobs)
     inside = [
         logprob.logprob

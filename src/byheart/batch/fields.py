@@ -24,6 +24,10 @@ TYPES |= {name: {"type": "string", "description": words} for name, words in GROU
 _OTHER_NAMES = {"": "string", "str": "string", "text": "string", "int": "integer", "float": "number"}
 _OTHER_NAMES |= {"bool": "boolean", "array": "list"}
 
+_BRACKETS = ("()", "[]", "{}")
+_FOREIGN_TYPE = re.compile(
+    r"(?:list|array|set|enum|one|any) of |\w+<.*>$|.*\[\]$|(['\"]).*\1$", re.IGNORECASE
+)
 _ITEM = re.compile(r'(?:"[^"]*"|\([^()]*\)|[^,\n])+')  # a comma inside quotes or brackets ends nothing
 
 
@@ -72,10 +76,20 @@ def _parse(item: str) -> Field:
         required, description = True, description.partition(":")[2].strip()
     if "|" not in kind:
         kind = _OTHER_NAMES.get(kind.lower(), kind.lower())
-    if not name or not (kind in TYPES or split_list(kind, "|")[1:]):
+    if not name or not (kind in TYPES or _are_choices(kind)):
         raise RequestError(
             f"fields has {item!r}, which is not name:type; the types are {', '.join(TYPES)}, "
-            "and choices such as low|high",
+            "and choices such as low|high. A field may be null unless ! follows its type, "
+            "and other types need a schema",
             param="fields",
         )
     return Field(name, kind, required, re.sub(r'^"(.*)"$', r"\1", description))
+
+
+def _are_choices(kind: str) -> bool:
+    """Not a type of some language, such as list[a|b] or str|None, whose pieces would pass for choices."""
+    choices = split_list(kind, "|")
+    is_whole = all(choice.count(pair[0]) == choice.count(pair[1]) for choice in choices for pair in _BRACKETS)
+    types = {_OTHER_NAMES.get(choice.lower(), choice.lower()) for choice in choices} - {"null", "none"}
+    is_optional = len(choices) == 2 and len(types) == 1 and types <= TYPES.keys() - {"email", "quote"}
+    return len(choices) > 1 and is_whole and not is_optional and not _FOREIGN_TYPE.match(kind)

@@ -1,5 +1,6 @@
 """The record of a job's finished rows, which outlives a kill or a full disk."""
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Callable
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 
+_UNFINISHED = "unfinished"  # a note
 _KEPT = ("values", "text", "error", "truncated", "review", "remarks")  # of a result
 _SETUP = (
     "PRAGMA journal_mode = WAL",
@@ -26,6 +28,10 @@ _SETUP = (
     "CREATE TEMP TABLE wanted (key BLOB PRIMARY KEY) WITHOUT ROWID",
     "DELETE FROM results WHERE retry",
 )
+
+
+class JournalBusy(ByheartError):
+    pass
 
 
 class Journal:
@@ -47,12 +53,37 @@ class Journal:
 
     @classmethod
     def named(cls, name: str, settings: Settings) -> Self:
-        folder = settings.make_home() / "batches"
-        folder.mkdir(mode=0o700, exist_ok=True)
-        path = folder / f"{digest(name).hex()}.sqlite"
+        path = _path(name, settings)
         if not path.exists():  # closing any descriptor of it would drop this process's lock
             path.touch(mode=0o600)
         return cls(path)
+
+    @classmethod
+    def among(cls, name: str, job: str, settings: Settings) -> Self:
+        """One of the journals of a name that different jobs share, as they do standard output.
+
+        It is the one where this job was left unfinished, or else one that no other job needs.
+        """
+        spare = None
+        for number in itertools.count():
+            each = f"{name}#{number}" if number else name
+            if spare and not _path(each, settings).exists():
+                break
+            try:
+                journal = cls.named(each, settings)
+            except JournalBusy:
+                continue
+            if (unfinished := journal.recall(_UNFINISHED)) == job:
+                if spare:
+                    spare.close()
+                return journal
+            if spare or unfinished:
+                journal.close()
+            else:
+                spare = journal
+        assert spare
+        spare.note(_UNFINISHED, job)
+        return spare
 
     def want(self, key: bytes) -> bool:
         """Marks a key as one of this run's, and tells whether it is new to the run."""
@@ -67,9 +98,11 @@ class Journal:
         retry = result.retry or result.error is not None
         self._run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", key, json.dumps(kept), retry)
 
-    def forget_unwanted(self) -> None:
-        """Drops the results of rows, prompts and models that the job no longer has."""
-        self._run("DELETE FROM results WHERE key NOT IN wanted")
+    def finish(self, *, is_whole: bool = True) -> None:
+        """A whole run drops the results of rows, prompts and models that the job no longer has."""
+        if is_whole:
+            self._run("DELETE FROM results WHERE key NOT IN wanted")
+        self._run("DELETE FROM notes WHERE name = ?", _UNFINISHED)
 
     def recall(self, name: str) -> Any:
         found = self._run("SELECT value FROM notes WHERE name = ?", name)
@@ -94,7 +127,13 @@ class Journal:
         except sqlite3.Error as error:
             name, where = getattr(error, "sqlite_errorname", ""), self._path or "in the temporary folder"
             if name.startswith("SQLITE_BUSY"):
-                raise ByheartError("another run is working on the same output") from None
+                raise JournalBusy("another run is working on the same output") from None
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise ByheartError(f"the journal {where} is damaged; delete it to start again") from None
             raise ByheartError(f"cannot write the journal {where}: {error}; finished rows are kept") from None
+
+
+def _path(name: str, settings: Settings) -> Path:
+    folder = settings.make_home() / "batches"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / f"{digest(name).hex()}.sqlite"

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from byheart.batch.prompted import PROBABILITY, Example, PromptTask, require_chat, rounded
 from byheart.batch.task import Question, Result
@@ -33,6 +33,9 @@ class LabelsTask(PromptTask):
 
     def answers(self) -> dict[str, Kind]:
         return {LABEL: "text"}
+
+    def write_answer(self, question: Question, right: Mapping[str, Any]) -> str:
+        return str(right[LABEL])
 
     def example_size(self, example: Example) -> int:
         return len(self._split(example.question)[1] + example.answer)

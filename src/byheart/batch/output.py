@@ -1,6 +1,7 @@
 """Where a job's table goes. A file appears whole or not at all, and replaces only the job's own."""
 
 import hashlib
+import math
 import os
 import shutil
 import sys
@@ -51,13 +52,27 @@ class Output:
         """The same for every run of the job."""
         return os.path.realpath(self.path) if self.path else f"-{self.source}"
 
+    @property
+    def is_stream(self) -> bool:
+        """Several jobs may write to it, one after another or at once."""
+        return self.path is None or _is_device(self.path)
+
+    def holds_more_than(self, count: int, journal: Journal) -> bool:
+        """Whether a sample of so many rows would take the place of this job's longer table."""
+        target = Path(self.name)
+        if self.overwrite or self.is_stream or not target.exists():
+            return False
+        mark = self._mark(target)
+        sizes = journal.recall("sizes") or {}
+        return mark in (journal.recall("outputs") or []) and sizes.get(mark[1], math.inf) > count
+
     def check(self, journal: Journal, rows: int, columns: int) -> None:
         """Finds out before the work what would go wrong after it."""
         if self.format == "xlsx":
             from byheart.tables.workbook_writer import check_fits
 
             check_fits(rows, columns)
-        if self.path and not _is_device(self.path):
+        if not self.is_stream:
             self._check_is_ours(journal)
             try:
                 self._partial.touch()
@@ -65,7 +80,7 @@ class Output:
             except OSError as error:
                 raise SettingsError(f"cannot write {self.path}: {error.strerror}") from None
 
-    def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row]) -> None:
+    def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row], count: int) -> None:
         write = find_writer(self.format)
         if self.path is None:
             write(sys.stdout.buffer, columns, rows)
@@ -75,7 +90,7 @@ class Output:
             with (self.path if _is_device(self.path) else self._partial).open("wb") as stream:
                 write(stream, columns, rows)
             if not _is_device(self.path):
-                self._publish(journal)
+                self._publish(journal, count)
         except OSError as error:
             reason = error.strerror or error
             raise ByheartError(
@@ -90,7 +105,7 @@ class Output:
         target = Path(self.name)
         return target.with_name(f".{target.name}.partial")
 
-    def _publish(self, journal: Journal) -> None:
+    def _publish(self, journal: Journal, count: int) -> None:
         target = Path(self.name)
         self._check_is_ours(journal)
         ours = [self._mark(self._partial)]
@@ -98,6 +113,8 @@ class Output:
             shutil.copymode(target, self._partial)
             ours += [mark for mark in [self._mark(target)] if mark in (journal.recall("outputs") or [])]
         sync(self._partial)
+        sizes = (journal.recall("sizes") or {}) | {ours[0][1]: count}  # in rows, by the file's hash
+        journal.note("sizes", {file: sizes[file] for _, file in ours if file in sizes})
         journal.note("outputs", ours)  # both, as a kill may come on either side of the next line
         self._partial.replace(target)
         sync(target.parent)

@@ -86,9 +86,10 @@ class PromptTask(Task):
         """The characters that it adds to the prompt."""
         return len(self.template.render(example.question) + example.answer)
 
-    def ask(self, worker: "Worker", question: Question, forms: Sequence[Form] = ()) -> Reply:
+    def ask(self, worker: "Worker", question: Question, forms: Sequence[Form] = (), rivals: int = 0) -> Reply:
+        """With probabilities, each token comes with this many of the likeliest at its place."""
         require_chat(worker)
-        options = {**self.options, "top_logprobs": 0 if self.probabilities else None}
+        options = {**self.options, "top_logprobs": rivals if self.probabilities else None}
         return worker.chat(self.messages(question), options, forms)
 
     def result(self, worker: "Worker", reply: Reply, values: dict[str, Any]) -> Result:

@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import repeat
 from typing import Any
 
 from byheart.batch.grounding.dates import DateOrder
@@ -29,7 +28,7 @@ class Scorer:
         columns: Sequence[str],
         answers: Sequence[str],
         table: str,
-        date_order: DateOrder = "dmy",
+        date_order: DateOrder | None = None,
     ) -> None:
         self._date_order = date_order
         self._answers = answers
@@ -103,10 +102,10 @@ def split_expect(entry: str) -> tuple[str | None, str]:
     return (field, column) if equals else (None, entry)
 
 
-def is_same(answer: object, expected: object, date_order: DateOrder = "dmy") -> bool:
-    """Letter case and spacing aside; dates, amounts, numbers and truths go by their value."""
+def is_same(answer: object, expected: object, date_order: DateOrder | None = None) -> bool:
+    """Letter case, spacing and a list's order aside; dates, amounts, numbers and truths go by their value."""
     if isinstance(answer, list) and isinstance(items := _parsed(expected), list):
-        return len(answer) == len(items) and all(map(is_same, answer, items, repeat(date_order)))
+        return _has_same_items(answer, items, date_order)
     if isinstance(answer, dict) and isinstance(members := _parsed(expected), dict):
         return all(is_same(answer.get(name), members.get(name), date_order) for name in answer | members)
     texts = (unicodedata.normalize("NFC", cell_text(value)) for value in (answer, expected))
@@ -114,6 +113,18 @@ def is_same(answer: object, expected: object, date_order: DateOrder = "dmy") -> 
     if isinstance(answer, bool):
         return TRUTHS.get(theirs) is answer
     return ours == theirs or is_same_value(answer, expected, date_order)
+
+
+def _has_same_items(answer: list[Any], expected: list[Any], date_order: DateOrder | None) -> bool:
+    if len(answer) != len(expected):
+        return False
+    unmatched = sorted(expected, key=cell_text)  # so that most are matched at the first try
+    for item in sorted(answer, key=cell_text):
+        match = next((at for at, other in enumerate(unmatched) if is_same(item, other, date_order)), None)
+        if match is None:
+            return False
+        del unmatched[match]
+    return True
 
 
 def _parsed(cell: object) -> object:

@@ -24,17 +24,19 @@ def fill(
     checked = map(as_row, rows)
     if (first := next(checked, None)) is None:
         return iter(())
-    return _filled(worker, chain([first], checked), task_for(list(first)), resume)
+    return _filled(worker, chain([first], checked), task_for(list(first)), list(first), resume)
 
 
-def _filled(worker: Worker, rows: Iterator[Row], task: Task, resume: str | None) -> Iterator[Row]:
+def _filled(
+    worker: Worker, rows: Iterator[Row], task: Task, columns: list[str], resume: str | None
+) -> Iterator[Row]:
     journal = Journal(None) if resume is None else Journal.named(f"python:{resume}", worker.settings)
     with closing(journal):
         runner = Runner(task, LocalExecutor(worker), journal)
         while window := list(islice(rows, WINDOW_ROWS)):
             for row, result in zip(window, runner.answer(window), strict=True):
-                yield runner.task.output(row, result)
-        journal.forget_unwanted()
+                yield runner.task.output(row, result, columns)
+        journal.finish()
 
 
 def as_row(row: object) -> Row:

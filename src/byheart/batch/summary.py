@@ -4,10 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from byheart.batch.grounding.task import NEEDS_ORDER, SHOWS_ORDER
 from byheart.batch.runner import Tally
 from byheart.batch.scoring import Scorer
 from byheart.batch.task import Result
 from byheart.tables.table import Row
+from byheart.tables.write import needs_apostrophe
+
+_ORDERS = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
+_CLEAR_MAJORITY = 0.9
 
 
 @dataclass
@@ -17,15 +22,24 @@ class Summary:
     table_rows: int  # more than `rows` for a sample
     fields: Sequence[str] = ()  # those whose nulls are counted
     scorer: Scorer | None = None
+    format: str = "jsonl"  # of the output
     rows: int = 0
     failed: int = 0
     truncated: int = 0
+    doubtful: int = 0
+    apostrophes: int = 0  # cells that get one
     first_error: str = ""
+    first_doubt: str = ""
     nulls: Counter[str] = field(default_factory=Counter)
     remarks: Counter[str] = field(default_factory=Counter)
 
-    def add(self, row: Row, result: Result) -> None:
+    def add(self, row: Row, result: Result, written: Row) -> None:
         self.rows += 1
+        if self.format in ("csv", "tsv"):
+            self.apostrophes += sum(map(needs_apostrophe, written.values()))
+        if result.review:
+            self.doubtful += 1
+            self.first_doubt = self.first_doubt or f"row {self.rows}, {result.review[0]}"
         self.truncated += result.truncated
         self.remarks.update(result.remarks)
         if result.error is None:
@@ -49,6 +63,26 @@ class Summary:
             yield f"Cut at the token limit: {self.truncated:,}; they are marked, and --max-tokens raises it"
         if self.failed:
             yield f"Failed: {self.failed:,}; the first is {self.first_error}"
+        if self.doubtful:
+            yield f"To review: {self.doubtful:,}; the first is {self.first_doubt}"
+        if self.remarks[NEEDS_ORDER]:
+            yield self._advice_on_dates()
+        if self.apostrophes:
+            yield (
+                f"Cells with an apostrophe before them, so that no spreadsheet runs them as formulas: "
+                f"{self.apostrophes:,}; XLSX, JSON Lines and Parquet need none"
+            )
+
+    def _advice_on_dates(self) -> str:
+        """No answer may depend on another row, so what the others show is only advice."""
+        line = f"Rows with a date whose order is in doubt: {self.remarks[NEEDS_ORDER]:,}"
+        shown = {order: count for order in _ORDERS if (count := self.remarks[SHOWS_ORDER.format(order)])}
+        usual = max(shown, key=shown.__getitem__, default=None)
+        if usual is None or shown[usual] < _CLEAR_MAJORITY * sum(shown.values()):
+            mixed = "; other rows have dates in more than one order" * bool(shown)
+            return f"{line}{mixed}; --date-order dmy, mdy or ymd settles them"
+        rows = f"{shown[usual]:,} of the {sum(shown.values()):,} rows that show an order"
+        return f"{line}; {rows} put {_ORDERS[usual]} first, so give --date-order {usual}"
 
     def _tokens(self) -> Iterator[str]:
         usage = self.tally.usage
@@ -63,8 +97,6 @@ class Summary:
     def _quality(self) -> Iterator[str]:
         if self.fields and (answered := self.rows - self.failed):
             yield "Null: " + ", ".join(f"{name} {self.nulls[name] / answered:.0%}" for name in self.fields)
-        for remark, count in self.remarks.items():
-            yield f"In {count:,} of the rows, {remark}"
         if self.scorer:
             yield from self.scorer.lines()
             if self.fields and not self.scorer.thresholds.has_probabilities:

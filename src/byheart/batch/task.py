@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from byheart.tables.table import Kind, Row, fold
@@ -78,32 +79,35 @@ class Task(ABC):
 
     def columns(self, given: Sequence[str]) -> dict[str, Kind]:
         """The output's columns, for an input that has these."""
-        truncated, error = self._marks()
-        return {
-            **dict.fromkeys(self._renamed(given)),
-            **self.outputs(),
-            truncated: "boolean",
-            error: "text",
-        }
+        theirs, (truncated, error, review) = _names(tuple(self.outputs()), tuple(given))
+        marks: dict[str, Kind] = {truncated: "boolean", error: "text", review: "text"}
+        return {**dict.fromkeys(theirs.values()), **self.outputs(), **marks}
 
-    def output(self, row: Row, result: Result) -> Row:
-        truncated, error = self._marks()
+    def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
+        """`given` are the input's columns, of which a row of JSON may have more or fewer."""
+        outputs = tuple(self.outputs())
+        theirs, (truncated, error, review) = _names(outputs, tuple(dict.fromkeys([*given, *row])))
         return {
-            **dict(zip(self._renamed(list(row)), row.values(), strict=True)),
-            **{name: result.values.get(name) for name in self.outputs()},
+            **{theirs[name]: value for name, value in row.items()},
+            **{name: result.values.get(name) for name in outputs},
             truncated: result.truncated,
             error: result.error,
+            review: "; ".join(result.review) or None,
         }
 
-    def _marks(self) -> list[str]:
-        taken = set(map(fold, self.outputs()))
-        return [_free(name, "row_", taken) for name in ("truncated", "error")]
 
-    def _renamed(self, given: Sequence[str]) -> list[str]:
-        """An input's column makes way for an answer of the same name, and is kept as `input_NAME`."""
-        ours = {*map(fold, self.outputs()), *self._marks()}
-        taken = ours.union(map(fold, given))
-        return [_free(name, "input_", taken) if fold(name) in ours else name for name in given]
+@lru_cache(maxsize=16)
+def _names(outputs: tuple[str, ...], given: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
+    """The input's columns by their names in the output, and the names of `truncated`, `error` and `review`.
+
+    An input's column makes way for one of ours, and is kept as `input_NAME`. Only `review` keeps its name,
+    as so many tables have reviews in it.
+    """
+    ours, theirs = set(map(fold, outputs)), set(map(fold, given))
+    marks = [_free(name, "row_", ours) for name in ("truncated", "error")]
+    taken = ours | theirs
+    marks.append(_free("review", "row_", taken))
+    return {name: _free(name, "input_", taken) if fold(name) in ours else name for name in given}, marks
 
 
 def _free(name: str, prefix: str, taken: set[str]) -> str:

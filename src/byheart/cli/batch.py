@@ -33,15 +33,19 @@ def _job(
     source: Annotated[
         str,
         typer.Argument(
-            metavar="INPUT", help="CSV, TSV, XLSX, JSON Lines, Parquet, or a folder of documents; - is stdin."
+            metavar="INPUT", help="A table, a document, a mailbox, or a folder of documents; - is stdin."
         ),
     ],
     prompt: Annotated[
-        str | None, _flag("--prompt -p", "TEXT", r"The prompt, with {column} fields; \n is a line break.")
+        list[str] | None,
+        _flag("--prompt -p", "TEXT", r"The prompt, with {column} fields; \n is a line break."),
     ] = None,
-    prompt_file: Annotated[str | None, _flag("--prompt-file -f", "FILE", "The same, from a file.")] = None,
+    prompt_file: Annotated[
+        list[str] | None, _flag("--prompt-file -f", "FILE", "The same, from a file.")
+    ] = None,
     schema: Annotated[
-        str | None, _flag("--schema", "FILE", "A JSON schema, or its file; each property gets a column.")
+        list[str] | None,
+        _flag("--schema", "FILE", "A JSON schema, or its file; each property gets a column."),
     ] = None,
     fields: Annotated[
         list[str] | None,
@@ -49,7 +53,9 @@ def _job(
             "--fields", "NAME:TYPE,...", "Columns to fill; name:type!:description marks and describes one."
         ),
     ] = None,
-    labels: Annotated[str | None, _flag("--labels", "A,B,...", "Give each row one of these labels.")] = None,
+    labels: Annotated[
+        list[str] | None, _flag("--labels", "A,B,...", "Give each row one of these labels.")
+    ] = None,
     image: Annotated[
         list[str] | None,
         _flag("--image", "COLUMN", "A column of images or videos: paths or URLs; needs --mmproj."),
@@ -64,7 +70,7 @@ def _job(
         list[str] | None, _flag("--expect", "[FIELD=]COLUMN", "Report accuracy against this column.")
     ] = None,
     examples: Annotated[
-        str | None,
+        list[str] | None,
         _flag("--examples", "FILE", "Rows to learn from, with right answers in --expect's column."),
     ] = None,
     method: Annotated[
@@ -89,7 +95,7 @@ def _job(
     encoding: Annotated[
         str, _flag("--encoding", "NAME", "The input's encoding, if it is not UTF-8.")
     ] = "utf-8",
-    sheet: Annotated[str | None, _flag("--sheet", "NAME", "The sheet of an XLSX file.")] = None,
+    sheet: Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook.")] = None,
     *,
     settings: Settings,
 ) -> "Job":
@@ -120,7 +126,9 @@ def _job(
         return requests_job(
             model, settings, read_table(source, encoding=encoding, sheet=sheet), target, limit
         )
-    template = Template.parse(_prompt(prompt, prompt_file, has_form=has_form), images)
+    template = Template.parse(
+        _prompt(_one(prompt, "--prompt"), _one(prompt_file, "--prompt-file"), has_form=has_form), images
+    )
     known = [split_expect(entry)[1] for entry in expect or ()]
     # A name that the input need not have could pass one of its rows for the header.
     wanted = [*template.columns, *(known if examples is None else ()), *(image or ())]
@@ -129,15 +137,15 @@ def _job(
     task = build_task(
         template,
         settings,
-        schema=None if schema is None else _schema(schema),
+        schema=_schema(_one(schema, "--schema")),
         fields=None if fields is None else ",".join(fields),
-        labels=labels,
+        labels=None if labels is None else ",".join(labels),
         probabilities=probabilities,
     )
     answers = list(task.answers())
     lessons = []
     if examples is not None:
-        taught = read_table(examples, encoding=encoding, wanted=[*wanted, *known])
+        taught = [read_table(file, encoding=encoding, wanted=[*wanted, *known]) for file in examples]
         lessons = read_examples(task, taught, table.columns, expect or ())
         expect = scored_in(table.columns, expect or ())
     scorer = Scorer(expect, table.columns, answers, table.name, settings.date_order) if expect else None
@@ -151,6 +159,13 @@ def _job(
     return as_results(job) if format == "openai" else job
 
 
+def _one(given: list[str] | None, flag: str) -> str | None:
+    """Of a flag that is repeated, all but the last would be lost in silence."""
+    if given and len(set(given)) > 1:
+        raise SettingsError(f"{flag} is given more than once; a job has only one")
+    return given[0] if given else None
+
+
 def _prompt(prompt: str | None, file: str | None, *, has_form: bool) -> str:
     if prompt is not None and file is not None:
         raise SettingsError("give --prompt or --prompt-file, not both")
@@ -161,7 +176,9 @@ def _prompt(prompt: str | None, file: str | None, *, has_form: bool) -> str:
     return "{record}" if prompt is None else unescape(prompt)
 
 
-def _schema(schema: str) -> Any:
+def _schema(schema: str | None) -> Any:
+    if schema is None:
+        return None
     if schema.lstrip().startswith("{"):
         return parse_json(schema, "--schema")
     return parse_json(read_file(schema), schema)

@@ -1,104 +1,97 @@
+import csv
 import datetime
+import re
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
+from babel import Locale
+from babel.dates import format_date
+from babel.numbers import format_currency, get_territory_currencies
+from hypothesis import given
+from hypothesis import strategies as st
 
-from byheart.batch.grounding.amounts import find_amounts, read_amount
-from byheart.batch.grounding.dates import find_dates, is_ambiguous, read_date
+from byheart.batch.fields import Field
+from byheart.batch.grounding.amounts import find_amounts
+from byheart.batch.grounding.candidates import find_candidates
+from byheart.batch.grounding.dates import find_dates
 from byheart.batch.scoring import is_same
+from byheart.tables.table import Formatted
+
+# Model-labelled. `right` has the values, or nothing, or says that all or some of the candidates are in doubt.
+with (Path(__file__).parent / "spellings.txt").open(encoding="utf-8") as file:
+    SPELLINGS = list(csv.reader(file, delimiter="|", quoting=csv.QUOTE_NONE))[1:]
+
+LOCALES = "en_US en_GB en_IN de_DE de_CH de_AT fr_FR fr_CA es_ES es_MX it_IT pt_BR pt_PT nl_NL pl_PL cs_CZ"
+LOCALES += " sv_SE da_DK nb_NO fi_FI hu_HU ro_RO el_GR tr_TR ru_RU uk_UA ja_JP ko_KR zh_CN id_ID ms_MY he_IL"
+
+
+@pytest.mark.parametrize(("kind", "text", "right"), SPELLINGS)
+def test_a_spelling_is_read_rightly_or_is_in_doubt(kind, text, right):
+    found = find_candidates(Field("x", kind), "text: " + text.replace("\\n", "\n"), [], None)
+    readings = {candidate.readings for candidate in found.spellings.values()}
+    if right == "review":
+        assert found.unread or (readings and all(len(each) > 1 for each in readings))
+    elif right == "review-some":
+        assert any(len(each) > 1 for each in readings)
+    else:
+        values = [float(value) if kind == "money" else value for value in right.split(";") if value]
+        assert (readings, found.unread) == ({(value,) for value in values}, None)
+
+
+@pytest.mark.parametrize("locale", LOCALES.split())
+def test_what_a_country_writes_is_read_back(locale):
+    (currency,) = get_territory_currencies(Locale.parse(locale).territory, datetime.date(2024, 1, 1))
+    for value in map(Decimal, ("7", "-450", "12800", "-1234567")):
+        written = format_currency(value, currency, locale=locale)
+        assert [amount.readings for amount in find_amounts(f"Paid {written} today")] == [(value,)], written
+    for month in range(1, 13):
+        for width in ("medium", "long"):
+            written = format_date(day := datetime.date(2023, month, 24), width, locale=locale)
+            (found,) = find_dates(f"On {written} at noon")
+            assert day in found.readings, written
+            assert len(found.readings) == 1 or re.search("lip|srp|lis", written)  # other months in Croatia
 
 
 @pytest.mark.parametrize(
-    "written",
+    ("text", "order", "days"),
     [
-        *["25/03/2021", "25-3-21", "25.03.2021", "25. 3. 2021", "03/25/2021", "2021-03-25", "2021/3/25"],
-        *["25 MAR 21", "25-Mar-2021", "25MAR2021", "March 25th, 2021", "Mar. 25 2021", "25th of March 2021"],
-        *["25. März 2021", "25 mars 2021", "25 de marzo de 2021", "25 March,\n2021", "2021-Mar-25"],
-        *["2021年3月25日", "2021 年 3 月 25 日", "25 / 03 / 2021", "25 Mar '21", "Mar 25, \u201921"],
-        *["March the 25th, 2021", "25º de março de 2021"],
+        ("03/04/20", None, ["2020-04-03", "2020-03-04"]),
+        ("03/04/20", "mdy", ["2020-03-04"]),
+        ("03/04/20", "ymd", ["2003-04-20"]),
+        ("03/04/2020 or 04/25/2020", "dmy", ["2020-04-03"]),
+        ("04/25/2020", "dmy", ["2020-04-25"]),
+        ("2020-03-04", "dmy", ["2020-03-04"]),
+        ("03/04/65", "dmy", ["1965-04-03", "2065-04-03"]),
     ],
 )
-def test_a_date_is_found_as_it_is_written_and_read_alike_in_both_orders(written):
-    assert find_dates(f"Invoice 7 of 12, dated {written} 10:42.") == [written]
-    assert read_date(written, "dmy") == read_date(written, "mdy") == datetime.date(2021, 3, 25)
+def test_a_stated_order_settles_what_can_be_read_in_it(text, order, days):
+    assert list(map(str, find_dates(text, order)[0].readings)) == days
 
 
-def test_the_order_settles_only_what_is_ambiguous():
-    assert (read_date("03/04/20", "dmy").month, read_date("03/04/20", "mdy").month) == (4, 3)
-    assert is_ambiguous("03/04/20") and not is_ambiguous("2020-03-04") and not is_ambiguous("04/04/2020")
+def test_a_fields_name_introduces_an_amount_and_may_tell_of_a_birth():
+    assert find_amounts("Rent: 900") == [] and find_amounts("Rent: 900", ["rent"])[0].readings == (900,)
+    assert [day.year for day in find_dates("25/03/28", subject="date of birth")[0].readings] == [2028, 1928]
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["31/02/2020", "March 2020", "10.1.12.20", "07-3523-88", "12 days 2018", "1 set 20", "5 May 10:30"],
-)
-def test_what_is_no_whole_date_is_not_found(text):
-    assert find_dates(text) == []
+PIECES = [
+    *"0123456789.,-/:' \n$€()%²万k\u2212\u202fİſ",
+    "000",
+    "12",
+    "2024",
+    "Mar",
+    "Mio",
+    " CR",
+    "RM",
+    "Total ",
+    "e9",
+]
 
 
-def test_dates_next_to_other_text_are_found():
-    text = "DATE:01/02/2020-05/02/2020 Due.3 May 2020, 2020-06-01T09:00"
-    assert find_dates(text) == ["01/02/2020", "05/02/2020", "3 May 2020", "2020-06-01"]
-
-
-@pytest.mark.parametrize(
-    ("text", "value"),
-    [
-        ("RM80.90", "80.90"),
-        ("1,234.50", "1234.5"),
-        ("1.234,50 €", "1234.5"),
-        ("1\u00a0234,50", "1234.5"),
-        ("CHF 1'234.50", "1234.5"),
-        ("₹1,23,456", "123456"),
-        ("Rp 25.000", "25000"),
-        ("$0.125", "0.125"),
-        ("$1,234.567", "1234.567"),
-        ("1.234,567 €", "1234.567"),
-        ("$.50", "0.5"),
-        ("40 dollars", "40"),
-        ("The total is 500.", "500"),
-        ("-$5.00", "-5"),
-        ("RM-0.02", "-0.02"),
-        ("Rounding \u22120.02", "-0.02"),
-        ("Total - 12.00", "12"),
-        ("Item-12.00", "12"),
-        ("raised $1.5 million.", "1500000"),
-        ("$1.125 billion", "1125000000"),
-        ("£1,250 million", "1250000000"),
-        ("2,5 Mio. €", "2500000"),
-        ("3 million dollars for 2 million people", "3000000"),
-        ("-€2.3bn", "-2300000000"),
-        ("The salary is 85k", "85000"),
-        ("$40M", "40000000"),
-        ("50Kč", "50"),
-        ("$5 Monday", "5"),
-        ("2.50m", "2.5"),
-    ],
-)
-def test_an_amount_is_found_and_read(text, value):
-    assert list(map(read_amount, find_amounts(text))) == [Decimal(value)]
-
-
-def test_a_number_before_a_date_does_not_hide_it():
-    assert "May 20, 2021" in find_dates("No. 12 May 20, 2021")
-
-
-def test_a_range_has_no_minus_and_a_date_leaves_no_amount():
-    assert find_amounts("10€-20€") == ["10", "20"]
-    assert find_amounts("On 1/2/20, due 11/2/2020") == []
-
-
-def test_a_letter_after_cents_may_be_a_tax_code():
-    assert find_amounts("$3.99B") == ["3.99B", "3.99"]
-
-
-def test_other_numbers_are_no_amounts():
-    assert find_amounts("Order 12345 of 25.12.18 at 10:30, 6.00% off, tax invoice no: 1386, v1.10.25") == []
-
-
-def test_a_fields_name_introduces_an_amount_and_spaces_may_or_may_not_group():
-    assert find_amounts("Rent: 900") == [] and find_amounts("Rent: 900", ["rent"]) == ["900"]
-    assert find_amounts("2 100.00") == ["100.00", "2 100.00"]
+@given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
+def test_whatever_is_found_stands_in_the_text(text):
+    for span in [*find_amounts(text), *find_dates(text)]:
+        assert span.readings and text[span.start : span.end] == span.written
 
 
 @pytest.mark.parametrize(
@@ -115,6 +108,11 @@ def test_a_fields_name_introduces_an_amount_and_spaces_may_or_may_not_group():
         (1.5, "$1.5M", False),
         (25000.0, "25.000", True),
         (1.234, "1234", False),
+        (1125.0, "1.125", False),
+        (1125.0, 1.125, False),
+        (0.15, Formatted("15%", 0.15), True),
+        (["b", 1.5, "a"], '["A", "b", "1.50"]', True),
+        (["a", "a"], ["a", "b"], False),
         (-5.0, "$5.00", False),
         ("007", "7", False),
         (7, "007", True),

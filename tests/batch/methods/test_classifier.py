@@ -37,9 +37,15 @@ def test_an_example_that_is_left_out_has_no_say_in_its_own_answer():
     assert np.argmax(classifier.left_out(0)) == 0
 
 
-def test_the_inverse_is_numpys():
-    vectors = unit_vectors(100).astype(float)
-    matrix = vectors @ vectors.T + 0.3 * np.eye(100)
+def test_a_product_has_the_same_bits_in_any_order_of_sums():
+    left, right = np.random.default_rng(0).normal(size=(2, 128, 128))
+    assert np.array_equal(module._product(left, right), module._product(left[:, ::-1], right[::-1]))
+
+
+@pytest.mark.parametrize("size", [100, 300])
+def test_the_inverse_is_numpys(size):
+    vectors = unit_vectors(size).astype(float)
+    matrix = vectors @ vectors.T + 0.3 * np.eye(size)
     np.testing.assert_allclose(module._invert(matrix.copy()), np.linalg.inv(matrix), atol=1e-10)
 
 

@@ -56,6 +56,29 @@ def test_the_trial_chooses_and_a_resume_keeps_its_choice(fresh_home, smollm2, tm
     assert "as an earlier run found it" in again.stderr and "2 from an earlier run" in again.stderr
 
 
+def test_repeated_flags_add_up_or_are_refused(fresh_home, smollm2, tmp_path):
+    write(tmp_path / "in.csv", ROWS)
+    write(tmp_path / "a.csv", EXAMPLES[:10])
+    write(tmp_path / "b.csv", EXAMPLES[10:])
+    flags = [
+        "--labels",
+        "a",
+        "--labels",
+        "b",
+        "--examples",
+        "a.csv",
+        "--examples",
+        "b.csv",
+        "--expect",
+        "kind",
+    ]
+    done = command(tmp_path, fresh_home, *flags, "--method", "classifier")
+    assert [json.loads(line)["label"] for line in done.stdout.splitlines()] == ["a", "b"]
+    assert (
+        "--prompt is given more than once" in command(tmp_path, fresh_home, "-p", "{text}", "-p", "?").stderr
+    )
+
+
 def test_examples_come_before_the_row_and_calibration_divides_by_the_prior(model, prompts):
     def share_of_a(rows, method):
         given = {"examples": EXAMPLES[9:11], "expect": "kind", "method": method, "probabilities": True}

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from byheart.batch.labelling import LabelsTask
+from byheart.batch.labelling import LABEL, LabelsTask
 from byheart.batch.methods.contestants import METHODS, Contestants
-from byheart.batch.methods.examples import SHOWN, SHOWN_CHARACTERS, in_turns, shuffled, to_show
+from byheart.batch.methods.examples import SHOWN, SHOWN_CHARACTERS, Lesson, in_turns, shuffled, to_show
 from byheart.batch.methods.trial import Standing, Verdict, standing_lines
 from byheart.batch.prompted import Example, PromptTask
 from byheart.batch.task import Question, Result, Task
@@ -32,7 +32,7 @@ _VERSION = 1  # of the journal's note
 
 
 def with_examples(
-    task: PromptTask, examples: Sequence[Example], method: str | None, settings: Settings
+    task: PromptTask, examples: Sequence[Lesson], method: str | None, settings: Settings
 ) -> Task:
     """Without a `method`, labels get a trial, and any other task gets examples in its prompt."""
     if method is not None and method not in METHODS:
@@ -81,7 +81,8 @@ class LabelChooser(Task):
         """The labels take turns. A trial needs at least half of the examples for itself."""
         count = len(self.examples)
         most = min(max(SHOWN, len(self.plain.labels)), count // 2 if count >= LEAST_FOR_A_TRIAL else count)
-        return tuple(shuffled(to_show(self.plain, in_turns(self.examples), most)))
+        lessons = (Lesson(question, {LABEL: answer}) for question, answer in in_turns(self.examples))
+        return tuple(shuffled(to_show(self.plain, lessons, most)))
 
     def settle(self, executor: "Executor", journal: "Journal") -> Task:
         contestants = Contestants(self.plain, self.examples, self.shown(), executor, self.settings)
@@ -102,7 +103,8 @@ class LabelChooser(Task):
         return contestants.task(winner)
 
 
-def _to_learn_from(task: LabelsTask, examples: Sequence[Example]) -> tuple[Example, ...]:
+def _to_learn_from(task: LabelsTask, lessons: Sequence[Lesson]) -> tuple[Example, ...]:
+    examples = [Example(question, right[LABEL]) for question, right in lessons]
     answers = {example.answer for example in examples}
     if examples and (missing := [label for label in task.labels if label not in answers]):
         named = ", ".join(missing[:5]) + f" and {len(missing) - 5} more" * (len(missing) > 5)
@@ -115,7 +117,8 @@ def _to_learn_from(task: LabelsTask, examples: Sequence[Example]) -> tuple[Examp
 def _require_some(shown: tuple[Example, ...]) -> tuple[Example, ...]:
     if not shown:
         raise RequestError(
-            f"no example fits in the {SHOWN_CHARACTERS:,} characters that the prompt has for them",
+            f"no example fits in the {SHOWN_CHARACTERS:,} characters that the prompt has for them, "
+            "and has every value that is to be copied from its text",
             param="examples",
         )
     return shown

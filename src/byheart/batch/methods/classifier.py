@@ -18,6 +18,7 @@ Floats = NDArray[np.float64]
 _MEANING, _WORDS, _SPELLING, _CONSTANT = 0.5, 0.25, 0.25, 0.1
 _RIDGE = 0.3
 
+_BLOCK, _LIMB = 128, 1 << 22  # a sum of so many products of two limbs is exact
 _SHARPNESSES = (0.5, 1, 1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32)
 
 
@@ -63,16 +64,45 @@ def _weighted_sum(weights: Floats, rows: Floats) -> Floats:
 
 
 def _invert(matrix: Floats) -> Floats:
-    """Gauss-Jordan in place. A positive definite matrix needs no search for pivots."""
+    """Gauss-Jordan in place, by blocks. A positive definite matrix needs no search for pivots."""
+    if len(matrix) <= _BLOCK:
+        return _invert_block(matrix)
+    for start in range(0, len(matrix), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        columns = matrix[:, block].copy()
+        matrix[:, block] = 0
+        matrix[block, block] = np.eye(columns.shape[1])
+        rows = _product(_invert_block(columns[block].copy()), matrix[block])
+        matrix -= _product(columns, rows)
+        matrix[block] = rows
+    return matrix
+
+
+def _invert_block(matrix: Floats) -> Floats:
     for index in range(len(matrix)):
         column = matrix[:, index].copy()
         matrix[:, index] = 0
         matrix[index, index] = 1
         row = matrix[index] / column[index]
-        for start in range(0, len(matrix), 64):  # so that the products stay in the CPU's cache
-            matrix[start : start + 64] -= column[start : start + 64, np.newaxis] * row
+        matrix -= column[:, np.newaxis] * row
         matrix[index] = row
     return matrix
+
+
+def _product(left: Floats, right: Floats) -> Floats:
+    """At the speed of BLAS, whose order of sums has no say: it adds whole numbers below 2^53."""
+    left_high, left_low, left_unit = _limbs(left)
+    right_high, right_low, right_unit = _limbs(right)
+    crossed = left_high @ right_low + left_low @ right_high
+    product: Floats = (left_high @ right_high + crossed / _LIMB) * (left_unit * right_unit)
+    return product
+
+
+def _limbs(values: Floats) -> tuple[Floats, Floats, float]:
+    """Whole numbers such that the values are (high + low / _LIMB) * unit, to 44 bits."""
+    unit = math.ldexp(1 / _LIMB, math.frexp(np.abs(values).max())[1])
+    high = np.rint(scaled := values / unit)
+    return high, np.rint((scaled - high) * _LIMB), unit
 
 
 def _softmax(scores: Floats) -> list[float]:

@@ -18,7 +18,7 @@ from byheart.tables.table import Kind, Row
 if TYPE_CHECKING:
     from byheart.batch.worker import Worker
 
-_VERSION = 1  # raise it with any change to the classifier
+_VERSION = 2  # raise it with any change to the classifier
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -38,9 +39,8 @@ class Contestants:
         self._examples = examples
         self._executor = executor
         self._settings = settings
-        self.held_out = [index for index, example in enumerate(examples) if example not in shown][
-            :_MAX_HELD_OUT
-        ]
+        unseen = (index for index, example in enumerate(examples) if example not in shown)
+        self.held_out = list(islice(unseen, _MAX_HELD_OUT))
         self._seconds, self._timed = defaultdict[str, float](float), Counter[str]()
 
     def task(self, method: str) -> Task:

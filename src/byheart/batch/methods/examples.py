@@ -3,12 +3,13 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from byheart.batch.labelling import LABEL, LabelsTask
 from byheart.batch.prompted import Example, PromptTask
 from byheart.batch.scoring import Scorer, split_expect
+from byheart.batch.task import Question
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
@@ -20,9 +21,16 @@ SHOWN = 20  # in the prompt, unless there are more labels than this
 SHOWN_CHARACTERS = 8000  # some 2,000 tokens, past which attention slows every row
 
 
+class Lesson(NamedTuple):
+    """A row with the right values of some of the task's answers."""
+
+    question: Question
+    right: dict[str, Any]
+
+
 def read_examples(
-    task: PromptTask, table: Table, columns: Sequence[str], expect: Sequence[str]
-) -> list[Example]:
+    task: PromptTask, tables: Sequence[Table], columns: Sequence[str], expect: Sequence[str]
+) -> list[Lesson]:
     """`columns` are the input's. A repeated example counts once."""
     if not expect:
         raise RequestError(
@@ -30,32 +38,40 @@ def read_examples(
         )
     if task.template.images:
         raise RequestError("examples cannot be combined with images", param="examples")
-    if len(table.rows) > MAX_EXAMPLES:
+    if (count := sum(len(table.rows) for table in tables)) > MAX_EXAMPLES:
         raise RequestError(
-            f"{table.name} has {len(table.rows):,} examples, and the limit is {MAX_EXAMPLES:,}"
+            f"there are {count:,} examples, and the limit is {MAX_EXAMPLES:,}", param="examples"
         )
+    lessons = (lesson for table in tables for lesson in _lessons_in(table, task, columns, expect))
+    return list({json.dumps(lesson, default=cell_text): lesson for lesson in lessons}.values())
+
+
+def _lessons_in(
+    table: Table, task: PromptTask, columns: Sequence[str], expect: Sequence[str]
+) -> list[Lesson]:
     shown = task.template.shown(dict.fromkeys(columns))
-    spelling = {name: find_column(table.columns, name, table.name) for name in shown}
+    known = set(table.columns)
+    spelling = {
+        name: name if name in known else find_column(table.columns, name, table.name) for name in shown
+    }
     scorer = Scorer(expect, table.columns, list(task.answers()), table.name)
-    examples: dict[str, Example] = {}
-    unused = []
+    lessons, unused = [], []
     for number, row in enumerate(table.rows, 1):
         try:
-            if example := _example(task, row, spelling, scorer):
-                examples.setdefault(json.dumps(example), example)
+            if lesson := _lesson(task, row, spelling, scorer):
+                lessons.append(lesson)
             else:
                 unused.append(number)
         except RequestError as error:
             raise RequestError(f"{table.name}, example {number}: {error}") from None
-    if not examples:
+    if not lessons:
         raise RequestError(f"{table.name} has no row with both a text and an answer in {', '.join(expect)}")
     if unused:
         log.warning(
-            "%s: %d of the examples are left out, such as number %d: "
-            "they lack a text or an answer, or the text lacks a value that is to be copied from it",
+            "%s: %d of the examples lack a text or an answer and are left out, such as number %d",
             *(table.name, len(unused), unused[0]),
         )
-    return list(examples.values())
+    return lessons
 
 
 def scored_in(columns: Sequence[str], expect: Sequence[str]) -> list[str]:
@@ -83,31 +99,39 @@ def in_turns(examples: Iterable[Example]) -> list[Example]:
     return sorted(examples, key=turn)
 
 
-def to_show(task: PromptTask, examples: Iterable[Example], most: int) -> tuple[Example, ...]:
-    """The first that fit."""
+def to_show(task: PromptTask, lessons: Iterable[Lesson], most: int) -> tuple[Example, ...]:
+    """The first that fit. Writing an answer may mean searching its row, so no more are written than that."""
+    shown: list[Example] = []
+    room, unwritten = SHOWN_CHARACTERS, 0
+    for question, right in lessons:
+        if len(shown) == most:
+            break
+        if task.example_size(Example(question, "")) > room:
+            continue
+        if (answer := task.write_answer(question, right)) is None:
+            unwritten += 1
+        elif (
+            size := task.example_size(example := Example(question, answer))
+        ) <= room and example not in shown:
+            shown.append(example)
+            room -= size
+    if unwritten:
+        log.warning(
+            "%d of the examples are left out, as their text lacks a value to be copied from it", unwritten
+        )
+    return tuple(shown)
 
-    def fitting() -> Iterator[Example]:
-        room = SHOWN_CHARACTERS
-        for example in examples:
-            if (size := task.example_size(example)) <= room:
-                room -= size
-                yield example
 
-    return tuple(islice(fitting(), most))
-
-
-def _example(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> Example | None:
+def _lesson(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> Lesson | None:
     if isinstance(row, Unreadable):
         raise RequestError(row.reason)
     cells = {name: row.get(column) for name, column in spelling.items()}
     right = dict(scorer.expected(row))
     if not right or not any(cell_text(cell).strip() for cell in cells.values()):
         return None
-    question = task.question(cells)
     if isinstance(task, LabelsTask):
-        return Example(question, _label(task.labels, cell_text(right[LABEL]).strip()))
-    answer = task.write_answer(question, right)
-    return None if answer is None else Example(question, answer)
+        right = {LABEL: _label(task.labels, cell_text(right[LABEL]).strip())}
+    return Lesson(task.question(cells), right)
 
 
 def _label(labels: Sequence[str], written: str) -> str:

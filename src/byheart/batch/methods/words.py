@@ -35,7 +35,8 @@ class TermIndex:
         self._terms = terms
         self._size = len(texts)
         counts = [self._count(text) for text in texts]
-        self._texts_with = Counter(term for count in counts for term in count)
+        texts_with = Counter(term for count in counts for term in count)
+        self._rarities = {term: self._rarity(count) for term, count in texts_with.items()}
         postings = defaultdict(list)
         for index, count in enumerate(counts):
             for term, weight in self._vector(count).items():
@@ -44,21 +45,23 @@ class TermIndex:
 
     def likeness(self, text: str) -> NDArray[np.float64]:
         """To each of the index's texts, from 0 to 1."""
-        products = np.zeros(self._size, np.int64)
-        for term, weight in self._vector(self._count(text)).items():
-            if (posting := self._postings.get(term)) is not None:
-                products[posting[0]] += weight * posting[1]
-        return products / UNIT**2
+        vector = self._vector(self._count(text))
+        if not (known := [term for term in vector if term in self._postings]):
+            return np.zeros(self._size)
+        postings = [self._postings[term] for term in known]
+        texts, theirs = np.concatenate(postings, axis=1)
+        ours = np.repeat([vector[term] for term in known], [posting.shape[1] for posting in postings])
+        return np.bincount(texts, ours * theirs, self._size) / UNIT**2
+
+    def _rarity(self, texts_with_it: int) -> float:
+        return 1 + math.log((1 + self._size) / (1 + texts_with_it))
 
     def _count(self, text: str) -> Counter[str]:
         return Counter(self._terms(text[:_MAX_CHARACTERS].casefold()))
 
     def _vector(self, counts: Counter[str]) -> dict[str, int]:
         """Unknown terms count towards the length, so that a new text is weighed as a held-out one is."""
-        weights = {
-            term: (1 + math.log(count))
-            * (1 + math.log((1 + self._size) / (1 + max(1, self._texts_with[term]))))
-            for term, count in counts.items()
-        }
+        unknown = self._rarity(1)
+        weights = {term: (1 + math.log(n)) * self._rarities.get(term, unknown) for term, n in counts.items()}
         length = math.sqrt(math.fsum(weight * weight for weight in weights.values()))
         return {term: round(UNIT * weight / length) for term, weight in weights.items()}

@@ -77,7 +77,7 @@ class RequestTask(Task):
         retry = any(reply.prompt_tokens + reply.completion_tokens >= runtime.context for reply in cut)
         return replace(result, truncated=bool(cut), retry=retry, usage=usage_of(*replies))
 
-    def output(self, row: Row, result: Result) -> Row:
+    def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
         if not result.values:
             return unanswered(
                 "", row.get("custom_id"), row.get("code", "invalid_json_line"), str(result.error)

@@ -1,6 +1,6 @@
 """Writes a job over a table as if its rows had been a batch of chat completions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from byheart.batch.executor import Executor
@@ -44,18 +44,19 @@ class _CompletionTask(Task):
         result = self.inner.answer(worker, question)
         return replace(result, values=result.values | {_COMPLETION: _completion(worker, result)})
 
-    def output(self, row: Row, result: Result) -> Row:
+    def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
         return {
             "custom_id": cell_text(row.get(self.id_column)) if self.id_column else "",
             "completion": result.values.get(_COMPLETION),
             "values": {name: result.values.get(name) for name in self.outputs()},
+            "review": "; ".join(result.review) or None,
             "error": result.error,
         }
 
 
 class _ResultOutput(Output):
-    def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row]) -> None:
-        super().write(journal, columns, (_line(number, row) for number, row in enumerate(rows, 1)))
+    def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row], count: int) -> None:
+        super().write(journal, columns, (_line(number, row) for number, row in enumerate(rows, 1)), count)
 
 
 def _completion(worker: Worker, result: Result) -> Json:
@@ -83,4 +84,4 @@ def _line(number: int, row: Row) -> Json:
         return unanswered(str(number), custom_id, "row_failed", row["error"])
     line = answered(str(number), custom_id, 200, row["completion"])
     line["response"]["body"] = {"id": line["id"].replace("batch_req_", "chatcmpl-"), **row["completion"]}
-    return line | {"values": row["values"]}
+    return line | {"values": row["values"], "review": row["review"]}
