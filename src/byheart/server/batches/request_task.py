@@ -22,6 +22,7 @@ from byheart.server.batches.lines import Json, answered, unanswered
 from byheart.server.batches.steady import steady
 from byheart.server.metrics import Trace
 from byheart.server.offers import Offer
+from byheart.server.revisions import is_answered_anew
 from byheart.server.service import Service
 from byheart.tables.table import Kind, Row
 
@@ -61,7 +62,8 @@ class RequestTask(Task):
 
     def question(self, row: Row) -> Question:
         # The command names the model, so a file that was written for another one runs as it is.
-        return {"url": row["url"], "body": row["body"] | {"model": None}}
+        question = {"url": row["url"], "body": row["body"] | {"model": None}}
+        return question | {"revision": 2} if is_answered_anew(row["url"], row["body"]) else question
 
     def answer(self, worker: Worker, question: Question) -> Result:
         runtime, trace = worker.runtime, Trace()
