@@ -3,7 +3,8 @@ import re
 
 import pytest
 
-from byheart.decoding.patterns import Pattern, widened
+from byheart.decoding.patterns import Pattern, compiled_size, widened
+from byheart.errors import RequestError
 
 TEXTS = ["".join(text) for length in range(7) for text in itertools.product("ab.", repeat=length)]
 BEYOND_GRAMMARS = [
@@ -38,3 +39,17 @@ def test_a_start_is_refused_as_soon_as_any_look_ahead_fails():
 @pytest.mark.parametrize("source", [r"^$|^(?:a{2,}|[(^$]\\b)$", r"(?i)^a", r"(^a|b)(c$)", r"\(?=", "("])
 def test_a_pattern_that_a_grammar_can_say_is_left_alone(source):
     assert widened(source) is None
+
+
+def test_repeats_that_would_fill_the_memory_are_counted_or_refused():
+    assert max(map(compiled_size, [*BEYOND_GRAMMARS, r"(?i)^(?s:.{0,99999})[[:alpha:]]+\p{L}\{$"])) < 200
+    assert compiled_size("(" * 22 + "a" + ")+" * 22) > 10**6
+    for hidden in (
+        "(a{999})(?#){999}",
+        "(?x)a{ 9999999 }",
+        "(a{999}){e<=0}{999}",
+        "(a{999})(?i){999}",
+        "[](]",
+    ):
+        with pytest.raises(RequestError, match="not supported|not closed"):
+            compiled_size(hidden)

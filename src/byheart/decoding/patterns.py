@@ -15,7 +15,7 @@ from byheart.errors import RequestError
 _TOKEN = re.compile(
     r"""
     (?P<text>
-        \[ (?: \\. | [^]\\] )*+ \]?          # a class
+        \[ (?: \\. | \[:\^?\w+:\] | [^]\\] )*+ \]?  # a class
       | \\k<\w+> | \(\?P=\w+\) | \\[1-9]     # a back-reference
       | \\[pPux]\{[^{}]*\} | \\.
       | \(\?[a-zA-Z-]+\)                     # flags
@@ -30,6 +30,7 @@ _BACK_REFERENCE = re.compile(r"\\k<(\w+)>|\(\?P=(\w+)\)|\\([1-9])")
 _CAPTURE = re.compile(r"\((?:\?P?<(\w+)>)?")
 _FLAGS = re.compile(r"\(\?[a-zA-Z-]+\)")
 _CODE_POINT = re.compile(r"\\(?:[ux]\{([0-9a-fA-F]{1,6})\}|.)", re.DOTALL)
+_UNKNOWN_SYNTAX = re.compile(r"[?*{].*|\[\^?\].*|\(\?[a-zA-Z-]*[^ims:)P<=!-][a-zA-Z-]*[:)].*|\(\?[a-z-]+\).+")
 _LOOK_AROUND = ("(?=", "(?!", "(?<=", "(?<!")
 _BOUNDARIES = (r"\b", r"\B")
 _STARTS, _ENDS = ("^", r"\A"), ("$", r"\z", r"\Z")
@@ -46,7 +47,7 @@ class _Node:
 
 def widened(pattern: str) -> list[str] | None:
     """Patterns for llguidance, all of which match wherever this one does. None if it can take this one."""
-    branches, widener = _parse(pattern), _Widener()
+    branches, widener = _parse(pattern) or [], _Widener()
     main = widener.write(branches, at_start=True, at_end=True)
     if not widener.has_widened:
         return None
@@ -64,21 +65,24 @@ def widened(pattern: str) -> list[str] | None:
 def compiled_size(pattern: str) -> int:
     """About the parts that `Pattern` would take, as the regex module writes out each required repeat."""
 
-    def size(branches: Sequence[Sequence[_Node]]) -> int:
-        return sum(
-            (len(node.text) + size(node.branches)) * max(1, int(re.sub(r",.*|\D", "", node.repeat) or 1))
-            for branch in branches
-            for node in branch
-        )
+    def size(node: _Node) -> int:
+        # The module has syntax of its own, such as comments and fuzzy matches, which could hide a repeat.
+        if _UNKNOWN_SYNTAX.fullmatch(node.text + node.repeat):
+            raise _unusable(pattern, f"{node.text[:20]} is not supported there")
+        least, comma, _ = ("1," if node.repeat.startswith("+") else node.repeat.strip("{}?+*")).partition(",")
+        copies = max(1, int(least or 0) + bool(comma))
+        return copies * (len(node.text) + sum(size(inner) for branch in node.branches for inner in branch))
 
-    return size(_parse(pattern))
+    if (branches := _parse(pattern)) is None:
+        raise _unusable(pattern, "a group is not closed")
+    return size(_Node("", branches=branches))
 
 
 class Pattern:
     """Both tests take the seconds that they may use, and raise TimeoutError after them."""
 
     def __init__(self, pattern: str) -> None:
-        branches = _parse(pattern)
+        branches = _parse(pattern) or [[_Node(pattern)]]
         self._whole = _compile(pattern, _write(branches))
         self._starts = []
         if widened(pattern) is not None:
@@ -96,8 +100,8 @@ class Pattern:
         return all(test.search(start, partial=True, timeout=seconds) for test in self._starts)
 
 
-def _parse(pattern: str) -> list[list[_Node]]:
-    """A pattern that is not well formed is left for the compilers to describe."""
+def _parse(pattern: str) -> list[list[_Node]] | None:
+    """None if a group is left open. Other faults are for the compilers to describe."""
     groups: list[tuple[str, list[list[_Node]]]] = [("", [[]])]
     for token in _TOKEN.finditer(pattern):
         text, repeat, branches = token["text"], token["repeat"] or "", groups[-1][1]
@@ -110,7 +114,7 @@ def _parse(pattern: str) -> list[list[_Node]]:
             branches.append([])
         else:
             branches[-1].append(_Node(text, repeat))
-    return groups[0][1] if len(groups) == 1 else [[_Node(pattern)]]
+    return groups[0][1] if len(groups) == 1 else None
 
 
 class _Widener:
@@ -216,4 +220,8 @@ def _compile(pattern: str, text: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(text, cache_pattern=False)  # its cache is shared by all tenants
     except (regex.error, OverflowError, ValueError) as error:
-        raise RequestError(f"the JSON schema cannot be used: pattern {pattern[:80]!r}: {error}") from None
+        raise _unusable(pattern, str(error)) from None
+
+
+def _unusable(pattern: str, cause: str) -> RequestError:
+    return RequestError(f"the JSON schema cannot be used: pattern {pattern[:80]!r}: {cause}")
