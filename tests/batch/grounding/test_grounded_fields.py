@@ -20,7 +20,7 @@ TEXT = 'He said "hi <b> there"\nto  Bob\\ stop= allow_invalid_utf8 東京都'
 
 
 def allows(grammar, answer):
-    matcher = LLMatcher(LLTokenizer("byte"), define("grammar", grammar), log_level=0)
+    matcher = LLMatcher(LLTokenizer("byte"), define("grammar", grammar).text, log_level=0)
     assert not matcher.is_error()
     written = json.dumps(answer, ensure_ascii=False).encode()
     return matcher.consume_tokens(list(written)) and matcher.is_accepting()
