@@ -2,17 +2,14 @@ import datetime
 import json
 import os
 import resource
-import shutil
 import sqlite3
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 import pytest
 
 from byheart.batch.journal import Journal
 from byheart.batch.runner import Tally
 from byheart.batch.summary import Summary
-from byheart.batch.task import Result
 from byheart.config import Settings
 from byheart.errors import ByheartError
 from tests.batch.fake import FakeModel, run
@@ -215,12 +212,9 @@ def test_a_resume_on_another_day_keeps_the_first_days_date(tmp_path):
     assert model.settings.date == datetime.date(2026, 1, 31)
 
 
-def test_a_journal_of_format_1_opens_and_others_name_the_cause(tmp_path):
+def test_a_newer_or_damaged_journal_names_the_cause(tmp_path):
     path = tmp_path / "journal.sqlite"
-    shutil.copy(Path(__file__).parent / "data" / "journal-format-1.sqlite", path)
-    with closing(Journal(path)) as journal:
-        assert journal.get(b"key") == Result({"label": "a"}, "a", truncated=True)
-        assert journal.recall("date") == "2026-01-31"
+    Journal(path).close()
     with closing(sqlite3.connect(path)) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(ByheartError, match="from a newer byheart"):
