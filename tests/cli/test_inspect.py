@@ -8,7 +8,7 @@ from tests.cli.test_main import byheart
     ("model", "facts"),
     [
         ("smollm2-135m", ["llama, 30 layers", "f16 KV", "yes, with a context of"]),
-        ("all-minilm-l6-v2", ["23 million", "/v1/embeddings, 384 dimensions by mean", "context of 256"]),
+        ("all-minilm-l6-v2", ["23 million", "/v1/embeddings, 384 dimensions by mean", "context of 512"]),
         ("ms-marco-minilm-l6-v2", ["bert, 6 layers", "/v1/rerank", "context of 512"]),
     ],
 )

@@ -300,9 +300,12 @@ def test_a_tenant_whose_loads_wait_does_not_hold_up_another(tiny, tmp_path):
             ask(runtime.engine, Request(prompt, 0, tenant=tenant))
     with start(tiny, tmp_path, parallel=2, speculation=False) as runtime:
         endless = [replace(question(prompt, tenant="ann"), max_tokens=200) for prompt in prompts]
+        held, queued, left = threading.Event(), threading.Event(), queue.SimpleQueue()
+        runtime.engine.submit(Request([5], 0, store=False), lambda _: (held.set(), queued.wait(PATIENCE)))
+        assert held.wait(PATIENCE)
         anns = [submit(runtime.engine, request) for request in endless]
-        left = queue.SimpleQueue()
         runtime.engine.submit(question(prompts[0], tenant="bob"), lambda _: left.put(runtime.engine.active))
+        queued.set()
         assert left.get(timeout=PATIENCE) == 7
         assert all(collect(events)[1].disk_tokens for events in anns)
 
