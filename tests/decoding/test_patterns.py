@@ -51,5 +51,5 @@ def test_repeats_that_would_fill_the_memory_are_counted_or_refused():
         "(a{999})(?i){999}",
         "[](]",
     ):
-        with pytest.raises(RequestError, match="not supported|not closed"):
+        with pytest.raises(RequestError, match=r"not supported|not closed"):
             compiled_size(hidden)
