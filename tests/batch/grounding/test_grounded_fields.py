@@ -54,8 +54,8 @@ class Copyist(FakeModel):
 
 
 def test_spans_come_from_the_row_and_are_normalised_with_a_review_that_outlives_a_resume(tmp_path):
-    (tmp_path / "in.csv").write_text('text\n"On 03/04/2020 ann.lee@example.co.uk. paid 1.234,50 EUR"\n')
-    answer = {"day": "03/04/2020", "sum": "1.234,50", "from": "ann.lee@example.co.uk", "note": "free"}
+    (tmp_path / "in.csv").write_text('text\n"On 03/04/2020 ann.lee@example.co.uk. paid 1,234.50 EUR"\n')
+    answer = {"day": "03/04/2020", "sum": "1,234.50", "from": "ann.lee@example.co.uk", "note": "free"}
     form = {"prompt": "Not 01/01/1999 or 9.99: {text}", "fields": "day:date,sum:money,from:email,note"}
     first = run(tmp_path, model := Copyist(answer), **form)
     row = json.loads((tmp_path / "out.jsonl").read_text())
