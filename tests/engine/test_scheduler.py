@@ -253,14 +253,3 @@ def test_an_answer_says_which_stop_string_ended_it_and_honours_stop_tokens():
     rig.finish()
     assert (rig.ends[by_string].reason, rig.ends[by_string].stop_string) == ("stop", stop)
     assert (rig.ends[by_token].reason, rig.tokens[by_token]) == ("stop", [])
-
-
-def test_scoring_many_labels_keeps_their_prompt_once_and_no_label():
-    def blocks_kept(labels):
-        rig, family = Rig(), object()
-        for label in range(labels):
-            rig.add(text(30), 0, scored=[100 + label, 1, 2, 3], top_logprobs=0, family=family)
-        rig.finish()
-        return rig.backend.used_blocks
-
-    assert blocks_kept(25) == blocks_kept(1)

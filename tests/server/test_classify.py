@@ -86,3 +86,12 @@ def test_only_the_template_ends_a_turn(home, model, end):
 def test_bad_input_is_named(http, change, param):
     response = http.post("/v1/classify", json={"input": "a", **MOODS} | change)
     assert (response.status_code, response.json()["error"]["param"]) == (400, param)
+
+
+@pytest.mark.same_bits  # it counts the native backend's blocks
+def test_a_text_is_cached_once_however_many_labels_it_has(classify, runtime):
+    names = [f"kind {letter}" for letter in "abcdefghijkl"]
+    classify(input="One.", labels=names, store=False)
+    before = runtime.backend.used_blocks
+    classify(input="Two.", labels=names, store=False)
+    assert runtime.backend.used_blocks - before <= 2
