@@ -1,7 +1,9 @@
 FROM python:3.11-slim-bookworm AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ cmake make
 COPY . /source
-RUN python -m venv /opt/byheart && /opt/byheart/bin/pip install --no-cache-dir /source
+# Such as --build-arg EXTRAS=ocr,parquet
+ARG EXTRAS=""
+RUN python -m venv /opt/byheart && /opt/byheart/bin/pip install --no-cache-dir "/source${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --home-dir /data --no-create-home byheart \

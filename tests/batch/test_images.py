@@ -42,7 +42,12 @@ def test_a_folder_has_a_row_for_each_image_or_video(folder, caplog):
         "<video c.mp4>What?",
         "<image more/B.JPG>What?",
     ]
-    assert ".txt are left out" in caplog.text
+    assert "only its images and videos are read, and not '" in caplog.text
+
+
+def test_one_image_is_a_table_of_one_row(folder):
+    images, table = find_images(str(folder / "a.png"), (), SETTINGS)
+    assert (images.folder, list(table.rows)) == (folder, [{"file": "a.png"}])
 
 
 def test_without_a_projector_a_folder_holds_documents_and_a_column_is_refused(folder):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from byheart.cli import prompt
-from byheart.cli.prompt import gather, unescape
+from byheart.cli.prompt import gather, read_document, read_template, unescape
 from byheart.errors import RequestError
 
 
@@ -74,3 +74,9 @@ def test_an_empty_file_is_refused_even_with_a_prompt(tmp_path):
     (tmp_path / "notes.txt").touch()
     with pytest.raises(RequestError, match=r"notes\.txt is empty"):
         gather("Why?", str(tmp_path / "notes.txt"))
+
+
+def test_a_web_page_is_converted_as_a_document_and_not_as_a_template(tmp_path):
+    path = tmp_path / "a.html"
+    path.write_text("<b>{text}</b>\n")
+    assert (read_document(str(path)), read_template(str(path))) == ("{text}", "<b>{text}</b>")

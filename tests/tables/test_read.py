@@ -1,6 +1,7 @@
 import csv
 import datetime
 import json
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -139,9 +140,9 @@ def test_a_bad_row_keeps_its_place(tmp_path, name, content, reason):
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
         ("a.csv", CLEAN.replace("é", "e").encode("utf-16-le"), "--encoding utf-16-le"),
         ("a.jsonl", '{\n"text": "a"\n}', "one JSON object on each line, but line 1"),
-        ("a.xlsx", CLEAN, "cannot read .* as XLSX"),
+        ("a.xlsx", CLEAN, "cannot read .* as a workbook: it is in another format"),
         ("a.parquet", CLEAN, "cannot read .* as Parquet"),
-        ("a.xls", "", "save it as XLSX or CSV"),
+        ("a.numbers", "", "save it as XLSX"),
     ],
 )
 def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, reason):
@@ -152,6 +153,13 @@ def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, content, rea
 def test_parquet(tmp_path):
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
     assert list(read_table(str(tmp_path / "a.parquet")).rows) == ROWS
+
+
+def test_the_numbers_and_dates_of_parquet_keep_their_types(tmp_path):
+    row = {"exact": Decimal("1.125"), "day": datetime.date(2026, 3, 1), "short": 19.99}
+    schema = pa.schema({"exact": pa.decimal128(5, 3), "day": pa.date32(), "short": pa.float32()})
+    pq.write_table(pa.Table.from_pylist([row], schema), tmp_path / "a.parquet")
+    assert list(read_table(str(tmp_path / "a.parquet")).rows) == [row]
 
 
 def test_the_sheet_is_the_one_with_the_columns(tmp_path):

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byheart.tables.read import read_table
-from byheart.tables.write import FORMATS, find_writer
+from byheart.tables.table import Formatted
+from byheart.tables.write import FORMATS, find_writer, needs_apostrophe
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =A1", "{=A1}", "<r><t>x</t></r>", "https://example.com"]
 
@@ -83,3 +84,15 @@ def test_a_parquet_column_has_one_type_over_all_chunks():
     table = pq.read_table(written("parquet", rows, **dict.fromkeys(rows[0]) | {"count": "integer"}))
     assert list(map(str, table.schema.types)) == ["string", "double", "string", "int64", "int64"]
     assert table.to_pylist()[-1] == rows[-1] | {"gaps": None}
+
+
+def test_a_percentage_is_written_as_its_sheet_showed_it(tmp_path):
+    rows = [{"a": Formatted("-15.0%", -0.1504), "b": Formatted("00123", 123), "c": Formatted("7%", 7)}]
+    for format in FORMATS:
+        (tmp_path / f"a.{format}").write_bytes(written(format, rows).read())
+        assert list(read_table(str(tmp_path / f"a.{format}")).rows) == rows
+    assert openpyxl.load_workbook(tmp_path / "a.xlsx").active["A2"].value == -0.1504
+
+
+def test_which_cells_need_an_apostrophe():
+    assert list(filter(needs_apostrophe, ["+44 20 7946", "-5%", -3, "=A1", None])) == ["+44 20 7946", "=A1"]

@@ -1,7 +1,6 @@
 """Images and videos in a table's cells, and a folder of them as a table."""
 
 import base64
-import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,10 +12,8 @@ from byheart.chat.vision import require_projector
 from byheart.config import Settings
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
-from byheart.tables.documents import list_documents
+from byheart.tables.folder import list_files, report_unread
 from byheart.tables.table import Row, Table, cell_text, fold, match_column, table_of
-
-log = logging.getLogger(__name__)
 
 FILE_COLUMN = "file"
 
@@ -63,23 +60,25 @@ class ImageColumns:
 def find_images(
     source: str, names: Sequence[str], settings: Settings
 ) -> tuple[ImageColumns | None, Table | None]:
-    """A job's image columns, if it has any, and its table, if the source is a folder of images."""
+    """A job's image columns, if it has any, and its table, if the source is an image or a folder of them."""
     path = Path(source).absolute()
     if names:
         require_projector(settings)
     if (settings.mmproj and path.is_dir()) and (table := _images_in(Path(source))):
         return ImageColumns(tuple(names or [FILE_COLUMN]), path), table
+    if settings.mmproj and path.is_file() and kind_of(path):
+        table = table_of(source, [{FILE_COLUMN: path.name}])
+        return ImageColumns(tuple(names or [FILE_COLUMN]), path.parent), table
     return ImageColumns(tuple(names), Path.cwd() if source == "-" else path.parent) if names else None, None
 
 
 def _images_in(folder: Path) -> Table | None:
     """A row for each image or video, at any depth, or None if there is none."""
-    files = list_documents(folder, suffixes=None)
+    files = list_files(folder)
     media = [path for path in files if kind_of(path)]
     if not media:
         return None
-    if others := sorted({path.suffix.lower() for path in files if not kind_of(path)}):
-        log.warning("%s: files that end in %s are left out", folder, ", ".join(others))
+    report_unread([path for path in files if not kind_of(path)], folder, "images and videos")
     return table_of(str(folder), ({FILE_COLUMN: path.relative_to(folder).as_posix()} for path in media))
 
 

@@ -1,22 +1,27 @@
-"""The files of `byheart run --document`."""
+"""The files of `byheart run --document` and `byheart warm`."""
 
+import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from byheart.cli.prompt import read_document
+from byheart.cli.prompt import STDIN, as_prompt, read_document
 from byheart.errors import RequestError
 from byheart.retrieval.passages import Document
-from byheart.tables.documents import DOCUMENT_SUFFIXES, list_documents
+from byheart.tables.documents import DOCUMENT_SUFFIXES, IMAGE_SUFFIXES, PAGED_SUFFIXES, Reader
+from byheart.tables.folder import list_documents, sources
+
+log = logging.getLogger(__name__)
 
 DocumentFlag = Annotated[
     list[str] | None,
     typer.Option(
         "--document",
         metavar="FILE...",
-        help="Answer from the best passages of these text, PDF or Word files, or folders, and cite them.",
+        help="Answer from the best passages of these files or folders, and cite them.",
     ),
 ]
 
@@ -32,29 +37,42 @@ def separate(words: list[str]) -> tuple[list[str], list[str]]:
     return [word for word in words if word not in questions], questions
 
 
-def read_documents(files: list[str]) -> list[Document]:
-    """A file that is named twice counts once."""
+def read_documents(files: list[str], reader: Reader | None = None) -> list[Document]:
+    """A folder is its documents, and a mailbox its messages. A file that is named twice counts once."""
     names: dict[str, str] = {}
     for file in files:
-        for name in _files_in(file) if file and Path(file).is_dir() else [file]:
+        for name in map(str, list_documents(Path(file))) if file and Path(file).is_dir() else [file]:
             names.setdefault(os.path.realpath(name), name)
-    return list(map(_read, names.values()))
+    named, reader = set(files), reader or Reader()
+    documents = [each for name in names.values() for each in _read(name, reader, is_named=name in named)]
+    if not documents:
+        raise RequestError(f"no text could be read in {', '.join(files)}")
+    return documents
 
 
-def _read(file: str) -> Document:
-    name, text = "standard input" if file == "-" else file, read_document(file)
+def _read(file: str, reader: Reader, *, is_named: bool) -> Iterator[Document]:
+    suffix = Path(file).suffix.lower()
+    if file == "-":
+        yield _document(STDIN, read_document(file, reader), suffix)
+    elif is_named or suffix not in IMAGE_SUFFIXES:
+        yield from (
+            _document(name, as_prompt(read(), name), suffix)
+            for name, read in sources(Path(file), file, reader)
+        )
+    else:
+        try:
+            yield _document(file, reader.read_file(Path(file), file), suffix)
+        except RequestError as error:  # a logo or a diagram among a handbook's pages must not stop the rest
+            log.warning("left out: %s", error)
+
+
+def _document(name: str, text: str, suffix: str) -> Document:
     if text.isspace():
         raise RequestError(f"{name} is empty")
-    return Document(name, text, paged=file.lower().endswith(".pdf"))
+    return Document(name, text, paged=suffix in PAGED_SUFFIXES)
 
 
 def _is_file_name(word: str) -> bool:
     suffix = Path(word).suffix.lower()
     looks_like_one = bool(suffix) and suffix in DOCUMENT_SUFFIXES and len(word.split()) == 1
     return word == "-" or looks_like_one or os.path.lexists(word)
-
-
-def _files_in(folder: str) -> list[str]:
-    if paths := list_documents(Path(folder)):
-        return list(map(str, paths))
-    raise RequestError(f"{folder} holds no text, PDF or Word file")

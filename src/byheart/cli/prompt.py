@@ -8,14 +8,15 @@ import sys
 from pathlib import Path
 
 from byheart.errors import RequestError
-from byheart.tables import documents
-from byheart.tables.documents import decode
+from byheart.tables.documents import Reader
+from byheart.tables.text import decode
 
 log = logging.getLogger(__name__)
 
 # Cron, CI and ssh often leave standard input open and silent for ever.
 IDLE_STDIN_SECONDS = 3.0
 
+STDIN = "standard input"
 _ESCAPE = re.compile(rb"""\\([nrt'"\\]|x[0-9a-fA-F]{2})""")
 
 
@@ -27,14 +28,15 @@ def unescape(argument: str) -> str:
     return os.fsdecode(raw)
 
 
-def gather(prompt: str | None, file: str | None) -> str | None:
+def gather(prompt: str | None, file: str | None, reader: Reader | None = None) -> str | None:
     """The whole prompt, or None if there is none and the user is at a terminal."""
+    reader = reader or Reader()
     if prompt is not None:
         decode(os.fsencode(prompt), "the prompt")  # only a check: the \r of an escape has to stay
     if file is not None:
-        document = read_document(file)
+        document = read_document(file, reader)
     elif _piped(may_be_idle=prompt is not None):
-        document = _without_last_newline(_read_stdin())
+        document = _without_last_newline(reader.read(_stdin_bytes(), STDIN))
     elif prompt is None:
         return None
     else:
@@ -46,14 +48,25 @@ def gather(prompt: str | None, file: str | None) -> str | None:
     return whole
 
 
-def read_document(file: str) -> str:
-    """The text that `-f FILE` puts before a question, of a text, PDF or Word file. `-` is standard input."""
-    document = _without_last_newline(
-        _read_stdin() if file == "-" else documents.read_document(Path(file), name=file)
-    )
-    if not document:  # a failed export; the model would make its contents up
-        raise RequestError(f"{'standard input' if file == '-' else file} is empty")
-    return document
+def read_document(file: str, reader: Reader | None = None) -> str:
+    """The text that `-f FILE` puts before a question. `-` is standard input."""
+    reader = reader or Reader()
+    if file == "-":
+        return as_prompt(reader.read(_stdin_bytes(), STDIN), STDIN)
+    return as_prompt(reader.read_file(Path(file), file), file)
+
+
+def read_template(file: str) -> str:
+    """The text of `--prompt-file`, which is the user's own, and so is never converted."""
+    if file == "-":
+        return as_prompt(decode(_stdin_bytes(), STDIN), STDIN)
+    return as_prompt(read_file(file), file)
+
+
+def as_prompt(text: str, name: str) -> str:
+    if not (text := _without_last_newline(text)):  # a failed export; the model would make its contents up
+        raise RequestError(f"{name} is empty")
+    return text
 
 
 def read_file(path: str) -> str:
@@ -63,8 +76,8 @@ def read_file(path: str) -> str:
         raise RequestError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _read_stdin() -> str:
-    return decode(sys.stdin.buffer.read(), "standard input") if sys.stdin else ""
+def _stdin_bytes() -> bytes:
+    return sys.stdin.buffer.read() if sys.stdin else b""
 
 
 def _without_last_newline(text: str) -> str:

@@ -22,11 +22,13 @@ from byheart.cli.options import (
     with_settings,
 )
 from byheart.cli.prompt import gather, unescape
+from byheart.cli.scans import cached_ocr
 from byheart.cli.serve import start_server
 from byheart.config import Settings, split_model
 from byheart.errors import SettingsError
 from byheart.retrieval.passages import Document
-from byheart.tables.documents import decode
+from byheart.tables.documents import Reader
+from byheart.tables.text import decode
 
 if TYPE_CHECKING:
     from byheart.chat.options import Options
@@ -47,9 +49,7 @@ def run(
     ] = None,
     file: Annotated[
         str | None,
-        typer.Option(
-            "--file", "-f", metavar="FILE", help="A text, PDF or Word file to read whole, before PROMPT."
-        ),
+        typer.Option("--file", "-f", metavar="FILE", help="A document to read whole, before PROMPT."),
     ] = None,
     document: DocumentFlag = None,
     image: Annotated[
@@ -107,21 +107,24 @@ def run(
     elif (image or video) and (document or raw):
         first, second = "--image" if image else "--video", "--document" if document else "--no-cnv"
         raise SettingsError(f"{first} and {second} cannot be combined")
-    elif document:
-        documents = read_documents(document)
-        _converse(name, _question(prompt, file, document), settings, form, raw=raw, documents=documents)
     else:
-        _converse(name, gather(prompt, file), settings, form, raw=raw, images=image or (), videos=video or ())
+        with cached_ocr(settings) as ocr:
+            reader = Reader(ocr=ocr)
+            documents = read_documents(document, reader) if document else []
+            prompt = _question(prompt, file, document, reader) if document else gather(prompt, file, reader)
+        _converse(
+            name, prompt, settings, form, raw=raw, documents=documents, images=image or (), videos=video or ()
+        )
 
 
-def _question(prompt: str | None, file: str | None, documents: list[str]) -> str | None:
+def _question(prompt: str | None, file: str | None, documents: list[str], reader: Reader) -> str | None:
     """Standard input is read only for want of a question, so a script never waits for it."""
     if prompt is not None and file is None:
         question: str | None = decode(os.fsencode(prompt), "the question")
     elif "-" in documents and file in (None, "-"):
         raise SettingsError("standard input is a document, so give the question as an argument")
     else:
-        question = gather(prompt, file)
+        question = gather(prompt, file, reader)
     if question is not None and not question.strip():
         raise SettingsError("the question is empty")
     return question

@@ -1,16 +1,15 @@
 """`byheart warm`"""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from byheart.cli.documents import read_documents
 from byheart.cli.options import ENGINE, ModelArgument, RawFlag, with_settings
-from byheart.cli.prompt import read_document
+from byheart.cli.scans import cached_ocr
 from byheart.config import Settings
 from byheart.errors import RequestError, SettingsError
-from byheart.tables.documents import list_documents
+from byheart.tables.documents import Reader
 
 
 @with_settings("system", *ENGINE)
@@ -18,7 +17,7 @@ def warm(
     name: ModelArgument,
     files: Annotated[
         list[str],
-        typer.Argument(metavar="FILE", help="Text, PDF or Word files, or folders; - is standard input."),
+        typer.Argument(metavar="FILE", help="Documents or folders; - is standard input."),
     ],
     pin: Annotated[bool, typer.Option("--pin", help="Never evict them from the cache on disk.")] = False,
     as_system: Annotated[
@@ -33,7 +32,8 @@ def warm(
     Each is read as `byheart run MODEL -f FILE QUESTION` sends it: at the start of the user's message.
     """
     # All of them, before the slow part.
-    documents = {file: read_document(file) for file in _with_folders_opened(files)}
+    with cached_ocr(settings) as ocr:
+        documents = {each.name: each.text for each in read_documents(files, Reader(ocr=ocr))}
 
     # Slow to import, and --help and mistakes do without them.
     from byheart.api import Model
@@ -54,13 +54,3 @@ def warm(
             except RequestError as error:
                 raise RequestError(f"{file}: {error}") from None
             typer.echo(f"{file}: {tokens} tokens")
-
-
-def _with_folders_opened(files: list[str]) -> Iterator[str]:
-    for file in files:
-        if file == "-" or not Path(file).is_dir():
-            yield file
-        elif found := list_documents(Path(file)):
-            yield from map(str, found)
-        else:
-            raise RequestError(f"{file} has no text, PDF or Word files")

@@ -1,6 +1,7 @@
 """From the cells of a CSV file or a sheet to a table: finds the header, and names the columns."""
 
 import logging
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, pairwise
@@ -18,6 +19,7 @@ SAMPLE_RECORDS = 50  # the header is among the first this many that are not empt
 class Record(NamedTuple):
     line: int
     cells: Sequence[Any]
+    merged: Sequence[range] = ()  # columns that share the cell of the first
 
     @property
     def filled(self) -> list[int]:
@@ -54,7 +56,8 @@ def find_header(sample: Sequence[Record], wanted: Sequence[str]) -> int:
     return len(sample) - 1
 
 
-def tabulate(name: str, records: Iterable[Record], wanted: Sequence[str]) -> Table:
+def tabulate(name: str, records: Iterable[Record], wanted: Sequence[str], width: int = 0) -> Table:
+    """A cell within `width` is in a column, even if it is past the header's last."""
     records = iter(records)
     if not (sample := sample_of(records)):
         raise RequestError(f"{name} is empty")
@@ -64,7 +67,7 @@ def tabulate(name: str, records: Iterable[Record], wanted: Sequence[str]) -> Tab
     is_doubtful = any(len(record.filled) >= len(header.filled) for record in sample[:start])
     if start and (is_doubtful or not header.count_of(wanted)):
         log.warning("%s: line %d is taken as the header, and what is above it as a title", name, header.line)
-    names, used = header.names, set(header.filled)
+    names, used = header.names + [""] * (width - len(header.cells)), set(header.filled)
     body = Spool[Record]()
     for record in chain(first, records):
         if (filled := record.filled) and not record.repeats(header):
@@ -91,9 +94,13 @@ def _name_columns(table: str, names: list[str], used: list[int], wanted: Sequenc
 
 
 def _rows(body: Iterable[Record], columns: dict[int, str]) -> Iterator[Row]:
+    indexes = list(columns)
     for record in body:
         cells = record.cells
         row = {name: cells[index] if index < len(cells) else "" for index, name in columns.items()}
+        for span in record.merged:  # only now, as a title that was spread would pass for the header
+            covered = indexes[bisect_left(indexes, span.start) : bisect_left(indexes, span.stop)]
+            row |= {columns[index]: cells[span.start] for index in covered}
         if len(cells) > len(columns) and record.filled[-1] not in columns:
             reason = (
                 f"line {record.line} has more cells than the header; a cell with a separator needs quotes"

@@ -23,10 +23,18 @@ _MISFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
 def read_parquet(name: str, file: BinaryIO) -> Table:
     try:
         parquet = pq.ParquetFile(file)
-        rows = Spool(row for batch in parquet.iter_batches(_CHUNK_ROWS) for row in batch.to_pylist())
+        rows = Spool(row for batch in parquet.iter_batches(_CHUNK_ROWS) for row in _rows(batch))
     except (pa.ArrowException, OSError, OverflowError, ValueError) as error:
         raise RequestError(f"cannot read {name} as Parquet: {error}") from None
     return Table(name, parquet.schema_arrow.names, rows)
+
+
+def _rows(batch: Any) -> list[Row]:
+    """Widened as it is, the 32-bit float 19.99 would be 19.989999771118164."""
+    columns = [
+        each.cast("string").cast("double") if each.type == pa.float32() else each for each in batch.columns
+    ]
+    return list(pa.record_batch(columns, names=batch.schema.names).to_pylist())
 
 
 def write_parquet(stream: BinaryIO, columns: Mapping[str, Kind], rows: Iterable[Row]) -> None:

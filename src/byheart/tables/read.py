@@ -2,49 +2,76 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 from byheart.errors import RequestError
-from byheart.tables.delimited import read_delimited
-from byheart.tables.documents import codec, read_document
-from byheart.tables.folder import read_folder
+from byheart.tables.containers import COMPOUND_START, ZIP_START
+from byheart.tables.delimited import is_delimited, read_delimited
+from byheart.tables.documents import (
+    DOCUMENT_SUFFIXES,
+    UNREAD_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    Reader,
+    unread_format,
+)
+from byheart.tables.documents.ocr import Ocr
+from byheart.tables.folder import documents_table, is_mailbox, read_folder, sources
 from byheart.tables.json_lines import read_json_lines
-from byheart.tables.lines import read_lines
+from byheart.tables.spool import Spool
 from byheart.tables.table import Table, table_of
+from byheart.tables.text import codec, read_lines
 
 _JSON_START = re.compile(r"\s*(?:\{|\[\s*(?:\{|$))")
+_EITHER_SUFFIXES = (".txt", ".text", ".log")  # of a table or of a document
+_ONLY_DOCUMENT_SUFFIXES = DOCUMENT_SUFFIXES - {"", ".json", *_EITHER_SUFFIXES}
 
 
 def read_table(
-    path: str, *, encoding: str = "utf-8", sheet: str | None = None, wanted: Sequence[str] = ()
+    path: str,
+    *,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    wanted: Sequence[str] = (),
+    limit: int | None = None,
+    ocr: Ocr | None = None,
 ) -> Table:
     """Reads all of it now, so a later edit changes nothing. The path `-` is standard input.
 
-    `wanted` names columns that it should have, which tell its header from a title.
+    `wanted` names columns that it should have, which tell its header from a title. Of a folder or a
+    mailbox, the documents past `limit` are counted and not read.
     """
     codec(encoding)
-    suffix = Path(path).suffix.lower()
-    if sheet is not None and suffix not in (".xlsx", ".xlsm"):
-        raise RequestError(f"--sheet is for XLSX files, which {path} is not")
+    source, suffix, reader = Path(path), Path(path).suffix.lower(), Reader(encoding, ocr or Ocr())
+    if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
+        raise RequestError(f"--sheet is for workbooks, which {path} is not")
     if path == "-":
         return _read_text("standard input", sys.stdin.buffer, "", encoding, wanted)
-    if Path(path).is_dir():
-        return read_folder(Path(path), encoding)
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise RequestError(f"{path} is in a format that cannot be read; save it as XLSX or CSV")
-    if suffix in (".pdf", ".docx"):
-        return table_of(path, [{"file": Path(path).name, "text": read_document(Path(path))}])
+    if source.is_dir():
+        return read_folder(source, reader, limit)
+    if suffix in UNREAD_SUFFIXES:
+        raise unread_format(path, suffix)
     try:
-        file = Path(path).open("rb")  # noqa: SIM115
+        file = source.open("rb")
     except OSError as error:
         raise RequestError(f"cannot read {path}: {error.strerror}") from None
     with file:
+        if is_mailbox(source):
+            return documents_table(path, sources(source, source.name, reader), limit)
+        if suffix in _ONLY_DOCUMENT_SUFFIXES:
+            return _one_row(path, reader.read_file(source, path))
+        start = file.peek(len(COMPOUND_START))
+        # Programs that export "Excel" files often write text, and Excel opens it.
+        is_text = (
+            suffix == ".xls" and not start.startswith((COMPOUND_START, ZIP_START)) and b"\0" not in start[:2]
+        )
+        if is_text and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            raise RequestError(f"{path} is HTML or XML under a workbook's name; open it and save it as XLSX")
         # These two are slow to import.
-        if suffix in (".xlsx", ".xlsm"):
-            from byheart.tables.workbook import read_workbook
+        if (suffix in WORKBOOK_SUFFIXES and not is_text) or start.startswith((COMPOUND_START, ZIP_START)):
+            from byheart.tables.workbooks import read_workbook
 
             return read_workbook(path, file, wanted, sheet)
         if suffix in (".parquet", ".pq"):
@@ -57,7 +84,18 @@ def read_table(
 def _read_text(name: str, file: BinaryIO, suffix: str, encoding: str, wanted: Sequence[str]) -> Table:
     lines = read_lines(file, name, encoding)
     first = next(lines, "")
-    whole = chain([first] if first else [], lines)
+    whole: Iterable[str] = chain([first] if first else [], lines)
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix != ".csv" and _JSON_START.match(first)):
         return read_json_lines(name, whole)
+    whole = Spool(whole)
+    if suffix in _EITHER_SUFFIXES and first and not is_delimited(name, whole, wanted):
+        return _one_row(name, "".join(whole))
+    if suffix == ".xls" and not is_delimited(name, whole, wanted):
+        raise RequestError(
+            f"{name} is neither a workbook nor a table of text" if first else f"{name} is empty"
+        )
     return read_delimited(name, whole, wanted)
+
+
+def _one_row(path: str, text: str) -> Table:
+    return table_of(path, [{"file": Path(path).name, "text": text}])

@@ -65,7 +65,7 @@ def table_of(name: str, rows: Iterable[Row]) -> Table:
     return Table(name, list(columns), kept)
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=1 << 16)  # above the widest sheet, or a pass over its columns would never hit
 def fold(name: str) -> str:
     """The same for `Order ID`, `order_id` and `order-id `."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())

@@ -1,7 +1,9 @@
 """Writes XLSX, in which a text is never a formula, a link or a number."""
 
 import datetime
+import functools
 import logging
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -11,7 +13,7 @@ import xlsxwriter
 from xlsxwriter.exceptions import FileCreateError
 
 from byheart.errors import RequestError
-from byheart.tables.table import Kind, Row, whole_text
+from byheart.tables.table import Formatted, Kind, Row, whole_text
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,8 @@ MAX_ROWS = 1_048_575  # below the header
 MAX_COLUMNS = 16_384
 MAX_CELL_LENGTH = 32_767
 _EXACT = 10**15
+
+_PERCENT = re.compile(r"-?\d+(\.\d+)?%")
 
 
 def check_fits(rows: int, columns: int) -> None:
@@ -51,6 +55,7 @@ class _Sheet:
         self._sheet.freeze_panes(1, 0)
         self._day = book.add_format({"num_format": "yyyy-mm-dd"})
         self._moment = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self._percent = functools.cache(lambda code: book.add_format({"num_format": code}))
         self._row = 0
         self.cut = 0
 
@@ -63,6 +68,12 @@ class _Sheet:
         match value:
             case bool():
                 self._sheet.write_boolean(row, column, value)
+            case Formatted() if shown := _PERCENT.fullmatch(value):
+                decimals = re.sub(r"\d", "0", shown[1] or "")
+                # A sheet may also show 15 as 15%, with the sign as text.
+                is_share = abs(float(value[:-1]) - 100 * value.value) <= abs(float(value[:-1]) - value.value)
+                style = self._percent(f"0{decimals}%" if is_share else f'0{decimals}"%"')
+                self._sheet.write_number(row, column, value.value, style)
             case int() | float() | Decimal() if value == value and -_EXACT < value < _EXACT:
                 self._sheet.write_number(row, column, value)
             case datetime.date() if value.year > 1900 and not getattr(value, "tzinfo", None):

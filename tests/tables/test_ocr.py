@@ -1,0 +1,80 @@
+import socket
+import struct
+import zlib
+
+import pytest
+from PIL import Image
+from reportlab.lib.utils import ImageReader
+
+from byheart.cli.scans import cached_ocr
+from byheart.config import Settings
+from byheart.errors import RequestError
+from byheart.tables.documents import ocr
+from byheart.tables.documents.ocr import Ocr
+from tests.tables.samples import FakeOcr, drawn, picture, saved, text_of
+
+LINES = ("Harbour Stores", "Amount due 73.20")
+TEXT = "\n".join(LINES)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("FIRECRAWL_API_KEY", "set")
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("OCR reached for the network"))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("OCR reached for the network"))
+
+
+def test_a_tiff_has_pages_which_may_lie_any_way_up():
+    first, *rest = (picture(*LINES).rotate(angle, expand=True) for angle in (90, 180, 270))
+    data = saved(first, "TIFF", save_all=True, append_images=[*rest, picture()])
+    assert text_of(data, "a.tif", Ocr()).split("\n\f") == [TEXT, TEXT, TEXT, ""]
+
+
+def test_a_pdfs_scan_is_read_and_its_stamp_is_kept_once(monkeypatch):
+    def page(canvas):
+        canvas.setPageSize((500, 200))
+        canvas.drawImage(ImageReader(picture(*LINES)), 0, 0, 500, 200)
+        canvas.drawString(300, 30, "RECEIVED 12 MAY")
+
+    monkeypatch.setattr("byheart.tables.documents.pdf.PAGE_PIXELS", 200_000)
+    assert text_of(drawn(page), "a.pdf", Ocr()) == f"RECEIVED 12 MAY\n{TEXT}"
+
+
+def test_a_scan_is_read_once_and_then_comes_from_the_cache(tmp_path, monkeypatch):
+    ink = picture(*LINES).point(lambda shade: 255 - shade)
+    data = saved(Image.merge("LA", [Image.new("L", ink.size), ink]))  # black on nothing
+    for _ in range(2):
+        with cached_ocr(Settings(home=tmp_path)) as cached:
+            assert text_of(data, "a.png", cached) == TEXT
+        monkeypatch.setattr(ocr, "_engine", None)
+
+
+def found(text, x, y, width, slope=0.0):
+    corners = [[x, y], [x + width, y], [x + width, y + 20], [x, y + 20]]
+    return text, 0.99, [[x, y + slope * x] for x, y in corners]
+
+
+def test_a_row_stays_together_on_a_page_that_lay_askew(monkeypatch):
+    cells = [("Bolts", 0, 0), ("12.50", 900, 0), ("Hinges", 0, 30), ("19.00", 900, 30)]
+    monkeypatch.setattr(ocr, "_recognise", lambda _: [found(*cell, 70, slope=0.04) for cell in cells])
+    assert text_of(saved(picture()), "a.png", Ocr()) == "Bolts\t12.50\nHinges\t19.00"
+
+
+def test_a_script_whose_letters_the_engine_leaves_out_fails(monkeypatch):
+    monkeypatch.setattr(ocr, "_recognise", lambda _: [found("   55", 0, 0, 400), found("", 0, 30, 400)])
+    with pytest.raises(RequestError, match=r"page 1 of a\.png is not legible"):
+        text_of(saved(picture()), "a.png", Ocr())
+
+
+def test_without_the_extra_an_image_names_it():
+    with pytest.raises(RequestError, match=r"a\.jpg needs OCR .* the ocr extra"):
+        text_of(saved(picture(), "JPEG"), "a.jpg")
+
+
+@pytest.mark.parametrize("side", [13_000, 100_000])
+def test_a_giant_image_is_refused_before_it_is_decoded(side):
+    data = saved(picture())
+    header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
+    data = data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
+    with pytest.raises(RequestError, match="more than 150 million pixels"):
+        text_of(data, "a.png", FakeOcr())
