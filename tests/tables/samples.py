@@ -78,6 +78,12 @@ def saved(image, format="PNG", **options):
     return file.getvalue()
 
 
+def bytes_of(document):
+    file = io.BytesIO()
+    document.save(file)
+    return file.getvalue()
+
+
 def archive(parts):
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as target:

@@ -30,7 +30,7 @@ def read(mail, ocr=None):
 @pytest.mark.parametrize("subtype", ["plain", "html"])
 def test_a_message_is_decoded(cte, charset, subtype):
     data = bytes(message(cte=cte, charset=charset, subtype=subtype)).replace(b"cp1252", b"iso-8859-1")
-    windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
+    windows = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n").replace(cte.encode(), f"{cte} ".encode())
     assert text_of(data, "a.eml") == text_of(windows, "a.eml") == "Subject: Für Sie\n\nErstattet: 84,50 €"
 
 

@@ -7,7 +7,7 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
 from byheart.errors import RequestError
-from tests.tables.samples import SAVED, FakeOcr, archive, picture, rewritten, saved, text_of
+from tests.tables.samples import SAVED, FakeOcr, archive, bytes_of, picture, rewritten, saved, text_of
 
 CONTRACT = """Alder Paper
 Contract 2026
@@ -31,12 +31,6 @@ def add_runs(paragraph, *runs):
 def field(code, data):
     start = f'<w:fldChar w:fldCharType="begin"><w:ffData>{data}</w:ffData></w:fldChar>'
     return start, f"<w:instrText>{code}</w:instrText>", '<w:fldChar w:fldCharType="end"/>'
-
-
-def bytes_of(document):
-    file = io.BytesIO()
-    document.save(file)
-    return file.getvalue()
 
 
 def contract():

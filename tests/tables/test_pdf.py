@@ -4,6 +4,7 @@ from reportlab.lib.utils import ImageReader
 
 from byheart.errors import RequestError
 from byheart.tables.documents import pdf
+from tests.tables import samples
 from tests.tables.samples import FakeOcr, drawn, picture, text_of
 
 COLUMNS = [
@@ -135,6 +136,12 @@ def test_a_picture_beside_a_pages_text_is_read_or_named_in_a_warning(caplog):
     page = with_picture(400, 400, (600, "The receipt:"))
     assert read(page, ocr=FakeOcr()) == "The receipt:\nseen by OCR"
     assert read(page) == "The receipt:" and "pictures on page 1 is left out" in caplog.text
+
+
+def test_text_that_is_only_glyphs_or_outlines_is_read_by_ocr():
+    assert text_of(samples.pdf(r"\003\004\005\006" * 5), "a.pdf", FakeOcr()) == "seen by OCR"
+    outlines = [(at % 500, 700, at % 500 + 3, 708) for at in range(600)]
+    assert read([(60, 700, "Typed")], lambda canvas: canvas.lines(outlines), ocr=FakeOcr()).endswith("OCR")
 
 
 def test_what_cannot_be_read_names_the_cause(monkeypatch):

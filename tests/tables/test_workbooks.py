@@ -12,7 +12,7 @@ from byheart.tables.read import read_table
 from byheart.tables.workbooks import xlsx
 from byheart.tables.workbooks.number_formats import as_shown
 from byheart.tables.workbooks.survey import Range
-from tests.tables.samples import SAVED, archive, rewritten
+from tests.tables.samples import SAVED, archive, bytes_of, rewritten
 
 DAY = datetime.date(2026, 3, 1)
 REPORT = [
@@ -20,12 +20,6 @@ REPORT = [
     {"region": "North", "share": "-12.5%", "zip": "021-3456", "sum": 1200, "day": "Open"},
     {"region": "South", "share": "", "zip": 7, "sum": "None", "day": "None"},
 ]
-
-
-def bytes_of(book):
-    file = io.BytesIO()
-    book.save(file)
-    return file.getvalue()
 
 
 def report():

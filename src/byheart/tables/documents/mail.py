@@ -195,4 +195,6 @@ def _is_body(part: EmailMessage) -> bool:
 
 
 def _bytes(part: EmailMessage) -> bytes:
+    if encoding := part["Content-Transfer-Encoding"]:  # with a space after it, it would be passed over
+        part.replace_header("Content-Transfer-Encoding", encoding.cte)
     return cast(bytes | None, part.get_payload(decode=True)) or b""
