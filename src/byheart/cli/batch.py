@@ -11,7 +11,7 @@ import typer
 
 from byheart.cli.forms import parse_json
 from byheart.cli.options import ANSWERS, DATES, ENGINE, PASSAGES, Command, ModelArgument, with_settings
-from byheart.cli.prompt import read_document, read_file, unescape
+from byheart.cli.prompt import read_file, read_template, unescape
 from byheart.config import Settings
 from byheart.errors import SettingsError
 
@@ -112,6 +112,7 @@ def _job(
     from byheart.batch.scoring import Scorer, split_expect
     from byheart.batch.template import Template
     from byheart.cli.batch_requests import requests_job
+    from byheart.cli.scans import cached_ocr
     from byheart.server.batches.table_results import as_results
     from byheart.tables.read import read_table
 
@@ -132,7 +133,10 @@ def _job(
     known = [split_expect(entry)[1] for entry in expect or ()]
     # A name that the input need not have could pass one of its rows for the header.
     wanted = [*template.columns, *(known if examples is None else ()), *(image or ())]
-    table = folder or read_table(source, encoding=encoding, sheet=sheet, wanted=wanted)
+    with cached_ocr(settings) as ocr:
+        read = functools.partial(read_table, encoding=encoding, ocr=ocr)
+        table = folder or read(source, sheet=sheet, wanted=wanted, limit=limit)
+        taught = [read(file, wanted=[*wanted, *known]) for file in examples or ()]
     template = template.bind(table.columns, table.name, hidden=known)
     task = build_task(
         template,
@@ -145,13 +149,12 @@ def _job(
     answers = list(task.answers())
     lessons = []
     if examples is not None:
-        taught = [read_table(file, encoding=encoding, wanted=[*wanted, *known]) for file in examples]
         lessons = read_examples(task, taught, table.columns, expect or ())
         expect = scored_in(table.columns, expect or ())
     scorer = Scorer(expect, table.columns, answers, table.name, settings.date_order) if expect else None
     if scorer:
         scorer.check(islice(table.rows, limit))
-    if advice := advise(template, table.rows):
+    if advice := advise(template, islice(table.rows, limit)):
         log.warning("%s", advice)
     nullable = answers if has_form and labels is None else []
     final = for_long_rows(task, long, settings, with_examples(task, lessons, method, settings))
@@ -170,7 +173,7 @@ def _prompt(prompt: str | None, file: str | None, *, has_form: bool) -> str:
     if prompt is not None and file is not None:
         raise SettingsError("give --prompt or --prompt-file, not both")
     if file is not None:
-        return read_document(file)
+        return read_template(file)
     if prompt is None and not has_form:
         raise SettingsError("say what to do with each row: give --prompt, --schema, --fields or --labels")
     return "{record}" if prompt is None else unescape(prompt)
