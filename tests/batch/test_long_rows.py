@@ -8,8 +8,12 @@ import pytest
 
 import byheart
 from byheart.batch import long_rows
+from byheart.batch.build import build_task
 from byheart.batch.methods import choice
+from byheart.batch.template import Template
+from byheart.config import Settings
 from byheart.errors import RequestError
+from byheart.retrieval import judge
 from tests.retrieval.handbook import FACTS, handbook
 from tests.tables.samples import pdf
 
@@ -55,9 +59,51 @@ def test_each_field_gets_a_passage_and_the_whole_row_keeps_its_other_cells(model
     assert "Every employee" in row["citations"]
 
 
+def test_an_unanswered_question_is_null_with_a_review_but_a_request_is_answered(model):
+    asked = ["What is the dress code?", "Summarise this."]
+    declined, summary = model.batch([ROWS[0] | {"question": each} for each in asked], PROMPT, long="passages")
+    assert (declined["answer"], declined["citations"], declined["error"]) == (None, None, None)
+    assert declined["review"] == "answer: not found in the document"
+    assert summary["answer"]
+    assert summary["review"] is None
+
+
+def test_an_unanswered_field_is_null_even_if_required_and_a_choice_is_only_doubted(model):
+    fields = "days_of_leave:integer,tax_rate:integer!,gym:boolean!"
+    options = {"fields": fields, "long": "passages", "probabilities": True, "max_tokens": 40}
+    (row,) = model.batch([{"text": handbook(12)}], **options)
+    assert (row["days_of_leave"], row["tax_rate"], row["tax_rate_probability"]) == (27, None, None)
+    assert row["gym"] in (True, False)
+    assert row["review"].startswith("tax_rate: not found in the document; gym: no passage speaks of it")
+    assert "Every employee" in row["citations"]
+
+
+def test_a_short_cell_may_answer_a_field(model):
+    rows = [{"note": note, "text": handbook(12)} for note in ("The late fee is $25.", "Second edition.")]
+    answered, declined = model.batch(rows, fields="late_fee:money!", long="passages")
+    assert (answered["late_fee"], answered["review"]) == (25, None)
+    assert (declined["late_fee"], declined["review"]) == (None, "late_fee: not found in the document")
+
+
+def test_a_field_for_the_prompts_question_goes_by_that_question(model):
+    rows = [ROWS[0], ROWS[0] | {"question": "How high is the tax rate?"}]
+    answered, declined = model.batch(rows, PROMPT, fields="figure:integer", long="passages")
+    assert (answered["figure"], answered["review"]) == (27, None)
+    assert (declined["figure"], declined["review"]) == (None, "figure: not found in the document")
+
+
+@pytest.mark.parametrize(("form", "is_redone"), [({}, True), ({"labels": "cars,bicycles"}, False)])
+def test_a_new_rule_redoes_only_tasks_that_it_applies_to(monkeypatch, form, is_redone):
+    settings = Settings()
+    task = long_rows.for_long_rows(build_task(Template.parse(PROMPT), settings, **form), "passages", settings)
+    before = task.identity()
+    monkeypatch.setattr(judge, "VERSION", judge.VERSION + 1)
+    assert (task.identity() != before) == is_redone
+
+
 def test_labels_are_searched_for(model):
     (row,) = model.batch(ROWS[:1], "{text}", labels="bicycles,cars", long="passages")
-    assert row["error"] is None
+    assert (row["error"], row["review"]) == (None, None)
     assert BICYCLES in row["citations"]
 
 

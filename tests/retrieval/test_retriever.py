@@ -23,33 +23,33 @@ def retriever(home):
 
 @pytest.mark.parametrize("question", FACTS)
 def test_the_passage_with_the_answer_comes_first(retriever, question):
-    best, _ = retriever.find(DOCUMENTS, [question], ROOM)
+    best, _ = retriever.search(DOCUMENTS, ROOM).find([question])
     assert best.text.startswith(FACTS[question])
 
 
 def test_each_query_gets_a_passage(retriever):
-    found = retriever.find(DOCUMENTS, list(FACTS), ROOM)
+    found = retriever.search(DOCUMENTS, ROOM).find(list(FACTS))
     assert [passage.text.partition(". ")[0] + "." for passage in found[:3]] == list(FACTS.values())
 
 
 def test_the_same_passages_with_no_cache_and_from_many_threads(retriever, home):
     with Retriever(Settings(home=home, passages=2, cache=False)) as uncached, ThreadPoolExecutor() as pool:
-        found = list(pool.map(lambda question: uncached.find(DOCUMENTS, [question], ROOM), FACTS))
-    assert found == [retriever.find(DOCUMENTS, [question], ROOM) for question in FACTS]
+        found = list(pool.map(lambda question: uncached.search(DOCUMENTS, ROOM).find([question]), FACTS))
+    assert found == [retriever.search(DOCUMENTS, ROOM).find([question]) for question in FACTS]
 
 
 def test_little_room_makes_passages_shorter_and_fewer(retriever):
-    (only,) = retriever.find([Document("short.txt", handbook(4))], ["Where do bicycles belong?"], 40)
+    (only,) = retriever.search([Document("short.txt", handbook(4))], 40).find(["Where do bicycles belong?"])
     assert only.text.startswith("Bicycles belong in the shed")
     assert len(only.text.split()) < 20
 
 
 def test_no_text_and_too_much_are_refused(retriever, monkeypatch):
     with pytest.raises(RequestError, match="no text"):
-        retriever.find(DOCUMENTS[:1], ["Why?"], ROOM)
+        retriever.search(DOCUMENTS[:1], ROOM).find(["Why?"])
     monkeypatch.setattr(retrieval, "MAX_CHARACTERS", 3)
     with pytest.raises(RequestError, match="at most 3 characters, not 4"):
-        retriever.find([Document("a.txt", "four")], ["Why?"], ROOM)
+        retriever.search([Document("a.txt", "four")], ROOM).find(["Why?"])
 
 
 @pytest.mark.parametrize(

@@ -13,10 +13,14 @@ from byheart.batch.labelling import LabelsTask
 from byheart.batch.methods.classifying import ClassifierTask
 from byheart.batch.task import Item, Question, Result, Task
 from byheart.batch.template import Template
+from byheart.batch.unanswered import Wanted, find_unanswered, wanted_by, without
 from byheart.config import Settings
 from byheart.errors import RequestError
+from byheart.retrieval import judge
 from byheart.retrieval.passages import Document, Passage, join
+from byheart.retrieval.queries import Query, content_words, of_prompt
 from byheart.retrieval.retriever import Retriever, with_those_that_fit
+from byheart.retrieval.search import Search
 from byheart.store.protocol import digest
 from byheart.tables.table import Kind, Row, cell_text, fold
 
@@ -30,6 +34,7 @@ CITATIONS = "citations"
 LONG_CELL = 8000  # characters, or some 2,000 tokens: a shorter text is read whole if it fits
 
 _VERSION = 2  # raise it with any change to how a row is shortened
+_UNANSWERED_VERSION = 1  # and this with any change to which fields are left null
 
 
 def for_long_rows(
@@ -44,7 +49,7 @@ def for_long_rows(
         )
     if CITATIONS in map(fold, task.outputs()):
         raise RequestError(f"passages are cited in the column {CITATIONS}, so no field can have that name")
-    return PassagesTask(taught or task, task.template, _topics(task), settings)
+    return PassagesTask(taught or task, task.template, _topics(task), wanted_by(task), settings)
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,7 @@ class PassagesTask(Task):
     task: Task
     template: Template
     topics: tuple[str, ...]  # what the answer's form asks for, besides the prompt
+    wanted: tuple[Wanted, ...]  # the fields that a document may leave unanswered
     settings: Settings
     retriever: str = ""  # its fingerprint
 
@@ -63,7 +69,8 @@ class PassagesTask(Task):
         return replace(ready, task=self.task.settle(_ThroughPassages(executor, ready), journal))
 
     def identity(self) -> object:
-        return [self.task.identity(), _VERSION, self.retriever, self.settings.ctx_size]
+        judged = [judge.VERSION, _UNANSWERED_VERSION] if self.wanted else []
+        return [self.task.identity(), _VERSION, self.retriever, self.settings.ctx_size, *judged]
 
     def outputs(self) -> dict[str, Kind]:
         return {**self.task.outputs(), CITATIONS: "text"}
@@ -86,18 +93,51 @@ class PassagesTask(Task):
                 if error.code != "context_length_exceeded" or not documents:
                     raise
 
-        prompt = self.template.render(_shortened(asked, documents, []))
+        rest = _shortened(asked, documents, [])
+        prompt = self.template.render(rest)
         queries = [query for query in (prompt.strip(), *self.topics) if query]
         if not queries:
             raise RequestError(
                 "the prompt asks nothing that passages could be found by; add a question to it"
             )
         retriever, room = worker.shared(Retriever), worker.runtime.context // len(documents)
-        rankings = [retriever.find([document], queries, room) for document in documents]
+        searches = [retriever.search([document], room) for document in documents]
+        unanswered = self._unanswered(retriever, searches, rest, room) if self.wanted else []
+        if unanswered and all(field in unanswered and not field.is_choice for field in self.wanted):
+            return without(Result(), unanswered)
+
+        rankings = [search.find(queries) for search in searches]
         found = list(filter(None, chain.from_iterable(zip_longest(*rankings))))
         result, read = with_those_that_fit(found, partial(self._answer_from, worker, asked, documents))
         citations = "\n".join(passage.citation for passage in read)
-        return replace(result, values={**result.values, CITATIONS: citations})
+        return without(replace(result, values={**result.values, CITATIONS: citations}), unanswered)
+
+    def _unanswered(
+        self, retriever: Retriever, searches: Sequence[Search], rest: Question, room: int
+    ) -> list[Wanted]:
+        """`searches` are of the long cells, and `rest` is the row without them."""
+        questions = of_prompt(self.template.render(rest))
+        short = self._short_cells(rest, questions)
+
+        def is_answered(queries: Sequence[Query]) -> bool | None:
+            verdicts = {retriever.judge.is_answered(queries, search) for search in searches}
+            if verdicts != {False}:
+                return True if True in verdicts else None
+            return bool(short.text and retriever.judge.is_answered(queries, retriever.search([short], room)))
+
+        return find_unanswered(self.wanted, questions, is_answered)
+
+    def _short_cells(self, rest: Question, questions: Sequence[Query]) -> Document:
+        """The model reads them too, so they may hold an answer. One that is in the question holds none."""
+        asking = [content_words(question.text) for question in questions]
+        lines = [
+            f"{name}: {line}"
+            for name in self.template.fields
+            for line in rest[name].splitlines()
+            if (words := set(content_words(line)))
+            and not any(words.issubset(asked) or words.issuperset(asked) for asked in asking)
+        ]
+        return Document("the row", "\n".join(lines))
 
     def _answer_from(
         self, worker: "Worker", asked: Question, documents: list[Document], passages: list[Passage]
@@ -117,7 +157,11 @@ class _ThroughPassages:
         return digest(self.executor.identity, json.dumps(self.passages.identity())).hex()
 
     def run(self, task: Task, items: Iterable[Item]) -> Iterator[tuple[bytes, Result]]:
-        wrapped = (Item(key, _with_longest(question, question)) for key, question in items)
+        fields = self.passages.template.fields
+        wrapped = (
+            Item(key, _with_longest(question, {name: question[name] for name in fields}))
+            for key, question in items
+        )
         return self.executor.run(replace(self.passages, task=task), wrapped)
 
     def close(self) -> None:

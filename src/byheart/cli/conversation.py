@@ -11,7 +11,10 @@ from byheart.api import Model, Reply
 from byheart.chat.media_parts import MediaPart
 from byheart.chat.messages import Message
 from byheart.chat.options import Options
+from byheart.cli.not_found import not_found_in
 from byheart.errors import RequestError
+from byheart.retrieval import queries
+from byheart.retrieval.judge import NOT_FOUND
 from byheart.retrieval.passages import Document, Passage, join
 from byheart.retrieval.retriever import Retriever, with_those_that_fit
 
@@ -104,8 +107,20 @@ class DocumentConversation(Conversation):
         self._documents = documents
 
     def answer(self, prompt: str) -> None:
-        found = self._retriever.find(self._documents, [prompt], self._model.context)
-        _, read = with_those_that_fit(found, partial(self._answer_from, prompt))
+        search = self._retriever.search(self._documents, self._model.context)
+        is_missing = self._retriever.judge.is_answered(queries.of_prompt(prompt), search) is False
+        if is_missing and not self._options:
+            print(NOT_FOUND)
+            return
+        if is_missing:
+            null = not_found_in(self._options)
+            print(NOT_FOUND, file=sys.stderr)
+            if null:
+                print(null)
+                return
+        _, read = with_those_that_fit(search.find([prompt]), partial(self._answer_from, prompt))
+        if is_missing:
+            return
         # An answer under a form is for a program, which expects nothing after it.
         stream = sys.stderr if self._options else sys.stdout
         print("\nSources:", file=stream)

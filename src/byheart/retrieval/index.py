@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import threading
 import weakref
 from collections.abc import Sequence
 
@@ -14,10 +15,11 @@ _MOST_WORDS = 256  # of a query
 
 
 class Index:
-    """One thread at a time may use it. Ties go to the earlier text."""
+    """Threads may share it. Ties go to the earlier text."""
 
     def __init__(self, texts: Sequence[str], vectors: Floats) -> None:
         self._vectors = _as_integers(vectors)
+        self._lock = threading.Lock()
         self._words = sqlite3.connect(":memory:", check_same_thread=False)
         weakref.finalize(self, self._words.close)
         self._words.execute("CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize=porter)")
@@ -33,10 +35,16 @@ class Index:
         if not words:
             return []
         any_word = " OR ".join(f'"{word}"' for word in words)  # quoted, so that none is an operator
-        found = self._words.execute(
-            "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid LIMIT ?", (any_word, count)
-        )
-        return [number for (number,) in found]
+        return self._select("MATCH ? ORDER BY rank, rowid LIMIT ?", any_word, count)
+
+    def holding(self, word: str) -> set[int]:
+        """The texts that have a word of letters and digits, with any ending."""
+        return set(self._select("MATCH ?", f'"{word}"'))
+
+    def _select(self, condition: str, *arguments: object) -> list[int]:
+        with self._lock:
+            found = self._words.execute(f"SELECT rowid FROM texts WHERE texts {condition}", arguments)
+            return [number for (number,) in found]
 
 
 def _as_integers(vectors: Floats) -> NDArray[np.int32]:

@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
-from itertools import chain
 from typing import Self, TypeVar
 
 import numpy as np
 
 from byheart.config import Settings
 from byheart.errors import RequestError
-from byheart.retrieval.encoders import Embedder, Floats, Reranker
+from byheart.retrieval.encoders import Embedder, Floats
 from byheart.retrieval.index import Index
+from byheart.retrieval.judge import Judge
 from byheart.retrieval.passages import Document, Passage, split
+from byheart.retrieval.search import Search
 from byheart.store.protocol import digest
 
 progress = logging.getLogger("byheart.progress")
@@ -25,8 +26,6 @@ T = TypeVar("T")
 MAX_CHARACTERS = 50_000_000  # in all the documents of one question: some 15,000 pages
 
 _VERSION = "1"  # raise it with any change to which passages are chosen
-# The reranker is the better judge, but reads each passage again for each question.
-_BY_MEANING, _BY_WORDS = 12, 8
 _INDEXES_KEPT = 4
 _TEXTS_PER_REPORT = 64
 _REPORT_SECONDS = 10.0
@@ -38,36 +37,22 @@ class Retriever:
     def __init__(self, settings: Settings) -> None:
         with ExitStack() as stack:
             self._embedder = stack.enter_context(Embedder(settings))
-            self._reranker = stack.enter_context(Reranker(settings))
+            self.judge = stack.enter_context(Judge(settings))
             self.close = stack.pop_all().close
         self._count = settings.passages
         self._lock = threading.Lock()
         self._index = lru_cache(_INDEXES_KEPT)(self._build_index)
         # Under one fingerprint, a question always gets the same passages.
         self.fingerprint = digest(
-            _VERSION, self._embedder.fingerprint, self._reranker.fingerprint, str(self._count)
+            _VERSION, self._embedder.fingerprint, self.judge.fingerprint, str(self._count)
         ).hex()
 
-    def find(self, documents: Sequence[Document], queries: Sequence[str], room: int) -> list[Passage]:
-        """The best passages, best first. Queries take turns, and each after the first adds a passage.
-
-        `room` is the tokens for passages and an answer. The passages get about half of it.
-        """
+    def search(self, documents: Sequence[Document], room: int) -> Search:
+        """`room` is the tokens for passages and an answer. The passages get about half of it."""
         budget = max(1, room // 2)
         with self._lock:
             passages, index = self._index(tuple(documents), min(budget, self._embedder.context))
-            shortlists = [self._shortlist(index, query) for query in queries]
-        rankings = [
-            self._rank(query, [passages[number] for number in shortlist])
-            for query, shortlist in zip(queries, shortlists, strict=True)
-        ]
-        in_turns = dict.fromkeys(chain.from_iterable(zip(*rankings, strict=False)))
-        chosen: list[Passage] = []
-        for passage in list(in_turns)[: self._count + len(queries) - 1]:
-            budget -= self._embedder.count_tokens(passage.text)
-            if budget >= 0 or not chosen:
-                chosen.append(passage)
-        return chosen
+        return Search(passages, index, self._embedder, self.judge, count=self._count, budget=budget)
 
     def __enter__(self) -> Self:
         return self
@@ -96,15 +81,6 @@ class Retriever:
             parts.append(self._embedder.embed(texts[start : start + _TEXTS_PER_REPORT]))
         return np.concatenate(parts)
 
-    def _shortlist(self, index: Index, query: str) -> list[int]:
-        (vector,) = self._embedder.embed([query])
-        by_meaning = index.by_meaning(vector, max(_BY_MEANING, 2 * self._count))
-        return sorted({*by_meaning, *index.by_words(query, _BY_WORDS)})
-
-    def _rank(self, query: str, passages: list[Passage]) -> list[Passage]:
-        scores = self._reranker.score(query, [passage.text for passage in passages])
-        return [passages[number] for number in np.argsort(-scores, kind="stable")]
-
 
 def check_size(documents: Sequence[Document]) -> None:
     if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:
@@ -114,7 +90,7 @@ def check_size(documents: Sequence[Document]) -> None:
 def with_those_that_fit(
     passages: list[Passage], ask: Callable[[list[Passage]], T]
 ) -> tuple[T, list[Passage]]:
-    """`find` counts the embedder's tokens, and a language model can need many more, as for digits."""
+    """A search counts the embedder's tokens, and a language model can need many more, as for digits."""
     while True:
         try:
             return ask(passages), passages
