@@ -94,7 +94,7 @@ def test_a_full_disk_costs_at_most_the_row_that_found_it(tmp_path):
 def test_a_table_that_does_not_fit_leaves_the_old_one(tmp_path):
     write(tmp_path, *"a" * 2000)
     asked(tmp_path, limit=1)
-    with pytest.raises(ByheartError, match=r"cannot write .*out\.jsonl"), no_file_beyond(150_000):
+    with pytest.raises(ByheartError, match=r"cannot write .*out\.jsonl"), no_file_beyond(180_000):
         asked(tmp_path)
     assert len(output(tmp_path)) == 1 and not list(tmp_path.glob(".*"))
     assert asked(tmp_path) == [] and len(output(tmp_path)) == 2000

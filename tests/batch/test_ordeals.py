@@ -21,6 +21,7 @@ def test_twenty_kills_end_with_the_bytes_of_an_unbroken_run(ordeal, tmp_path):
     assert {path.name for path in killed.iterdir()} == {"in.csv", "out.csv", "home"}
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_from_ten_to_a_hundred_thousand_rows(ordeal):
     small, large = ordeal("memory")
     assert large < 1.1 * small

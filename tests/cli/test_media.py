@@ -12,7 +12,7 @@ def test_a_gif_is_a_video_only_after_that_flag(tmp_path, monkeypatch):
         raise RequestError("enough")
 
     monkeypatch.setattr(media, "read_media", stop_before_the_model)
-    monkeypatch.setattr("byheart.cli.run.gather", lambda prompt, file: prompt)
+    monkeypatch.setattr("byheart.cli.run.gather", lambda prompt, *_: prompt)
     monkeypatch.chdir(tmp_path)
     for name in ("a.gif", "b.mp4"):
         (tmp_path / name).write_bytes(b"data")

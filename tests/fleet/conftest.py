@@ -9,6 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.tiers import require
+
 _HOLD = """
 import sys
 from byheart.fleet.cluster import local_ray
@@ -42,6 +44,7 @@ class Cluster:
 
 @pytest.fixture(scope="package")
 def cluster():
+    require("ray", "redis")
     environment = os.environ | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # each of Ray's many processes would compile Ray
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -3,13 +3,15 @@
 import hashlib
 import os
 import platform
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from byheart.backends.native import _core
+from tests.tiers import require
+
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 FOR_ARM = [
@@ -20,12 +22,6 @@ FOR_ARM = [
 ]
 
 
-def require(program, package):
-    if not shutil.which(program):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up(f"{program} is not installed; Debian has it in {package}")
-
-
 def run(*command):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
@@ -34,7 +30,7 @@ def run(*command):
 
 def build(home, name, target, options=()):
     """Builds are kept, so that a rerun compiles only what changed. CMake ties each to one checkout."""
-    require("cmake", "cmake")
+    require("cmake")
     folder = home / "kernels" / hashlib.sha256(bytes(HERE)).hexdigest()[:8] / name
     run("cmake", "-S", HERE, "-B", folder, *options)
     run("cmake", "--build", folder, "--target", target, "--parallel", str(min(os.cpu_count(), 4)))
@@ -55,8 +51,7 @@ def driver(home):
 
 @pytest.fixture(scope="module")
 def arm_driver(home):
-    require("aarch64-linux-gnu-g++", "g++-aarch64-linux-gnu")
-    require("qemu-aarch64", "qemu-user")
+    require("aarch64-linux-gnu-g++", "qemu-aarch64")
     return build(home, "aarch64", "driver", FOR_ARM)
 
 
@@ -88,7 +83,7 @@ def test_on_arm(arm_driver, cpu, runnable):
     ],
 )
 def test_on_older_x86(driver, cpu, runnable):
-    require("qemu-x86_64", "qemu-user")
+    require("qemu-x86_64")
     command = ["qemu-x86_64", "-cpu", cpu, driver]
     assert run(*command) == runnable
     assert_golden(*command, runnable[0])

@@ -18,6 +18,7 @@ from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
 from byheart.server.service import Service
 from tests.server.test_answering import ENDLESS, PATIENCE, wait_until
+from tests.tiers import require
 
 COMPLETIONS = "/v1/completions"
 SHORT = {"prompt": "Hi", "max_tokens": 1}
@@ -210,6 +211,7 @@ class TestLimits:
 
 def make_certificate(folder):
     cert, key = folder / "cert.pem", folder / "key.pem"
+    require("openssl")
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*make.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     return {"tls_cert": cert, "tls_key": key}

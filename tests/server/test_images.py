@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import replace
 
 import anthropic
 import openai
@@ -18,6 +17,8 @@ from byheart.runtime import Runtime
 from tests.conftest import share_models
 from tests.converted import SMOLVLM, converted
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part
+
+pytestmark = [pytest.mark.needs("llama_cpp", "torch", "transformers"), pytest.mark.slow]
 
 TIGER, PIANO = sign("TIGER", "red"), sign("PIANO", "blue")
 WORD = "What word is written in the image?"
@@ -112,7 +113,7 @@ def test_a_tenant_gets_nothing_of_anothers_image(runtime, settings):
     request = worker.builder.chat(asking(image_part(TIGER), WORD), BRIEF).request
     (ours,) = worker.replies([request])
     encoded = runtime.projector.encoded_tiles
-    (theirs,) = worker.replies([replace(request, tenant="other")])
+    (theirs,) = Worker(runtime, settings.for_tenant("other")).replies([request])
     assert (theirs.text, theirs.cached_tokens) == (ours.text, 0)
     assert runtime.projector.encoded_tiles == encoded + 1
 

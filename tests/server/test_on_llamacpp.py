@@ -16,6 +16,8 @@ from tests.server import (
     test_warming,
 )
 
+pytestmark = pytest.mark.needs("llama_cpp")
+
 
 @pytest.fixture(scope="module")
 def runtime(home, smollm2):

@@ -1,15 +1,14 @@
 """The page in headless Chromium, against a real server."""
 
 import json
-import os
 import re
-import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from byheart.runtime import Outline
 from byheart.server.offers import Offer
+from tests.tiers import require
 
 MARKUP = '<img src=x onerror="document.title=1"></option><b>&amp;'
 CHAT = "**/v1/chat/completions"
@@ -29,9 +28,7 @@ expect.set_options(timeout=60_000)  # only a failing test waits this long
 # Not for the session: while Playwright runs, it occupies this thread's event loop.
 @pytest.fixture(scope="module")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("chromium is not on PATH")
+    path = require("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
 

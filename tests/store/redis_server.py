@@ -1,6 +1,5 @@
 """A real Valkey or Redis server on a free loopback port."""
 
-import shutil
 import socket
 import subprocess
 from contextlib import suppress
@@ -8,6 +7,7 @@ from contextlib import suppress
 import redis
 
 from tests.engine.caching import wait_until
+from tests.tiers import require
 
 
 def free_port():
@@ -19,8 +19,7 @@ class RedisServer:
     def __init__(self, folder, *options, tls=False):
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
-        program = shutil.which("valkey-server") or shutil.which("redis-server")
-        assert program, "these tests need valkey-server or redis-server"
+        program = require("redis-server")
         ports = ("--port", 0, "--tls-port", self.port) if tls else ("--port", self.port)
         self._command = [program, "--bind", "127.0.0.1", "--save", "", "--dir", folder, *ports, *options]
         self.start()

@@ -16,6 +16,7 @@ from byheart.store.shared import SharedStore
 from tests.engine.caching import wait_until
 from tests.store.helpers import now
 from tests.store.redis_server import RedisServer
+from tests.tiers import require
 
 GROUP = digest("group")
 KEY = GROUP + b"b"
@@ -168,6 +169,7 @@ def test_a_full_store_is_still_read(server, connect, caplog):
 
 def test_passwords_and_tls(tmp_path, connect, caplog):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    require("openssl")
     request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=store -addext"
     files = ["-keyout", key, "-out", certificate]
     subprocess.run([*request.split(), "subjectAltName=IP:127.0.0.1", *files], check=True, capture_output=True)

@@ -24,12 +24,14 @@ def offline(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: pytest.fail("OCR reached for the network"))
 
 
+@pytest.mark.needs("rapidocr")
 def test_a_tiff_has_pages_which_may_lie_any_way_up():
     first, *rest = (picture(*LINES).rotate(angle, expand=True) for angle in (90, 180, 270))
     data = saved(first, "TIFF", save_all=True, append_images=[*rest, picture()])
     assert text_of(data, "a.tif", Ocr()).split("\n\f") == [TEXT, TEXT, TEXT, ""]
 
 
+@pytest.mark.needs("rapidocr")
 def test_a_pdfs_scan_is_read_and_its_stamp_is_kept_once(monkeypatch):
     def page(canvas):
         canvas.setPageSize((500, 200))
@@ -40,6 +42,7 @@ def test_a_pdfs_scan_is_read_and_its_stamp_is_kept_once(monkeypatch):
     assert text_of(drawn(page), "a.pdf", Ocr()) == f"RECEIVED 12 MAY\n{TEXT}"
 
 
+@pytest.mark.needs("rapidocr")
 def test_a_scan_is_read_once_and_then_comes_from_the_cache(tmp_path, monkeypatch):
     ink = picture(*LINES).point(lambda shade: 255 - shade)
     data = saved(Image.merge("LA", [Image.new("L", ink.size), ink]))  # black on nothing
@@ -54,12 +57,14 @@ def found(text, x, y, width, slope=0.0):
     return text, 0.99, [[x, y + slope * x] for x, y in corners]
 
 
+@pytest.mark.needs("rapidocr")
 def test_a_row_stays_together_on_a_page_that_lay_askew(monkeypatch):
     cells = [("Bolts", 0, 0), ("12.50", 900, 0), ("Hinges", 0, 30), ("19.00", 900, 30)]
     monkeypatch.setattr(ocr, "_recognise", lambda _: [found(*cell, 70, slope=0.04) for cell in cells])
     assert text_of(saved(picture()), "a.png", Ocr()) == "Bolts\t12.50\nHinges\t19.00"
 
 
+@pytest.mark.needs("rapidocr")
 def test_a_script_whose_letters_the_engine_leaves_out_fails(monkeypatch):
     monkeypatch.setattr(ocr, "_recognise", lambda _: [found("   55", 0, 0, 400), found("", 0, 30, 400)])
     with pytest.raises(RequestError, match=r"page 1 of a\.png is not legible"):

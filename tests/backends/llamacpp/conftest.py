@@ -1,6 +1,12 @@
 import pytest
 
 from tests.backends.llamacpp import tiny
+from tests.tiers import require
+
+
+@pytest.fixture(scope="session", autouse=True)
+def library():
+    require("llama_cpp")
 
 
 @pytest.fixture(scope="session")
