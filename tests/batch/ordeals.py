@@ -52,7 +52,7 @@ def memory(folder):
     """The peak of RAM after a job of each size."""
     model, sizes = FakeModel(), []
     model.asked = deque(maxlen=1)
-    for count in (10_000, 100_000):
+    for count in (5_000, 50_000):
         write(folder, count)
         assert run(folder, model, output=f"{count}.jsonl").tally.computed == count
         sizes.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)

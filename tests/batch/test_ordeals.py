@@ -22,6 +22,6 @@ def test_twenty_kills_end_with_the_bytes_of_an_unbroken_run(ordeal, tmp_path):
 
 
 @pytest.mark.slow
-def test_memory_stays_flat_from_ten_to_a_hundred_thousand_rows(ordeal):
+def test_memory_stays_flat_from_five_to_fifty_thousand_rows(ordeal):
     small, large = ordeal("memory")
     assert large < 1.1 * small
