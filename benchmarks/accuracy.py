@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 import byheart
-from byheart.batch.fields import parse_fields, schema_of
-from byheart.batch.grounding.dates import find_dates
-from byheart.batch.grounding.values import is_same_value
+from byheart.tasks.fields import parse_fields, schema_of
+from byheart.tasks.grounding.dates import find_dates
+from byheart.tasks.grounding.values import is_same_value
 
 Row = dict[str, Any]
 

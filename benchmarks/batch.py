@@ -17,13 +17,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from byheart.batch.build import build_task
-from byheart.batch.template import Template
 from byheart.bench.machine import describe_machine
 from byheart.bench.replay import replay
 from byheart.bench.servers import Occasion, OwnServer, own_server
 from byheart.bench.workloads import Case, accuracy, make_cases
-from byheart.config import Settings
+from byheart.config.settings import Settings
+from byheart.tasks.build import build_task
+from byheart.tasks.template import Template
 
 
 def figures(cases: list[Case], answers: list[str], rows_per_hour: float, start: float) -> dict[str, Any]:

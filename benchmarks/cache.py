@@ -26,13 +26,13 @@ from unittest.mock import patch
 
 from byheart.bench.replay import Endpoint
 from byheart.bench.workloads import Case, make_cases
-from byheart.config import Settings
+from byheart.cache.pieces import PieceStore
+from byheart.cache.worker import Worker
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.disk_tier import DiskTier
 from byheart.engine.request import Delta, Event, Finished, Request
-from byheart.memory.pieces import PieceStore
-from byheart.memory.worker import Worker
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from byheart.store.disk import DiskStore
 from byheart.store.index import Index
 from byheart.store.protocol import Origin

@@ -21,7 +21,7 @@ from typing import Any
 import byheart
 from byheart.bench.machine import describe_machine
 from byheart.bench.workloads import WORKLOADS, Case, accuracy, make_cases
-from byheart.config import Settings
+from byheart.config.settings import Settings
 
 
 def ask(model: byheart.Model, case: Case) -> byheart.Reply:

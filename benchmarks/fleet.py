@@ -33,7 +33,7 @@ from byheart.bench import documents
 from byheart.bench.machine import describe_machine
 from byheart.bench.replay import Endpoint, replay
 from byheart.bench.workloads import Case, make_cases
-from byheart.config import Settings
+from byheart.config.settings import Settings
 
 Figures = dict[str, Any]
 

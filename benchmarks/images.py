@@ -19,7 +19,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 import byheart
-from byheart import host
+from byheart.config import host
 
 WORDS = ["TIGER", "PIANO", "HOUSE", "APPLE", "RIVER"]
 SIZE = (1024, 768)

@@ -22,7 +22,7 @@ from typing import Any
 from byheart.bench.replay import Answer, Endpoint
 from byheart.bench.servers import Occasion, StartedServer, own_server
 from byheart.bench.workloads import Case, accuracy, make_cases
-from byheart.config import Settings
+from byheart.config.settings import Settings
 
 OURS, THEIRS = "byheart", "llama-server"
 _CONTEXT = 4096

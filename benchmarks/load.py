@@ -31,7 +31,7 @@ from typing import Any
 import psutil
 
 import byheart
-from byheart.config import Settings
+from byheart.config.settings import Settings
 
 Json = dict[str, Any]
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from byheart.backends.protocol import Chunk
-from byheart.config import Settings
-from byheart.loading import load_backend, prepare
+from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
+from byheart.runtime.loading import load_backend, prepare
 
 WINDOW = 512  # as in llama-perplexity, the second half of each window is scored
 

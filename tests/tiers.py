@@ -47,7 +47,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
     """A run of a few named tests is quicker, and easier to debug, in one process."""
-    from byheart.host import default_threads
+    from byheart.config.host import default_threads
 
     return 0 if config.option.file_or_dir else min(default_threads(), _MOST_WORKERS)
 

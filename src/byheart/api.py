@@ -4,16 +4,6 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, Unpack
 
-from byheart.batch.build import build_task
-from byheart.batch.images import find_images
-from byheart.batch.long_rows import for_long_rows
-from byheart.batch.methods.choice import with_examples
-from byheart.batch.methods.examples import read_examples
-from byheart.batch.scoring import split_expect
-from byheart.batch.stream import as_row, fill
-from byheart.batch.task import Task
-from byheart.batch.template import Template
-from byheart.batch.worker import Worker
 from byheart.chat.formats import Syntax
 from byheart.chat.options import ChatOptions, Defaults, Options
 from byheart.chat.reply import Logprob, Reply, ToolCall
@@ -21,10 +11,20 @@ from byheart.chat.requests import RequestBuilder
 from byheart.chat.stream import Stream
 from byheart.chat.vision import Vision
 from byheart.chat.warming import require_cache, warm_request
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
-from byheart.runtime import Runtime
+from byheart.jobs.stream import as_row, fill
+from byheart.runtime.language import Runtime
 from byheart.tables.table import table_of
+from byheart.tasks.build import build_task
+from byheart.tasks.images import find_images
+from byheart.tasks.long_rows import for_long_rows
+from byheart.tasks.methods.choice import with_examples
+from byheart.tasks.methods.examples import read_examples
+from byheart.tasks.scoring import split_expect
+from byheart.tasks.task import Task
+from byheart.tasks.template import Template
+from byheart.tasks.worker import Worker
 
 __all__ = ["Logprob", "Model", "Reply", "Stream", "ToolCall", "load"]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from byheart import loading
 from byheart.backends.native import _core
 from byheart.backends.protocol import Chunk
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
+from byheart.runtime import loading
 from tests.tiny_models import VOCAB_SIZE
 
 INSTRUCTION_SETS = _core.instruction_sets()

@@ -12,10 +12,10 @@ from byheart.backends import finding
 from byheart.backends.finding import find_model
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.cli.cache import cache
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
-from byheart.loading import prepare
 from byheart.models import download
+from byheart.runtime.loading import prepare
 from tests.models import test_download
 from tests.models.test_download import FILE, WEIGHTS
 

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from tokenizers.pre_tokenizers import ByteLevel
 
-from byheart import loading, runtime
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.open import open_checkpoint
 from byheart.models.resolve import resolve
+from byheart.runtime import language as runtime
+from byheart.runtime import loading
 from tests.backends.helpers import load, some_tokens, step
 
 

@@ -10,9 +10,9 @@ import itertools
 import numpy as np
 import pytest
 
-from byheart import loading
 from byheart.backends.native import _core
-from byheart.config import Settings
+from byheart.config.settings import Settings
+from byheart.runtime import loading
 from tests.backends.helpers import INSTRUCTION_SETS, KV_TYPES, load, pack, some_tokens, step
 
 TOKENS = some_tokens(281)  # into attention's second span

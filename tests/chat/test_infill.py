@@ -4,7 +4,7 @@ from byheart.chat.infill import File, Infill
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer

@@ -1,7 +1,7 @@
 import pytest
 
 from byheart.chat.options import Defaults, check_options
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.errors import RequestError, SettingsError
 

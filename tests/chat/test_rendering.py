@@ -14,7 +14,7 @@ from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf

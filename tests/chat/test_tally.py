@@ -2,8 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from byheart.chat.final_number import final_number
-from byheart.chat.tally import Ballot, Verdict, tally
+from byheart.chat.voting.final_number import final_number
+from byheart.chat.voting.tally import Ballot, Verdict, tally
 
 
 def vote(*texts, cut_off=()):

@@ -14,8 +14,8 @@ from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
-from byheart.config import Settings
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf

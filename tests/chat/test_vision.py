@@ -13,8 +13,8 @@ from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
 from byheart.chat.vision import Vision
 from byheart.chat.warming import warm_request
-from byheart.config import Settings
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part
 from tests.vocabularies import SMOLLM2, hub_tokenizer

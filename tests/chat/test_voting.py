@@ -5,15 +5,15 @@ from dataclasses import replace
 import pytest
 
 from byheart.chat.formats import MARKER
-from byheart.chat.voting import Voting, candidates
-from byheart.config import Settings
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.chat.voting.answerer import Voting, candidates
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Delta, Drafted, Failed, Finished, Request, Ticket, Token
 from byheart.errors import EngineError, RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from tests.vocabularies import SMOLLM2, hub_tokenizer, sentencepiece_fields
 
 GREEDY = Request(prompt=[1, 2, 3], sampling=Sampling(temperature=0))

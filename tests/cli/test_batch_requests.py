@@ -18,7 +18,7 @@ ENDLESS = chat("Count.", max_tokens=4000, logit_bias={"2": -100})
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo"]}}, "required": ["city"]}
 STOP_AFTER_A_ROW = """
 import signal
-from byheart.batch.journal import Journal
+from byheart.jobs.journal import Journal
 from byheart.cli import main
 Journal.put = lambda *row: signal.raise_signal(signal.SIGINT)
 main()

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from byheart.batch.journal import Journal
-from byheart.config import Settings
-from byheart.memory.sessions import Sessions
+from byheart.chat.sessions import Sessions
+from byheart.config.settings import Settings
+from byheart.jobs.journal import Journal
 from byheart.store.disk import DiskStore
 from tests.store.helpers import contents, now
 

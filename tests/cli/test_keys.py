@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from byheart.config import Settings
-from byheart.server.keyring import Keyring
+from byheart.config.settings import Settings
+from byheart.server.access.keyring import Keyring
 from tests.cli.test_cache import byheart
 
 

@@ -4,7 +4,7 @@ from typer.testing import CliRunner
 
 from byheart.cli import _COMMANDS, _application
 from byheart.cli.options import _FLAGS, SERVER, with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf
@@ -324,7 +324,7 @@ def test_threads_share_a_compiler_and_its_grammars(bytewise):
 
 def test_llguidance_is_not_loaded_until_a_grammar_is_asked_for():
     program = (
-        "import sys, byheart.runtime, byheart.decoding.grammar as grammar;"
+        "import sys, byheart.runtime.language, byheart.decoding.grammar.compiler as grammar;"
         "grammar.GrammarCompiler(None, 10); sys.exit('llguidance' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

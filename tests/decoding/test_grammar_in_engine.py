@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byheart.config import Settings
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Delta, Request
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from tests.decoding.schemas import schemas
 from tests.decoding.test_schema_checks import STEERED
 from tests.tiny_models import make_tiny_model

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from byheart.decoding.patterns import Pattern, compiled_size, widened
+from byheart.decoding.grammar.patterns import Pattern, compiled_size, widened
 from byheart.errors import RequestError
 
 TEXTS = ["".join(text) for length in range(7) for text in itertools.product("ab.", repeat=length)]

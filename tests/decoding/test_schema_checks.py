@@ -11,7 +11,7 @@ import jsonschema
 import pydantic
 import pytest
 
-from byheart.decoding import grammar_checked
+from byheart.decoding.grammar import checked as grammar_checked
 from byheart.errors import RequestError
 from tests.decoding.test_grammar import allowed, bytewise, chain, record, smol  # noqa: F401 (fixtures)
 

@@ -4,9 +4,9 @@ import queue
 import time
 from contextlib import closing
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Delta, Finished
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import pytest
 
+from byheart.cache.ledger import Ledger
+from byheart.cache.pieces import PieceStore
 from byheart.decoding.sampling import Sampling
 from byheart.engine import disk_tier
 from byheart.engine.request import Request
-from byheart.memory.ledger import Ledger
-from byheart.memory.pieces import PieceStore
 from byheart.store.disk import DiskStore
 from tests.engine.caching import PATIENCE, ask, collect, start, submit, wait_until
 from tests.store.helpers import contents, folder_size

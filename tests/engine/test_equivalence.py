@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.config import Settings
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Delta, Finished, Request
 from byheart.errors import ModelError
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from tests.tiny_models import make_tiny_model
 
 TEXT = "The quick brown fox jumps over the lazy dog, and then it runs into the dark forest."

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from byheart.config import Settings
+from byheart.cache.disk_cache import DiskCache
+from byheart.cache.worker import Priority
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.memo import Memo, request_key
 from byheart.engine.request import Delta, Failed, Finished, Request, Ticket
 from byheart.errors import EngineError, RequestError
-from byheart.memory.disk_cache import DiskCache
-from byheart.memory.worker import Priority
 from tests.engine.caching import PATIENCE, ask, start, submit
 
 GREEDY = Request([1, 2, 3], 5, Sampling(temperature=0))

@@ -3,6 +3,7 @@ from collections import defaultdict
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from byheart.cache.prefixes import PrefixCache
 from byheart.drafting.controller import Controller
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
@@ -11,7 +12,6 @@ from byheart.engine.request import Delta, Request
 from byheart.engine.scheduler import Scheduler
 from byheart.engine.sequence import Sequence
 from byheart.engine.stepper import Stepper
-from byheart.memory.prefixes import PrefixCache
 from tests.engine.toy import END, ToyBackend, ToyTokenizer, answer_alone
 
 

@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 
 from byheart.backends.native import _core
-from byheart.config import Settings
+from byheart.cache.answer_log import AnswerLog
+from byheart.cache.disk_cache import DiskCache
+from byheart.cache.ledger import Ledger, savings
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Request
-from byheart.memory.answer_log import AnswerLog
-from byheart.memory.disk_cache import DiskCache
-from byheart.memory.ledger import Ledger, savings
 from byheart.store import link
 from byheart.store.disk import DiskStore
 from tests.engine.caching import ask, collect, start, submit, wait_until

@@ -1,6 +1,6 @@
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.fleet.orders import Orders
 from byheart.fleet.placement import Placement

@@ -10,7 +10,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import byheart
-from byheart.server.keys import KeyFile
+from byheart.server.access.keys import KeyFile
 from tests.conftest import share_models
 from tests.store.redis_server import RedisServer, free_port
 

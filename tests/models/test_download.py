@@ -16,7 +16,7 @@ from huggingface_hub import constants
 
 from byheart.cli.list import list_models
 from byheart.cli.pull import pull
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models import transfer
 from byheart.models.catalog import BY_NAME, CATALOG
@@ -261,7 +261,7 @@ def test_a_disk_that_fills_up(hub, home, monkeypatch):
 def test_pull_prepares_what_it_downloaded(hub, home, monkeypatch, capsys):
     prepared = []
     monkeypatch.setattr(
-        "byheart.loading.prepare_for_backend",
+        "byheart.runtime.loading.prepare_for_backend",
         lambda source, settings: prepared.append((source, settings.home)),
     )
     pull.__wrapped__("owner/repo", settings=Settings())
@@ -270,7 +270,7 @@ def test_pull_prepares_what_it_downloaded(hub, home, monkeypatch, capsys):
 
 
 def test_pull_falls_back_on_the_models_that_serve_would_load(hub, home, monkeypatch, capsys):
-    monkeypatch.setattr("byheart.loading.prepare_for_backend", lambda *_: None)
+    monkeypatch.setattr("byheart.runtime.loading.prepare_for_backend", lambda *_: None)
     pull.__wrapped__(None, settings=Settings(model=["chat=owner/repo"]))
     assert capsys.readouterr().out == "owner/repo is ready\n"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from byheart.backends.native.encoder import NativeEncoder
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.retrieval.encoders import Embedder, Reranker
 from byheart.store.disk import DiskStore

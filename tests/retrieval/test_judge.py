@@ -1,6 +1,6 @@
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.retrieval.encoders import Reranker
 from byheart.retrieval.passages import Document
 from byheart.retrieval.queries import of_field, of_prompt

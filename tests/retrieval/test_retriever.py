@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.retrieval import retriever as retrieval
 from byheart.retrieval.index import Index

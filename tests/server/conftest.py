@@ -8,12 +8,12 @@ import httpx
 import openai
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
-from byheart.runtime import Outline, Runtime
+from byheart.runtime.language import Outline, Runtime
+from byheart.runtime.offers import Offer
 from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
-from byheart.server.offers import Offer
 from byheart.server.service import Service
 
 PATIENCE = 60  # seconds; only a failing test waits this long

@@ -3,8 +3,8 @@ from contextlib import ExitStack
 import pytest
 from starlette.exceptions import HTTPException
 
-from byheart.server.admission import Admission
-from byheart.server.keys import Key
+from byheart.server.access.admission import Admission
+from byheart.server.access.keys import Key
 
 
 def refusal(admission, key):

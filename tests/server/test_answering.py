@@ -12,9 +12,9 @@ from types import SimpleNamespace
 import openai
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Delta, Finished
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from byheart.server import answering
 
 PATIENCE = 60

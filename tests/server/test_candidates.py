@@ -6,7 +6,7 @@ import pytest
 
 from byheart.chat.reply import Reply
 from byheart.engine.request import Drafted
-from byheart.server.usage import usage
+from byheart.protocols.usage import usage
 
 STORY = [{"role": "user", "content": "Tell me a story."}]
 WITH_USAGE = {"stream": True, "stream_options": {"include_usage": True}}

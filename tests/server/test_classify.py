@@ -6,7 +6,7 @@ from byheart.chat.classify import Classifier
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from tests.vocabularies import GRANITE, SMOLLM2, hub_tokenizer, labels
 
 MOODS = {"labels": ["positive", "negative"]}

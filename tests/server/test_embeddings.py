@@ -9,10 +9,10 @@ import pytest
 from tokenizers import Tokenizer
 from transformers import AutoModel, AutoModelForSequenceClassification
 
-from byheart.config import Settings
-from byheart.encoder_runtime import EncoderRuntime
-from byheart.loading import prepare
+from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
+from byheart.runtime.encoder import EncoderRuntime
+from byheart.runtime.loading import prepare
 from tests.tiny_encoders import reference
 
 EMBEDDER, RANKER = "all-minilm-l6-v2", "ms-marco-minilm-l6-v2"

@@ -10,10 +10,10 @@ import httpx
 import openai
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.server import reading
-from byheart.server.keys import KeyFile
+from byheart.server.access.keys import KeyFile
 from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
 from byheart.server.service import Service

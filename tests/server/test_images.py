@@ -11,9 +11,9 @@ import openai
 import pytest
 
 import byheart
-from byheart.batch.worker import Worker
-from byheart.config import Settings
-from byheart.runtime import Runtime
+from byheart.config.settings import Settings
+from byheart.runtime.language import Runtime
+from byheart.tasks.worker import Worker
 from tests.conftest import share_models
 from tests.converted import SMOLVLM, converted
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from byheart.config import Settings
-from byheart.runtime import Runtime
+from byheart.config.settings import Settings
+from byheart.runtime.language import Runtime
 from tests.tiny_models import make_tiny_model
 
 MARKERS = ["<fim_prefix>", "<fim_suffix>", "<fim_middle>", "<fim_pad>", "<file_sep>"]

@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.server.keyring import Keyring
-from byheart.server.keys import KeyFile
+from byheart.server.access.keyring import Keyring
+from byheart.server.access.keys import KeyFile
 
 
 def test_the_file_is_private_and_holds_no_secret(tmp_path):
@@ -77,7 +77,7 @@ def test_a_key_can_be_removed_on_a_full_disk(tmp_path, monkeypatch):
     file = KeyFile(tmp_path)
     (ann, _), (bob, bobs) = file.add("ann"), file.add("bob", concurrency=2)
     keyring = Keyring(Settings(home=tmp_path))
-    monkeypatch.setattr("byheart.server.keys.replace_text", fail)
+    monkeypatch.setattr("byheart.server.access.keys.replace_text", fail)
     with pytest.raises(SettingsError, match="No space left"):
         file.add("cy")
     file.remove("ann")

@@ -3,10 +3,10 @@ from contextlib import closing
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Failed, Ticket
 from byheart.errors import EngineError
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 
 CHAT = "/v1/chat/completions"
 SENTENCE = "The quick brown fox jumps over the lazy dog near the bank of the river."

@@ -6,10 +6,10 @@ from contextlib import closing
 import psutil
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
-from byheart.runtime import Runtime, outline
-from byheart.server.offers import make_offers
+from byheart.runtime.language import Runtime, outline
+from byheart.runtime.offers import make_offers
 
 MODEL, QUANTISED = "smollm2-135m", "smollm2-135m:q4"
 SHORT = {"prompt": "The capital of France is", "max_tokens": 3, "temperature": 0}

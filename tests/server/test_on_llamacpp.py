@@ -5,8 +5,8 @@ from contextlib import closing
 import openai
 import pytest
 
-from byheart.config import Settings
-from byheart.runtime import Runtime
+from byheart.config.settings import Settings
+from byheart.runtime.language import Runtime
 from tests.server import (
     test_candidates,
     test_chat_completions,

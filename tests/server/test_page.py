@@ -6,8 +6,8 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from byheart.runtime import Outline
-from byheart.server.offers import Offer
+from byheart.runtime.language import Outline
+from byheart.runtime.offers import Offer
 from tests.tiers import require
 
 MARKUP = '<img src=x onerror="document.title=1"></option><b>&amp;'

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import openai
 import pytest
 
-from byheart.config import Settings
-from byheart.runtime import Runtime
+from byheart.config.settings import Settings
+from byheart.runtime.language import Runtime
+from byheart.server.access.keys import KeyFile
 from byheart.server.batches import file_routes, worker
 from byheart.server.batches.shelf import Shelf
-from byheart.server.keys import KeyFile
 from byheart.store.disk import DiskStore
 from tests.server.batches.helpers import CHAT, chat, client_of, ended, eventually, request_file, start, upload
 

@@ -6,10 +6,10 @@ import os
 
 import pytest
 
-from byheart import host
 from byheart.backends.native import tuning
-from byheart.config import Settings
-from byheart.server.keys import KeyFile
+from byheart.config import host
+from byheart.config.settings import Settings
+from byheart.server.access.keys import KeyFile
 from byheart.store.protocol import digest
 from tests import release
 from tests.cli.test_cache import byheart

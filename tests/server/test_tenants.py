@@ -2,11 +2,11 @@
 
 from contextlib import closing, contextmanager
 
-from byheart.config import Settings
-from byheart.decoding import grammar_matcher
-from byheart.memory.answer_log import KIND as ARCHIVE
-from byheart.runtime import Runtime
-from byheart.server.keys import KeyFile
+from byheart.cache.answer_log import KIND as ARCHIVE
+from byheart.config.settings import Settings
+from byheart.decoding.grammar import matcher as grammar_matcher
+from byheart.runtime.language import Runtime
+from byheart.server.access.keys import KeyFile
 from byheart.store.disk import DiskStore
 from tests.cli.test_cache import byheart
 

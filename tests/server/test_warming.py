@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from byheart.chat.template import ChatTemplate
-from byheart.config import Settings
-from byheart.runtime import Runtime
+from byheart.config.settings import Settings
+from byheart.runtime.language import Runtime
 from byheart.store.folder import Folder
 
 CHAT, COMPLETIONS, WARM = "/v1/chat/completions", "/v1/completions", "/v1/warm"

@@ -5,9 +5,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from byheart.config import Settings
+from byheart.cache.disk_cache import DiskCache
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
-from byheart.memory.disk_cache import DiskCache
 from byheart.store import link, shared
 from byheart.store.address import Address
 from byheart.store.link import Link, Patience

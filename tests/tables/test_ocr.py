@@ -7,7 +7,7 @@ from PIL import Image
 from reportlab.lib.utils import ImageReader
 
 from byheart.cli.scans import cached_ocr
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.tables.documents import ocr
 from byheart.tables.documents.ocr import Ocr

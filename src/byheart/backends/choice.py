@@ -5,7 +5,7 @@ from typing import Any
 
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.models.checkpoint import Source
 from byheart.models.files import holds_encoder

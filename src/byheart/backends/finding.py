@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from byheart.backends.choice import names_llamacpp, native_lack
 from byheart.backends.copies import remove_orphans
 from byheart.backends.native import _core
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Source
 from byheart.models.files import holds_encoder, read_json

@@ -2,11 +2,11 @@
 
 import platform
 
-from byheart import host
 from byheart.backends.native import _core
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.bench.receipt import Limits, Machine
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 
 _READ_BYTES = 2**30  # more than any CPU's caches hold
 

@@ -8,10 +8,10 @@ from byheart.bench import documents
 from byheart.bench.receipt import Recall
 from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Request
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 
 KV_TYPES = ("f16", "q8_0", "q4_0")
 

@@ -10,10 +10,10 @@ from byheart.bench.receipt import PythonShare
 from byheart.bench.workloads import make_cases
 from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.engine.request import Request
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 
 _TOKENS = 48
 

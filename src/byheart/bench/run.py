@@ -28,11 +28,11 @@ from byheart.bench.replay import replay
 from byheart.bench.servers import Occasion, RunningServer, Server
 from byheart.bench.speed import Timing, context_for, decode_bytes, time_backend
 from byheart.bench.workloads import Case, accuracy, make_cases
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.loading import prepare
 from byheart.models.checkpoint import Source
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
+from byheart.runtime.loading import prepare
 
 progress = logging.getLogger("byheart.progress")
 

@@ -7,13 +7,13 @@ from random import Random
 from statistics import median
 from typing import NamedTuple
 
-from byheart import host
 from byheart.backends.native.backend import NativeBackend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import Tuning, is_open
 from byheart.backends.protocol import Backend, Chunk
-from byheart.config import Settings
-from byheart.loading import load_backend
+from byheart.config import host
+from byheart.config.settings import Settings
+from byheart.runtime.loading import load_backend
 
 STEP_TOKENS = (64, 128, 256, 512)
 TILE_TOKENS = (16, 32, 48, 64)

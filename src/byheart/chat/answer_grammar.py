@@ -11,7 +11,7 @@ from byheart.chat.forms import Form, compile_form
 from byheart.chat.splitter import Splitter
 from byheart.chat.tools import Function, Toolset
 from byheart.decoding.constraint import Grammar
-from byheart.decoding.grammar import GrammarCompiler, Subgrammar
+from byheart.decoding.grammar.compiler import GrammarCompiler, Subgrammar
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, get_args
 
 from byheart.decoding.constraint import Grammar
-from byheart.decoding.grammar import GrammarCompiler, GrammarKind
+from byheart.decoding.grammar.compiler import GrammarCompiler, GrammarKind
 from byheart.errors import RequestError
 
 FORM_OPTIONS: tuple[GrammarKind, ...] = get_args(GrammarKind)

@@ -15,8 +15,8 @@ from pydantic import (
     model_validator,
 )
 
-from byheart.chat.media_parts import MediaPart, media_part
 from byheart.chat.validation import validate
+from byheart.media.parts import MediaPart, media_part
 
 MAX_MESSAGES = 10_000
 MAX_CALLS_IN_MESSAGE = 128

@@ -16,7 +16,7 @@ from byheart.chat.rendering import Renderer
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Toolset, parse_tools
 from byheart.chat.vision import Attachments, Vision
-from byheart.decoding.grammar import GrammarCompiler
+from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.engine.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer

@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from byheart.backends.media import Picture, Placement, Placer
-from byheart.chat.media_parts import MediaPart
-from byheart.chat.media_urls import FETCH_SECONDS, read_url
 from byheart.chat.messages import Message
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
 from byheart.errors import ModelError, RequestError, SettingsError
+from byheart.media.parts import MediaPart
+from byheart.media.urls import FETCH_SECONDS, read_url
 
 MAX_PICTURES = 256  # images, pages and frames in one request
 
@@ -99,8 +99,8 @@ class Attachments:
 
     def _read(self, part: MediaPart) -> Iterator[str | Picture]:
         try:  # they are slow to import
-            from byheart.chat.images import read_image
-            from byheart.chat.videos import read_video
+            from byheart.media.images import read_image
+            from byheart.media.videos import read_video
         except ImportError as error:
             raise ModelError(f"images need {error.name}; run pip install 'byheart[llamacpp]'") from None
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from byheart.chat.messages import Message, parse_messages
 from byheart.chat.requests import RequestBuilder
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
 from byheart.errors import RequestError
 

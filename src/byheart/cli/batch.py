@@ -12,12 +12,12 @@ import typer
 from byheart.cli.forms import parse_json
 from byheart.cli.options import ANSWERS, DATES, ENGINE, PASSAGES, Command, ModelArgument, with_settings
 from byheart.cli.prompt import read_file, read_template, unescape
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 if TYPE_CHECKING:
-    from byheart.batch.executor import Loader
-    from byheart.batch.job import Job
+    from byheart.jobs.executor import Loader
+    from byheart.jobs.job import Job
 
 log = logging.getLogger(__name__)
 
@@ -101,20 +101,20 @@ def _job(
 ) -> "Job":
     """Finds every mistake that can be found without the model."""
     # Slow to import, and --help does without them.
-    from byheart.batch.advice import advise
-    from byheart.batch.build import build_task
-    from byheart.batch.images import find_images
-    from byheart.batch.job import Job
-    from byheart.batch.long_rows import for_long_rows
-    from byheart.batch.methods.choice import with_examples
-    from byheart.batch.methods.examples import read_examples, scored_in
-    from byheart.batch.output import Output
-    from byheart.batch.scoring import Scorer, split_expect
-    from byheart.batch.template import Template
     from byheart.cli.batch_requests import requests_job
     from byheart.cli.scans import cached_ocr
+    from byheart.jobs.job import Job
+    from byheart.jobs.output import Output
     from byheart.server.batches.table_results import as_results
     from byheart.tables.read import read_table
+    from byheart.tasks.advice import advise
+    from byheart.tasks.build import build_task
+    from byheart.tasks.images import find_images
+    from byheart.tasks.long_rows import for_long_rows
+    from byheart.tasks.methods.choice import with_examples
+    from byheart.tasks.methods.examples import read_examples, scored_in
+    from byheart.tasks.scoring import Scorer, split_expect
+    from byheart.tasks.template import Template
 
     target = Output.choose(output, "jsonl" if format == "openai" else format, source, overwrite=overwrite)
     has_form = schema is not None or fields is not None or labels is not None
@@ -203,8 +203,8 @@ def with_job(command: Callable[..., None]) -> Command:
 
 
 def execute(job: "Job", load: "Loader") -> None:
-    from byheart.batch.job import run_job
     from byheart.cli.progress import RowProgress
+    from byheart.jobs.job import run_job
 
     with RowProgress() as progress:
         summary = run_job(job, load, progress.update)

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
-from byheart.batch.executor import Loader, LocalExecutor
-from byheart.batch.job import Job
-from byheart.batch.journal import Journal
-from byheart.batch.output import Output
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
+from byheart.jobs.executor import Loader, LocalExecutor
+from byheart.jobs.job import Job
+from byheart.jobs.journal import Journal
+from byheart.jobs.output import Output
 from byheart.server.batches.lines import Fault, line_of
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from byheart.cli.options import ENGINE, OptionalModelArgument, with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
 
 # A measurement has an empty cache of its own.

@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from byheart.backends.copies import remove_orphans
+from byheart.cache.disk_cache import shared_address
+from byheart.cache.ledger import TIERS, savings
+from byheart.chat.sessions import Sessions
 from byheart.cli.options import with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.memory.disk_cache import shared_address
-from byheart.memory.ledger import TIERS, savings
-from byheart.memory.sessions import Sessions
 from byheart.server.batches.shelf import Shelf
 from byheart.store.disk import DiskStore, Summary
 

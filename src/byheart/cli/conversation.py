@@ -8,11 +8,11 @@ from functools import partial
 from itertools import groupby
 
 from byheart.api import Model, Reply
-from byheart.chat.media_parts import MediaPart
 from byheart.chat.messages import Message
 from byheart.chat.options import Options
 from byheart.cli.not_found import not_found_in
 from byheart.errors import RequestError
+from byheart.media.parts import MediaPart
 from byheart.retrieval import queries
 from byheart.retrieval.judge import NOT_FOUND
 from byheart.retrieval.passages import Document, Passage, join

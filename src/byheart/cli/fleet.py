@@ -10,11 +10,11 @@ import typer
 from byheart.cli.batch import execute, with_job
 from byheart.cli.logs import log_for_servers
 from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 if TYPE_CHECKING:
-    from byheart.batch.job import Job
+    from byheart.jobs.job import Job
 
 
 class Routing(StrEnum):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import typer
 
-from byheart import host
 from byheart.backends.choice import asks_for_llamacpp, needs_llamacpp
 from byheart.backends.llamacpp.budget import Plan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
@@ -18,12 +17,13 @@ from byheart.backends.native.packing import packed_bytes
 from byheart.backends.native.prepare import naming, open_supported
 from byheart.backends.native.shape import Shape
 from byheart.cli.options import LLAMACPP, ModelArgument, with_settings
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
-from byheart.loading import memory_budget
 from byheart.models.catalog import find_entry
 from byheart.models.checkpoint import Source
 from byheart.models.resolve import find_local
+from byheart.runtime.loading import memory_budget
 
 _LLAMACPP = "llamacpp; identical bits are the native backend's promise alone"
 

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 
 from byheart.cli.options import with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.server.keys import KeyFile
+from byheart.server.access.keys import KeyFile
 
 
 class Action(StrEnum):

@@ -8,7 +8,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 
 from byheart.cli.options import with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.models.catalog import CATALOG
 from byheart.models.files import shard_names
 from byheart.models.repository import remembered_repositories

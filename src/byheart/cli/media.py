@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from byheart.chat.media_parts import MediaPart, file_part
-from byheart.config import Settings
+from byheart.config.settings import Settings
+from byheart.media.parts import MediaPart, file_part
 
 
 def read_media(images: Sequence[Path], videos: Sequence[Path], settings: Settings) -> list[MediaPart]:

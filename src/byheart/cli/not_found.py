@@ -2,10 +2,10 @@
 
 import json
 
-from byheart.batch import schemas
 from byheart.chat.options import Options
 from byheart.errors import RequestError
 from byheart.retrieval.judge import NOT_FOUND
+from byheart.tasks import schemas
 
 
 def not_found_in(form: Options) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 
 MODEL_HELP = "A catalog name, owner/repo[:quant] on Hugging Face, a .gguf file or a safetensors folder."
 

@@ -7,7 +7,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from byheart.batch.summary import duration
+from byheart.jobs.summary import duration
 
 _LOG_SECONDS = 30
 

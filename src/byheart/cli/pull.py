@@ -6,7 +6,7 @@ import typer
 
 from byheart.backends.finding import find_model
 from byheart.cli.options import with_settings
-from byheart.config import Settings, split_model
+from byheart.config.settings import Settings, split_model
 from byheart.errors import SettingsError
 
 
@@ -33,7 +33,7 @@ def pull(
     for name in names:
         source = find_model(name, settings)
 
-        from byheart.loading import prepare_for_backend  # slow to import, so only for a good name
+        from byheart.runtime.loading import prepare_for_backend  # slow to import, so only for a good name
 
         prepare_for_backend(source, settings)
         typer.echo(f"{source.name} is ready")

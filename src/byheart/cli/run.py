@@ -24,7 +24,7 @@ from byheart.cli.options import (
 from byheart.cli.prompt import gather, unescape
 from byheart.cli.scans import cached_ocr
 from byheart.cli.serve import start_server
-from byheart.config import Settings, split_model
+from byheart.config.settings import Settings, split_model
 from byheart.errors import SettingsError
 from byheart.retrieval.passages import Document
 from byheart.tables.documents import Reader

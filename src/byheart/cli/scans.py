@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.store.protocol import Origin, digest
 from byheart.tables.documents.ocr import Ocr
 

@@ -7,7 +7,7 @@ import typer
 
 from byheart.cli.logs import log_for_servers
 from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, with_settings
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 

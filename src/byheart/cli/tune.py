@@ -6,7 +6,7 @@ import typer
 
 from byheart.backends.finding import find_model
 from byheart.cli.options import OptionalModelArgument, with_settings
-from byheart.config import Settings, split_model
+from byheart.config.settings import Settings, split_model
 from byheart.errors import ModelError, SettingsError
 
 
@@ -32,7 +32,7 @@ def tune(
     from byheart.backends.native.packed import PackedModel
     from byheart.backends.native.tuning import save_tuning, tuning_path
     from byheart.bench.tuner import Tuner
-    from byheart.loading import prepare_for_backend
+    from byheart.runtime.loading import prepare_for_backend
 
     if forget:
         tuning_path(settings, source).unlink(missing_ok=True)

@@ -7,8 +7,8 @@ from array import array
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator
 
+from byheart.cache.answer_log import AnswerLog
 from byheart.drafting.source import LONGEST_MATCH, Guess, Subject, as_string
-from byheart.memory.answer_log import AnswerLog
 from byheart.store.protocol import Origin
 
 _MOST_TOKENS = 100_000  # of one tenant, in about 10 MB

@@ -8,8 +8,8 @@ import math
 from array import array
 
 from byheart.backends.protocol import Backend, Chunk, Resuming
+from byheart.cache.prefixes import PrefixCache, common_length
 from byheart.drafting.source import LONGEST_MATCH, Guess, Subject
-from byheart.memory.prefixes import PrefixCache, common_length
 
 _CATCH_UP_TOKENS = 256  # read in one call, so that a long prompt does not stall the other answers
 

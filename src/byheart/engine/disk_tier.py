@@ -6,16 +6,16 @@ from functools import partial
 from typing import NamedTuple
 
 from byheart.backends.protocol import Backend
+from byheart.cache.disk_cache import DiskCache
+from byheart.cache.ledger import Tier
+from byheart.cache.pieces import PieceStore
+from byheart.cache.prefixes import PrefixCache
 from byheart.engine.loader import Arrival, Loader
 from byheart.engine.saver import Saver
 from byheart.engine.sequence import Sequence
 from byheart.engine.staging import Resident
 from byheart.engine.stepper import Stepper
 from byheart.errors import ByheartError
-from byheart.memory.disk_cache import DiskCache
-from byheart.memory.ledger import Tier
-from byheart.memory.pieces import PieceStore
-from byheart.memory.prefixes import PrefixCache
 from byheart.store.protocol import Origin, cleared_meanwhile
 
 # What one request alone has used is written after this long without work, so a batch spares the disk.

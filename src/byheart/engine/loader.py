@@ -6,12 +6,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
 
+from byheart.cache.ledger import Ledger, Rate
+from byheart.cache.pieces import Piece, PieceStore
+from byheart.cache.worker import Priority, Worker
 from byheart.engine.sequence import Sequence
 from byheart.engine.staging import Resident, Steps, Transfer
 from byheart.engine.stepper import Stepper
-from byheart.memory.ledger import Ledger, Rate
-from byheart.memory.pieces import Piece, PieceStore
-from byheart.memory.worker import Priority, Worker
 
 _RATE_WINDOW = 64  # pieces
 _PIECES_BETWEEN_DECISIONS = 4

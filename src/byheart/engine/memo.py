@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, fields, is_dataclass, replace
 from functools import partial
 
+from byheart.cache.disk_cache import DiskCache
+from byheart.cache.worker import Priority
 from byheart.engine.request import Answerer, Delta, Event, Failed, Finished, Listener, Request, Ticket, Token
 from byheart.errors import ByheartError, EngineError
-from byheart.memory.disk_cache import DiskCache
-from byheart.memory.worker import Priority
 from byheart.store.protocol import Origin, digest
 
 KIND = "answer"

@@ -6,10 +6,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 
+from byheart.cache.pieces import PieceStore
+from byheart.cache.worker import Priority, Worker
 from byheart.engine.staging import Resident, Steps, Transfer
 from byheart.errors import ByheartError, RequestError
-from byheart.memory.pieces import PieceStore
-from byheart.memory.worker import Priority, Worker
 from byheart.store.protocol import Origin
 
 _MOST_NOTES = 256  # in each queue; RAM is unlikely to hold the KV of older ones

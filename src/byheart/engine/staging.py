@@ -7,8 +7,8 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from byheart.backends.protocol import Backend, Handle
+from byheart.cache.prefixes import PrefixCache, common_length
 from byheart.engine.stepper import Stepper
-from byheart.memory.prefixes import PrefixCache, common_length
 
 _STAGING_BYTES = 24 * 2**20  # for loads, and as much again for writes
 

@@ -13,12 +13,12 @@ import pyarrow as pa
 import ray.data
 from ray.exceptions import RayError
 
-from byheart.batch.executor import Executor, Loader, LocalExecutor
-from byheart.batch.task import Item, Result, Task
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.fleet.cluster import connect, cpus_by_machine
 from byheart.fleet.orders import Orders
+from byheart.jobs.executor import Executor, Loader, LocalExecutor
+from byheart.tasks.task import Item, Result, Task
 
 log = logging.getLogger("byheart.progress")
 

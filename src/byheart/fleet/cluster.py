@@ -16,7 +16,7 @@ import ray
 from ray._private import ray_constants
 from ray._private.node import Node
 
-from byheart import host
+from byheart.config import host
 from byheart.errors import ByheartError, SettingsError
 from byheart.fleet.placement import Placement, place_here, place_on
 

@@ -11,17 +11,17 @@ from ray.serve.handle import DeploymentHandle
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.fleet.affinity import marks_of
 from byheart.fleet.call import Call
 from byheart.fleet.relay import Relay
-from byheart.server.admission import Admission
+from byheart.server.access.admission import Admission
+from byheart.server.access.gate import visit_of
+from byheart.server.access.keyring import Keyring
 from byheart.server.app import add_gate
 from byheart.server.batches.file_routes import MAX_FILE_MEGABYTES
 from byheart.server.errors import handle_errors
-from byheart.server.gate import visit_of
-from byheart.server.keyring import Keyring
 from byheart.server.reading import chunks_of
 
 # They keep users' data in a replica's home. They are not retried either, as they may have been done.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from byheart import host
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.fleet.placement import Placement
-from byheart.runtime import AnyRuntime, Runtime
+from byheart.runtime.language import AnyRuntime, Runtime
 
 # The endpoint's business, or the command's.
 _KEPT_HERE = {"config", "model", "api_key", "api_key_file", "no_auth", "tls_cert", "tls_key", "cors_origins"}

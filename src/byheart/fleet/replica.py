@@ -11,9 +11,9 @@ from byheart.errors import ByheartError
 from byheart.fleet.call import Call
 from byheart.fleet.cluster import keep_replica_to_loopback
 from byheart.fleet.orders import Orders
+from byheart.runtime.offers import make_offers
+from byheart.server.access.gate import ADMITTED_TENANT
 from byheart.server.app import create_app
-from byheart.server.gate import ADMITTED_TENANT
-from byheart.server.offers import make_offers
 from byheart.server.service import Service
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from ray.serve.experimental.round_robin_router import RoundRobinRouter
 from ray.serve.handle import DeploymentHandle
 
 from byheart.chat.options import Defaults
-from byheart.config import Settings, split_model
+from byheart.config.settings import Settings, split_model
 from byheart.errors import ByheartError
 from byheart.fleet.cluster import connect, cpus_by_machine
 from byheart.fleet.endpoint import Endpoint
@@ -20,7 +20,7 @@ from byheart.fleet.orders import Orders
 from byheart.fleet.placement import Placement
 from byheart.fleet.replica import Replica
 from byheart.fleet.router import PrefixRouter
-from byheart.runtime import load_runtime
+from byheart.runtime.language import load_runtime
 from byheart.server.lifecycle import AppThread
 from byheart.server.listener import check_exposure
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byheart.backends.finding import find_model
-from byheart.config import Settings
-from byheart.encoder_runtime import EncoderRuntime, Task, is_encoder
+from byheart.config.settings import Settings
 from byheart.errors import EngineError, ModelError
-from byheart.loading import prepare
+from byheart.runtime.encoder import EncoderRuntime, Task, is_encoder
+from byheart.runtime.loading import prepare
 from byheart.store.disk import DiskStore
 from byheart.store.protocol import Origin, digest
 

@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.retrieval.encoders import Embedder, Floats
 from byheart.retrieval.index import Index

@@ -15,9 +15,9 @@ from byheart.chat.reply import Piece, Reply, ReplyBuilder
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.engine import request as engine
 from byheart.errors import ByheartError
-from byheart.server.body import Body
+from byheart.protocols.body import Body
+from byheart.protocols.exchange import BaseExchange
 from byheart.server.errors import describe
-from byheart.server.exchange import BaseExchange
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model

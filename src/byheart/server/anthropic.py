@@ -9,12 +9,12 @@ from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.reply import Logprob, Reply
 from byheart.chat.validation import validate
+from byheart.protocols.anthropic.errors import reshape
+from byheart.protocols.anthropic.request import count_tokens, read_chat
+from byheart.protocols.block_exchange import Block, BlockExchange
+from byheart.protocols.body import Body
+from byheart.protocols.exchange import Json
 from byheart.server.answering import answer
-from byheart.server.anthropic_errors import reshape
-from byheart.server.anthropic_request import count_tokens, read_chat
-from byheart.server.block_exchange import Block, BlockExchange
-from byheart.server.body import Body
-from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model
 

@@ -3,7 +3,8 @@
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
+from byheart.protocols.exchange import Json
 from byheart.server import (
     anthropic,
     chat_completions,
@@ -19,15 +20,14 @@ from byheart.server import (
     tokens,
     warming,
 )
-from byheart.server.admission import Admission
+from byheart.server.access.admission import Admission
+from byheart.server.access.gate import Gate
+from byheart.server.access.keyring import Keyring
+from byheart.server.access.origins import OriginGuard
 from byheart.server.batches import batch_routes, file_routes
 from byheart.server.batches.worker import BatchWorker
 from byheart.server.errors import handle_errors
-from byheart.server.exchange import Json
-from byheart.server.gate import Gate
-from byheart.server.keyring import Keyring
 from byheart.server.metrics import add_metrics
-from byheart.server.origins import OriginGuard
 from byheart.server.service import Service
 
 _ROUTE_MODULES = (

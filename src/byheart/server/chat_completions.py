@@ -10,17 +10,17 @@ from starlette.concurrency import run_in_threadpool
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Logprob, Piece, Reply, ToolCall
+from byheart.chat.sessions import Session
 from byheart.chat.splitter import Part
 from byheart.chat.validation import validate
 from byheart.errors import RequestError
-from byheart.memory.sessions import Session
+from byheart.protocols.body import Body, CommonFields, chat_fields_in, chat_options_in, options_in
+from byheart.protocols.exchange import Exchange, Json
+from byheart.protocols.forms import forms_in
+from byheart.protocols.openai.logprob_entries import logprob_entries
+from byheart.protocols.unread_fields import refuse_unread, unsupported
 from byheart.server.answering import answer
-from byheart.server.body import Body, CommonFields, chat_fields_in, chat_options_in, options_in
-from byheart.server.exchange import Exchange, Json
-from byheart.server.forms import forms_in
-from byheart.server.logprob_entries import logprob_entries
 from byheart.server.service import Served
-from byheart.server.unread_fields import refuse_unread, unsupported
 
 router = APIRouter()
 

@@ -11,12 +11,12 @@ from byheart.chat.classify import Classifier
 from byheart.chat.validation import validate
 from byheart.engine.request import Request as EngineRequest
 from byheart.errors import RequestError
+from byheart.protocols.body import Body
+from byheart.protocols.exchange import Json
+from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 from byheart.server.answering import replies_to
-from byheart.server.body import Body
-from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model
-from byheart.server.unread_fields import PROMPT_FIELDS, refuse_fields
 
 MAX_PAIRS = 1024  # of a text and a label; each is a request to the engine
 MAX_EXAMPLES = 1000

@@ -11,18 +11,18 @@ from pydantic import Field, TypeAdapter
 from byheart.chat.infill import Infill, tokens_named
 from byheart.chat.reply import Piece, Reply
 from byheart.chat.validation import validate
-from byheart.chat.voting import candidates
+from byheart.chat.voting.answerer import candidates
 from byheart.engine.loop import MAX_TOP_LOGPROBS
 from byheart.engine.request import Request
 from byheart.errors import RequestError
+from byheart.protocols.body import Body, CommonFields, options_in
+from byheart.protocols.exchange import Exchange, Json
+from byheart.protocols.forms import forms_in
+from byheart.protocols.openai.logprob_columns import LogprobColumns, spell
+from byheart.protocols.unread_fields import refuse_unread, unsupported
+from byheart.protocols.usage import usage
 from byheart.server.answering import answer
-from byheart.server.body import Body, CommonFields, options_in
-from byheart.server.exchange import Exchange, Json
-from byheart.server.forms import forms_in
-from byheart.server.logprob_columns import LogprobColumns, spell
 from byheart.server.service import Served
-from byheart.server.unread_fields import refuse_unread, unsupported
-from byheart.server.usage import usage
 
 MAX_CHOICES = 256  # prompts times `n`
 

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from byheart.errors import ByheartError, EngineError, RequestError, shortage_behind
-from byheart.server import anthropic_errors
+from byheart.protocols.anthropic import errors as anthropic_errors
 
 OUT_OF_RESOURCES = "out_of_resources"
 

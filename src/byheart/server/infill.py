@@ -12,12 +12,12 @@ from byheart.chat.infill import File, Infill
 from byheart.chat.reply import Piece, Reply
 from byheart.chat.validation import validate
 from byheart.engine.request import Request
+from byheart.protocols.body import Body, CommonFields, options_in
+from byheart.protocols.exchange import BaseExchange, Json
+from byheart.protocols.unread_fields import refuse_fields
 from byheart.server.answering import answer
-from byheart.server.body import Body, CommonFields, options_in
 from byheart.server.completions import request_without_prompt
-from byheart.server.exchange import BaseExchange, Json
 from byheart.server.service import Served
-from byheart.server.unread_fields import refuse_fields
 
 MAX_EXTRA_FILES = 1000
 

@@ -12,13 +12,13 @@ from contextlib import ExitStack, suppress
 import uvicorn
 from fastapi import FastAPI
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
+from byheart.runtime.offers import make_offers
 from byheart.server.app import create_app
 from byheart.server.batches.worker import BatchWorker
 from byheart.server.connections import IDLE_SECONDS, Connections, most_connections, raise_descriptor_limit
 from byheart.server.listener import check_exposure, url_of
-from byheart.server.offers import make_offers
 from byheart.server.service import Service
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 log = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from byheart.engine.request import Delta, Event, Failed, Finished
 from byheart.engine.stats import Stats
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from byheart.server.errors import describe
 
 # From a remembered answer to a long prompt on a slow CPU.

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request
 
-from byheart.server.exchange import Json
-from byheart.server.offers import Offer
+from byheart.protocols.exchange import Json
+from byheart.runtime.offers import Offer
 from byheart.server.service import Service, service_of
 
 router = APIRouter(prefix="/v1/models")

@@ -8,12 +8,12 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StrictBool
 from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.validation import validate
-from byheart.encoder_runtime import Encoded
+from byheart.protocols.unread_fields import ENCODER_FIELDS, refuse_fields
+from byheart.runtime.encoder import Encoded
 from byheart.server.embeddings import MAX_TEXTS, Count, InputText, usage
 from byheart.server.hangups import unless_hung_up
 from byheart.server.reading import read_json
 from byheart.server.service import encoder_model, tenant_of
-from byheart.server.unread_fields import ENCODER_FIELDS, refuse_fields
 
 router = APIRouter()
 

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.reply import Logprob, Reply
+from byheart.protocols.block_exchange import Block, BlockExchange
+from byheart.protocols.body import Body
+from byheart.protocols.exchange import Json
+from byheart.protocols.openai.logprob_entries import logprob_entries
+from byheart.protocols.openai.responses_request import Conversation
+from byheart.protocols.openai.responses_tools import INPUT
 from byheart.server.answering import answer
-from byheart.server.block_exchange import Block, BlockExchange
-from byheart.server.body import Body
-from byheart.server.exchange import Json
-from byheart.server.logprob_entries import logprob_entries
 from byheart.server.reading import read_json
-from byheart.server.responses_request import Conversation
-from byheart.server.responses_tools import INPUT
 from byheart.server.service import Served, language_model
 
 router = APIRouter()

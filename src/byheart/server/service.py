@@ -28,21 +28,21 @@ from starlette.exceptions import HTTPException
 
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
+from byheart.chat.sessions import Sessions
 from byheart.chat.vision import Vision
-from byheart.config import Settings
-from byheart.encoder_runtime import EncoderRuntime
+from byheart.config.settings import Settings
 from byheart.engine import request as engine
 from byheart.errors import RequestError
-from byheart.loading import memory_budget
-from byheart.memory.sessions import Sessions
-from byheart.runtime import AnyRuntime, Kind, Runtime
-from byheart.server.admission import Admission
-from byheart.server.gate import visit_of
+from byheart.runtime.encoder import EncoderRuntime
+from byheart.runtime.language import AnyRuntime, Kind, Runtime
+from byheart.runtime.loading import memory_budget
+from byheart.runtime.offers import Offer
+from byheart.runtime.pool import Pool
+from byheart.server.access.admission import Admission
+from byheart.server.access.gate import visit_of
+from byheart.server.access.keyring import Keyring
 from byheart.server.hangups import unless_hung_up
-from byheart.server.keyring import Keyring
 from byheart.server.metrics import Trace, trace
-from byheart.server.offers import Offer
-from byheart.server.pool import Pool
 
 _KINDS: dict[Kind, str] = {"language": "a language model", "encoder": "an embedding or reranking model"}
 

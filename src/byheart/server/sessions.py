@@ -7,17 +7,17 @@ from pydantic import BaseModel, TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.messages import parse_messages
+from byheart.chat.sessions import Session, Sessions
 from byheart.chat.validation import validate
 from byheart.chat.warming import warm_request
 from byheart.errors import RequestError
-from byheart.memory.sessions import Session, Sessions
+from byheart.protocols.body import Body
+from byheart.protocols.exchange import Json
+from byheart.protocols.usage import prompt_tokens_details
 from byheart.server.answering import replies_to
-from byheart.server.body import Body
 from byheart.server.errors import describe
-from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import language_model, sessions_of
-from byheart.server.usage import prompt_tokens_details
 
 
 class _NewSession(BaseModel):

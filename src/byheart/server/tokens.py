@@ -11,11 +11,11 @@ from starlette.concurrency import run_in_threadpool
 from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.server.body import Body, chat_fields_in, chat_options_in
-from byheart.server.exchange import Json
+from byheart.protocols.body import Body, chat_fields_in, chat_options_in
+from byheart.protocols.exchange import Json
+from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 from byheart.server.reading import read_json
 from byheart.server.service import Served, language_model
-from byheart.server.unread_fields import PROMPT_FIELDS, refuse_fields
 
 # Not the context, since clients tokenise a text to learn whether it fits.
 MAX_TEXT_LENGTH = 1_000_000

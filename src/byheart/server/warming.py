@@ -9,11 +9,11 @@ from starlette.concurrency import run_in_threadpool
 from byheart.chat.validation import validate
 from byheart.chat.warming import require_cache, warm_request
 from byheart.errors import RequestError
+from byheart.protocols.exchange import Json
+from byheart.protocols.usage import prompt_tokens_details
 from byheart.server.answering import replies_to
-from byheart.server.exchange import Json
 from byheart.server.reading import read_json
 from byheart.server.service import language_model
-from byheart.server.usage import prompt_tokens_details
 
 
 class _WarmFields(BaseModel):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError, RequestError, shortage_behind
 from byheart.store.folder import ENTRIES_FOLDER, INDEX_FILE, Folder
 from byheart.store.index import Holding

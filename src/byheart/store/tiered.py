@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.store.address import Address
 from byheart.store.disk import DiskStore

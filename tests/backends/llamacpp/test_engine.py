@@ -10,10 +10,10 @@ from dataclasses import replace
 import pytest
 
 import byheart
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.engine.request import Request
 from byheart.errors import ModelError, SettingsError
-from byheart.runtime import Runtime, outline
+from byheart.runtime.language import Runtime, outline
 from tests.backends.llamacpp import tiny
 from tests.engine.test_equivalence import GREEDY, PERSON, accepted, run
 

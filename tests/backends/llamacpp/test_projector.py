@@ -7,10 +7,10 @@ import pytest
 from gguf import GGUFWriter
 from PIL import Image
 
-from byheart.batch.worker import Worker
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
+from byheart.tasks.worker import Worker
 from tests.backends.llamacpp import tiny
 from tests.pictures import asking, clip, image_part, video_part
 

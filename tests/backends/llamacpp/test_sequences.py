@@ -13,7 +13,7 @@ from byheart.backends.llamacpp.budget import plan_memory
 from byheart.backends.llamacpp.load import load
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.protocol import Chunk, Draw
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from tests.backends.llamacpp.tiny import VOCABULARY
 
 ROUNDING = 0.05  # logits spread over about 20, and a lost or stale token moves them by 0.3 or more

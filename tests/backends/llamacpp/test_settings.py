@@ -11,7 +11,7 @@ from byheart.backends.llamacpp.library import Gpu, llama
 from byheart.backends.llamacpp.load import plan_for
 from byheart.backends.llamacpp.profile import Profile
 from byheart.cli.inspect import _describe
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.models.resolve import resolve
 from tests.backends.llamacpp import tiny

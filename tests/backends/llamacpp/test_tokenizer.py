@@ -10,9 +10,9 @@ import pytest
 from byheart.backends.llamacpp.library import llama
 from byheart.backends.llamacpp.tokenizer import LlamaTokenizer
 from byheart.backends.protocol import Chunk
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, RequestError
-from byheart.runtime import Runtime
+from byheart.runtime.language import Runtime
 from tests.vocabularies import llama_cpp_models
 
 TEXTS = [

@@ -5,9 +5,9 @@ import pytest
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.budget import MB, block_bytes, plan_kv
 from byheart.backends.native.shape import Shape
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.loading import prepare
+from byheart.runtime.loading import prepare
 
 GB = 1024 * MB
 

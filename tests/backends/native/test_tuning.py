@@ -6,10 +6,10 @@ import psutil
 import pytest
 
 import byheart
-from byheart import host
 from byheart.backends.native.tuning import Tuning, save_tuning, tuned
-from byheart.config import Settings
-from byheart.loading import prepare
+from byheart.config import host
+from byheart.config.settings import Settings
+from byheart.runtime.loading import prepare
 
 PROMPT = "Count on: " + ", ".join(map(str, range(30)))
 

@@ -1,9 +1,9 @@
 import openai
 import pytest
 
+from byheart.server.access.keys import KeyFile
 from byheart.server.batches import checking, records
 from byheart.server.batches.shelf import Shelf
-from byheart.server.keys import KeyFile
 from tests.server.batches.helpers import (
     CHAT,
     chat,

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, RequestError
+from byheart.runtime.offers import make_offers
 from byheart.server.batches import direct, run, worker
 from byheart.server.batches.journal import Journal
 from byheart.server.batches.shelf import Shelf
-from byheart.server.offers import make_offers
 from tests import release
 from tests.cli.test_restarts import model, serving  # noqa: F401 (a fixture)
 from tests.server.batches.helpers import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from byheart.backends.llamacpp.profile import Profile
 from byheart.backends.native.budget import MB, kv_room, weights_fit
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 BLOCK_TOKENS = 32

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-from byheart import host
 from byheart.backends.llamacpp import piece_format
 from byheart.backends.llamacpp.backend import MOST_REPLAYED, LlamaBackend
 from byheart.backends.llamacpp.budget import BLOCK_TOKENS, Plan, plan_share
@@ -17,7 +16,8 @@ from byheart.backends.llamacpp.profile import Profile, read_profile
 from byheart.backends.llamacpp.tokenizer import LlamaTokenizer
 from byheart.backends.loaded import Loaded
 from byheart.backends.native.budget import MB, weights_fit
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.files import blaming, gguf_shards
 from byheart.store.protocol import digest

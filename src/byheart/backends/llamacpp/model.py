@@ -7,7 +7,7 @@ import weakref
 from pathlib import Path
 
 from byheart.backends.llamacpp.library import Gpu, find_gpus, first_error, forget_errors, llama
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 
 log = logging.getLogger(__name__)

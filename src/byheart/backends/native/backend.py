@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from byheart import host
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES
 from byheart.backends.native.blocks import PagedSequences
@@ -13,7 +12,8 @@ from byheart.backends.native.budget import KvPlan
 from byheart.backends.native.graph import Graph
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.protocol import Chunk, Draw, Handle, Sample
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 
 

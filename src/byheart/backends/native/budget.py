@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from byheart.backends.native import _core
 from byheart.backends.native.rotary import unscaled_context
 from byheart.backends.native.shape import MAX_CONTEXT, Shape
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 MB = 2**20

@@ -10,7 +10,7 @@ from byheart.backends.native.architectures import ENCODERS
 from byheart.backends.native.encoder_graph import EncoderGraph
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.shape import Shape
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.models.tokenizers.encoder import Text
 
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from byheart import host
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.config import Settings
+from byheart.config import host
+from byheart.config.settings import Settings
 from byheart.models.checkpoint import Source
 from byheart.store.durable import replace_text
 from byheart.store.protocol import digest

@@ -11,14 +11,14 @@ from pydantic_core import from_json
 from starlette.types import Message
 
 from byheart.errors import shortage_behind
-from byheart.runtime import Kind
+from byheart.protocols.unread_fields import unsupported
+from byheart.runtime.language import Kind
 from byheart.server import chat_completions, classify, completions, embeddings, rerank, responses
+from byheart.server.access.gate import Visit
 from byheart.server.batches.lines import Json
 from byheart.server.errors import OUT_OF_RESOURCES, describe, handle_errors
-from byheart.server.gate import Visit
 from byheart.server.metrics import Trace
 from byheart.server.service import Service
-from byheart.server.unread_fields import unsupported
 
 log = logging.getLogger(__name__)
 

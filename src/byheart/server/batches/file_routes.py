@@ -15,11 +15,11 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from byheart.chat.validation import validate
 from byheart.errors import RequestError
+from byheart.server.access.gate import visit_of
 from byheart.server.batches.files import File, Files
 from byheart.server.batches.lines import Json
 from byheart.server.batches.shelf import storing
 from byheart.server.batches.wire import Expiry, ids_after, page, shelf_of
-from byheart.server.gate import visit_of
 from byheart.server.reading import chunks_of
 
 MAX_FILE_MEGABYTES = 200  # as at OpenAI

@@ -7,24 +7,24 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from byheart.batch.executor import Executor, LocalExecutor
-from byheart.batch.task import Item, Question, Result, Task, usage_of
-from byheart.batch.worker import Worker
 from byheart.chat.options import Defaults
 from byheart.chat.reply import Reply, ReplyBuilder
-from byheart.config import Settings
+from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
-from byheart.encoder_runtime import EncoderRuntime
 from byheart.errors import EngineError
-from byheart.runtime import AnyRuntime, Outline, Runtime, load_runtime
+from byheart.jobs.executor import Executor, LocalExecutor
+from byheart.protocols.revisions import is_answered_anew
+from byheart.runtime.encoder import EncoderRuntime
+from byheart.runtime.language import AnyRuntime, Outline, Runtime, load_runtime
+from byheart.runtime.offers import Offer
 from byheart.server.batches.direct import DirectClient
 from byheart.server.batches.lines import Json, answered, unanswered
 from byheart.server.batches.steady import steady
 from byheart.server.metrics import Trace
-from byheart.server.offers import Offer
-from byheart.server.revisions import is_answered_anew
 from byheart.server.service import Service
 from byheart.tables.table import Kind, Row
+from byheart.tasks.task import Item, Question, Result, Task, usage_of
+from byheart.tasks.worker import Worker
 
 # Raise it with any change to the response that a route gives to the same body.
 ROUTES_VERSION = 1

@@ -8,6 +8,7 @@ from contextlib import closing
 from filelock import FileLock
 
 from byheart.errors import ByheartError
+from byheart.runtime.offers import Offer
 from byheart.server.batches.direct import DirectClient, kind_of
 from byheart.server.batches.files import File, Files, content_name
 from byheart.server.batches.journal import Journal
@@ -15,7 +16,6 @@ from byheart.server.batches.lines import Fault, Line, answered, encode, read_lin
 from byheart.server.batches.records import Batch, Batches
 from byheart.server.batches.shelf import Shelf, storing
 from byheart.server.metrics import Trace
-from byheart.server.offers import Offer
 from byheart.server.service import Service
 
 TICK_SECONDS = 0.25  # between two looks at the record, which any process may have cancelled

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from byheart.batch.executor import Executor
-from byheart.batch.job import Job
-from byheart.batch.journal import Journal
-from byheart.batch.output import Output
-from byheart.batch.task import Question, Result, Task
-from byheart.batch.worker import Worker
+from byheart.jobs.executor import Executor
+from byheart.jobs.job import Job
+from byheart.jobs.journal import Journal
+from byheart.jobs.output import Output
 from byheart.server.batches.lines import Json, answered, unanswered
 from byheart.tables.table import Kind, Row, cell_text, match_column
+from byheart.tasks.task import Question, Result, Task
+from byheart.tasks.worker import Worker
 
 _COMPLETION = ""  # its key among a result's values, which is no field's name
 

@@ -10,13 +10,13 @@ from filelock import Timeout
 from starlette.exceptions import HTTPException
 
 from byheart.errors import ByheartError
+from byheart.runtime.offers import Offer
 from byheart.server.batches.direct import DirectClient
 from byheart.server.batches.files import Files
 from byheart.server.batches.records import Batch, Batches
 from byheart.server.batches.run import TICK_SECONDS, Run
 from byheart.server.batches.shelf import Shelf
 from byheart.server.metrics import Trace
-from byheart.server.offers import Offer
 from byheart.server.service import Service
 
 log = logging.getLogger(__name__)

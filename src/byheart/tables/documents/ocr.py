@@ -131,7 +131,7 @@ def _engine() -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports its use to Microsoft
     import rapidocr
 
-    from byheart.host import default_threads
+    from byheart.config.host import default_threads
 
     # Given their paths, it never goes to download them.
     models = Path(rapidocr.__file__).parent / "models"

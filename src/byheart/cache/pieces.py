@@ -1,0 +1,103 @@
+"""Prefixes in a store: an entry for each piece of KV.
+
+A piece's key is a hash of everything before it, and then its own tokens:
+
+    first piece    hash(fingerprint, tenant)  tokens 0 to 31
+    second piece   hash(first piece's key)    tokens 32 to 63
+    last piece     hash(second piece's key)   tokens 64 to 70
+
+So the pieces that continue a prefix lie together in key order, and the one that shares most tokens
+with a prompt is next to where the prompt's own key would be.
+"""
+
+import bisect
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from byheart.cache.prefixes import common_length
+from byheart.errors import ByheartError
+from byheart.store.protocol import DIGEST_BYTES, Origin, Remote, Store, digest
+
+KIND = "prefix"
+
+
+class Piece(NamedTuple):
+    key: bytes
+    start: int
+    end: int  # of the tokens that are wanted; the entry may hold others after them
+    is_shared: bool = False  # only the shared store has it
+
+
+class PieceStore:
+    """Used from the worker's thread."""
+
+    def __init__(
+        self, store: Store, fingerprint: str, piece_tokens: int, shared: Remote | None = None
+    ) -> None:
+        self._store = store
+        self._fingerprint = fingerprint
+        self._piece_tokens = piece_tokens
+        self._shared = shared
+
+    def longest_match(self, tenant: str, tokens: "array[int]") -> list[Piece]:
+        """The stored pieces that hold the most leading tokens. Those on the disk come first."""
+        pieces = list(self._cut(tenant, tokens))
+        # Chains are evicted from their ends, so halving finds the end. Reading finds a gap left by damage.
+        count = bisect.bisect(pieces, False, key=lambda piece: self._store.first_from(piece.key) != piece.key)
+        if count == len(pieces):
+            return pieces
+        own = pieces[count].key
+        near = _best_part(pieces[count], (self._store.first_from(own), self._store.last_before(own)))
+        far = self._match_shared(pieces[count:])
+        return pieces[:count] + max(near, far, key=lambda more: more[-1].end if more else 0)
+
+    def read(self, piece: Piece) -> memoryview | None:
+        return self._store.get(piece.key)
+
+    def renew(self, tokens: "array[int]", origin: Origin) -> list[tuple[Piece, bytes | None]]:
+        """Mark the stored pieces of these tokens as used. The others remain, each with its parent's key."""
+        pieces = list(self._cut(origin.tenant, tokens))
+        keys: Sequence[bytes] = [piece.key for piece in pieces]
+        return list(zip(pieces, [None, *keys], strict=False))[self._store.renew(keys, origin) :]
+
+    def write(self, piece: Piece, parent: bytes | None, data: memoryview, origin: Origin) -> bool:
+        if not self._store.put(piece.key, data, KIND, origin, parent):
+            return False
+        shorter = self._store.last_before(piece.key)
+        if shorter is not None and piece.key.startswith(shorter):
+            self._store.discard(shorter)  # such as the end of a chat's previous turn
+        return True
+
+    def confirm(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
+        """Why these tokens, which were just written, are not on the disk as the origin asks."""
+        return self._store.confirm([piece.key for piece in self._cut(origin.tenant, tokens)], origin)
+
+    def _match_shared(self, pieces: list[Piece]) -> list[Piece]:
+        if self._shared is None:
+            return []
+        count = self._shared.count_held([piece.key for piece in pieces])
+        found = pieces[:count]
+        if count < len(pieces):
+            found += _best_part(pieces[count], self._shared.neighbours(pieces[count].key))
+        return [piece._replace(is_shared=True) for piece in found]
+
+    def _cut(self, tenant: str, tokens: "array[int]") -> Iterator[Piece]:
+        before = digest(KIND, self._fingerprint, tenant)
+        for start in range(0, len(tokens), self._piece_tokens):
+            own = tokens[start : start + self._piece_tokens]
+            key = before + own.tobytes()
+            yield Piece(key, start, start + len(own))
+            before = digest(key)
+
+
+def _best_part(wanted: Piece, keys: Iterable[bytes | None]) -> list[Piece]:
+    """The entry that holds most of a piece's leading tokens, if any does."""
+    common, key = max(((_common_tokens(key, wanted.key), key) for key in keys if key), default=(0, b""))
+    return [Piece(key, wanted.start, wanted.start + common)] if common else []
+
+
+def _common_tokens(key: bytes, other: bytes) -> int:
+    if key[:DIGEST_BYTES] != other[:DIGEST_BYTES]:
+        return 0
+    return common_length(key[DIGEST_BYTES:], other[DIGEST_BYTES:])

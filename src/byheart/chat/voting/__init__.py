@@ -1,0 +1,1 @@
+"""Best-of: several candidates answer one request, and vote."""

@@ -1,0 +1,1 @@
+"""Holds an answer to a schema, a pattern, some choices or a grammar."""

@@ -1,0 +1,138 @@
+"""Compiles schemas, patterns, choices and grammars for one model, and remembers the recent ones."""
+
+import copy
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Literal, Self
+
+from byheart.decoding.constraint import DocumentFinder, Grammar
+from byheart.models.tokenizers import Tokenizer
+
+if TYPE_CHECKING:
+    from byheart.decoding.grammar.sources import Definition
+    from byheart.decoding.grammar.vocabulary import GrammarVocabulary
+
+GrammarKind = Literal["json_schema", "json_object", "regex", "choice", "grammar"]
+# In a loose schema, what can be neither enforced nor checked is passed over.
+_Kind = GrammarKind | Literal["loose_json_schema"]
+Subgrammar = tuple[_Kind, object]
+
+_Name = tuple[str, "Definition"]  # with its tenant
+
+# A compiled grammar's memory grows with its definition, so the cache bounds both.
+_CACHED_GRAMMARS = 64
+_CACHED_CHARACTERS = 4_000_000
+
+
+class GrammarCompiler:
+    """Free to construct, and shared by any number of threads. `vocabulary` counts the model's logits."""
+
+    def __init__(self, tokenizer: Tokenizer, vocabulary: int) -> None:
+        self._shared = _Shared(tokenizer, vocabulary)
+        self._tenant = ""
+
+    def for_tenant(self, tenant: str) -> Self:
+        """One that finds only this tenant's grammars compiled, or timing would show what others use."""
+        twin = copy.copy(self)
+        twin._tenant = tenant
+        return twin
+
+    def forget(self, tenant: str | None) -> None:
+        """Drop one tenant's compiled grammars, or all."""
+        self._shared.forget(tenant)
+
+    def compile(self, kind: _Kind, source: object = None) -> Grammar:
+        """Takes `source` unchecked. A large one takes a while, so keep this off event loops.
+
+        A RequestError has no `param`: only the caller knows which field held the source.
+        """
+        # Imported here, so that a process that never sees a grammar never loads llguidance.
+        from byheart.decoding.grammar.sources import define
+
+        return self._compiled(define(kind, source), loose=kind == "loose_json_schema")
+
+    def compose(
+        self,
+        lark: str,
+        parts: Mapping[str, Subgrammar],
+        controls: Iterable[int],
+        finder: Callable[[], DocumentFinder],
+    ) -> Grammar:
+        """Lark of our own, which names callers' sources as `@name`, and may ask for these control tokens.
+
+        `finder` tells, for one answer, which of its bytes are which part's.
+        """
+        from byheart.decoding.grammar.sources import define_composed
+
+        loose = any(kind == "loose_json_schema" for kind, _ in parts.values())
+        return self._compiled(define_composed(lark, parts), frozenset(controls), finder, loose=loose)
+
+    def _compiled(
+        self,
+        definition: "Definition",
+        controls: frozenset[int] = frozenset(),
+        finder: Callable[[], DocumentFinder] | None = None,
+        *,
+        loose: bool = False,
+    ) -> Grammar:
+        from byheart.decoding.grammar.matcher import CompiledGrammar
+
+        if known := self._shared.recall((self._tenant, definition)):
+            return known
+        # Under no lock, so that one slow grammar holds up no other.
+        vocabulary = self._shared.vocabulary().allowing(controls)
+        compiled = CompiledGrammar(vocabulary, definition.text, loose=loose or bool(definition.unsaid))
+        grammar: Grammar = compiled
+        # llguidance enforces a oneOf whose choices exclude each other, and warns of any other.
+        unsaid = [each for each in definition.unsaid if compiled.warnings or each.keywords != {"oneOf"}]
+        if unsaid:
+            from byheart.decoding.grammar.checked import CheckedGrammar  # slow to import
+
+            grammar = CheckedGrammar(
+                compiled, vocabulary, {each.name: each.schema for each in unsaid}, finder
+            )
+        self._shared.keep((self._tenant, definition), grammar)
+        return grammar
+
+
+class _Shared:
+    """What the compilers of one model have in common."""
+
+    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
+        self._tokenizer = tokenizer
+        self._size = size
+        self._vocabulary: GrammarVocabulary | None = None
+        self._recent: OrderedDict[_Name, Grammar] = OrderedDict()  # least recently used first
+        self._lock = threading.Lock()
+
+    def vocabulary(self) -> "GrammarVocabulary":
+        from byheart.decoding.grammar.vocabulary import GrammarVocabulary
+
+        with self._lock:
+            if self._vocabulary is None:
+                self._vocabulary = GrammarVocabulary(self._tokenizer, self._size)
+            return self._vocabulary
+
+    def recall(self, name: _Name) -> Grammar | None:
+        with self._lock:
+            if name in self._recent:
+                self._recent.move_to_end(name)
+            return self._recent.get(name)
+
+    def forget(self, tenant: str | None) -> None:
+        with self._lock:
+            for name in [name for name in self._recent if tenant in (None, name[0])]:
+                del self._recent[name]
+
+    def keep(self, name: _Name, grammar: Grammar) -> None:
+        with self._lock:
+            recent = self._recent
+            recent[name] = grammar
+            while len(recent) > _CACHED_GRAMMARS or sum(map(_characters, recent)) > _CACHED_CHARACTERS:
+                recent.popitem(last=False)
+
+
+def _characters(name: _Name) -> int:
+    text, unsaid = name[1]
+    return len(text) + sum(len(each.schema) for each in unsaid)

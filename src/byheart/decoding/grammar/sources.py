@@ -1,0 +1,127 @@
+"""Checks each kind of source, and writes it as a grammar definition for llguidance."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from llguidance import gbnf_to_lark, regex_to_lark
+
+from byheart.decoding.grammar.schema import prepare_schema
+from byheart.decoding.grammar.schema_widening import widen_schema
+from byheart.errors import RequestError
+
+MAX_SOURCE_CHARACTERS = 1_000_000
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_GBNF_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|.)")
+_LARK_LITERALS_AND_COMMENTS = re.compile(r'(?://|#).*|"(?:\\.|[^"\\\n])*+"?|/(?:\\.|[^/\\])*+/?')
+# Tokens by name or id may be control tokens. The rest end or sample a rule outside of its text.
+_LARK_EXTENSIONS = re.compile(r"<[^\s<>]*>|\b(?:stop|max_tokens|temperature)(?=\s*=)")
+
+
+class Unsaid(NamedTuple):
+    """A schema that asks for more than its grammar says."""
+
+    name: str
+    schema: str  # JSON
+    keywords: frozenset[str]
+
+
+class Definition(NamedTuple):
+    text: str
+    unsaid: tuple[Unsaid, ...]
+
+
+def define(kind: str, source: object) -> Definition:
+    grammar, unsaid = _part("", kind, source)
+    return Definition(json.dumps({"grammars": [grammar]}, ensure_ascii=False), unsaid)
+
+
+def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> Definition:
+    defined = {name: _part(name, kind, source) for name, (kind, source) in parts.items()}
+    named = [{"name": name, **grammar} for name, (grammar, _) in defined.items()]
+    text = json.dumps({"grammars": [{"lark_grammar": lark}, *named]}, ensure_ascii=False)
+    return Definition(text, tuple(each for _, unsaid in defined.values() for each in unsaid))
+
+
+def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[Unsaid, ...]]:
+    if kind in _TEXT_GRAMMARS:
+        return _TEXT_GRAMMARS[kind](source), ()
+    try:
+        source = {"type": "object"} if kind == "json_object" else source
+        text = _checked(json.dumps(source, ensure_ascii=False, allow_nan=False), "a JSON schema")
+        schema = prepare_schema(text)
+        keywords = widen_schema(schema)
+    except RecursionError:
+        raise RequestError("the JSON schema is nested too deeply") from None
+    except (TypeError, ValueError) as error:
+        raise RequestError(f"the JSON schema is not JSON: {error}") from None
+    if keywords or kind == "loose_json_schema":
+        schema["x-guidance"] |= {"lenient": True, "coerce_one_of": True}
+    return {"json_schema": schema}, (Unsaid(name, text, frozenset(keywords)),) if keywords else ()
+
+
+def _regex(source: object) -> dict[str, object]:
+    # Only ASCII digits for \d, as in a JSON schema's patterns.
+    pattern = regex_to_lark(_checked(source, "a regex"), "d")
+    return {"lark_grammar": f"start: /{pattern}/" if pattern else 'start: ""'}
+
+
+def _choice(source: object) -> dict[str, object]:
+    if not (isinstance(source, list | tuple) and source and all(isinstance(text, str) for text in source)):
+        raise RequestError("choice must be a list of one or more strings")
+    # One terminal, so the lexer tells the choices apart, and the parser's limits do not count them.
+    choices = " | ".join(json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f") for text in source)
+    return {"lark_grammar": f"start: CHOICE\nCHOICE: {_checked(choices, 'the choices')}"}
+
+
+def _grammar(source: object) -> dict[str, object]:
+    text = _checked(source, "a grammar")
+    if not gbnf_to_lark.is_lark_syntax(text):
+        return {"lark_grammar": _from_gbnf(text)}
+    if found := _LARK_EXTENSIONS.search(_LARK_LITERALS_AND_COMMENTS.sub(" ", text)):
+        raise RequestError(f"the grammar cannot be used: {found[0][:40]} is not supported")
+    if "allow_invalid_utf8" in text:
+        raise RequestError("the grammar cannot be used: allow_invalid_utf8 is not supported")
+    return {"lark_grammar": text}
+
+
+def _from_gbnf(text: str) -> str:
+    try:
+        rules = gbnf_to_lark.GrammarParser().parse(_checked(_GBNF_ESCAPE.sub(_unescape, text), "it"))
+        gbnf_to_lark.resolve(rules)
+        # Terminals are matched greedily, so `[a-z]+ "s"` could never end. As parts of one terminal
+        # they are not, and a grammar without recursion can be just one.
+        root = rules["start"]
+        if not root.alternatives.is_terminal():
+            return "\n".join(map(str, rules.values()))
+        root.name = "ROOT"
+        return "\n".join(["start: ROOT", *map(str, rules.values())])
+    except Exception as error:  # the converter raises plain Exceptions
+        raise RequestError(f"the GBNF grammar is invalid: {str(error)[:200]}") from None
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    """The converter drops a code point's leading zeros, which Lark then cannot read."""
+    if not (digits := escape[1] or escape[2]):
+        return escape[0]
+    code = int(digits, 16)
+    return f"\\x{code:02x}" if code < 0x80 else chr(code)
+
+
+def _checked(text: object, what: str) -> str:
+    if not isinstance(text, str):
+        raise RequestError(f"{what} must be a string")
+    if len(text) > MAX_SOURCE_CHARACTERS:
+        raise RequestError(f"{what} may have {MAX_SOURCE_CHARACTERS:,} characters at most, not {len(text):,}")
+    if _SURROGATE.search(text):
+        raise RequestError(f"{what} must be valid Unicode, with no lone surrogate")
+    return text
+
+
+_TEXT_GRAMMARS: dict[str, Callable[[object], dict[str, object]]] = {
+    "regex": _regex,
+    "choice": _choice,
+    "grammar": _grammar,
+}

@@ -1,0 +1,1 @@
+"""Runs a task over many rows, and carries on after a stop."""

@@ -1,0 +1,1 @@
+"""Wire formats, to and from byheart's own types. Nothing here knows of HTTP servers."""

@@ -1,0 +1,118 @@
+"""What Anthropic's messages and OpenAI's responses share: one answer, as blocks that open, grow and close."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic_core import from_json
+
+from byheart.chat.reader import AnswerReader
+from byheart.chat.reply import Logprob, Piece, Reply
+from byheart.chat.requests import Chat
+from byheart.chat.splitter import Part
+from byheart.protocols.exchange import BaseExchange, Json
+from byheart.server.service import Served
+
+
+@dataclass
+class Block:
+    index: int
+    kind: Literal["reasoning", "text", "call"]
+    text: str = ""  # so far; of a call, its arguments
+    name: str = ""
+    call_id: str = ""
+    logprobs: list[Logprob] = field(default_factory=list)  # of a text's tokens, if they were asked for
+
+    def arguments(self, *, with_open_string: bool = False) -> dict[str, Any]:
+        """Of a call, as far as they go: `max_tokens` may have cut them."""
+        try:
+            partial: Literal["trailing-strings", "on"] = "trailing-strings" if with_open_string else "on"
+            return dict(from_json(self.text, allow_partial=partial, allow_inf_nan=False))
+        except ValueError:
+            return {}
+
+
+class BlockExchange(BaseExchange):
+    last_line = ""
+
+    def __init__(self, served: Served, chat: Chat, *, streamed: bool) -> None:
+        self.requests = [chat.request]
+        self.streamed = streamed
+        self._model = served.runtime.name
+        self._reader = AnswerReader(served.runtime.tokenizer, *chat)
+        self._blocks: list[Block] = []
+        self._unplaced: list[Logprob] = []  # of tokens whose text the reader still holds back
+
+    def frame(self, chunks: Iterable[Json]) -> str:
+        data = super().frame
+        return "".join(f"event: {chunk['type']}\n{data([chunk])}" for chunk in chunks)
+
+    def whole(self, replies: Sequence[Reply]) -> Json:
+        (reply,) = replies
+        for token in reply.logprobs:  # one by one, as a stream has them, to find which are the text's
+            list(self.chunks(0, Piece("", (token,), (token.token_id,))))
+        list(self.chunks(0, reply))
+        return self._whole(self._reader.finish(reply))
+
+    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
+        if isinstance(added, Reply):
+            self._reader.finish(added)
+        else:
+            self._reader.add(added.tokens)
+            self._unplaced += added.logprobs
+        for part in self._reader.take_parts():
+            logprobs, self._unplaced = self._unplaced if part.kind == "text" else [], []
+            if block := self._block_opened_by(part):
+                if self._blocks:
+                    yield from self._block_closed(self._blocks[-1], None)
+                self._blocks.append(block)
+                yield from self._block_opened(block)
+                logprobs = _without_markers(logprobs, part.text)
+            if text := _growth(part):
+                self._blocks[-1].text += text
+                self._blocks[-1].logprobs += logprobs
+                yield from self._block_grew(self._blocks[-1], text, logprobs)
+
+    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
+        reply = self._reader.finish(replies[0])
+        if self._blocks:
+            yield from self._block_closed(self._blocks[-1], reply)
+        yield from self._ended(reply)
+
+    @abstractmethod
+    def _whole(self, reply: Reply) -> Json: ...
+
+    @abstractmethod
+    def _block_opened(self, block: Block) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _block_grew(self, block: Block, text: str, logprobs: Sequence[Logprob]) -> Iterator[Json]: ...
+
+    @abstractmethod
+    def _block_closed(self, block: Block, reply: Reply | None) -> Iterator[Json]:
+        """The last block comes with the reply."""
+
+    @abstractmethod
+    def _ended(self, reply: Reply) -> Iterator[Json]: ...
+
+    def _block_opened_by(self, part: Part) -> Block | None:
+        index = len(self._blocks)
+        if part.kind == "call":
+            calls = sum(block.kind == "call" for block in self._blocks)
+            return Block(index, "call", name=part.text, call_id=self._reader.call_id(calls))
+        if part.kind == "arguments" or (self._blocks and self._blocks[-1].kind == part.kind):
+            return None
+        return Block(index, part.kind)
+
+
+def _growth(part: Part) -> str:
+    return "" if part.kind == "call" else part.text
+
+
+def _without_markers(logprobs: list[Logprob], text: str) -> list[Logprob]:
+    """Less the tokens before a text that only closed the reasoning."""
+    for start in reversed(range(len(logprobs))):
+        if text.encode() in b"".join(logprob.token for logprob in logprobs[start:]):
+            return logprobs[start:]
+    return logprobs

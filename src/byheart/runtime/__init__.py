@@ -1,0 +1,1 @@
+"""Builds engines and encoders from the settings, and keeps the pool of loaded models."""

@@ -1,0 +1,1 @@
+"""What to do with a row. Nothing here knows of files or journals."""

@@ -1,0 +1,96 @@
+"""From what the user asked for to a task. It needs no model, so mistakes cost no wait."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from byheart.chat.classify import MAX_LABEL_LENGTH, MAX_LABELS
+from byheart.chat.options import Defaults, check_chat_options
+from byheart.config.settings import Settings
+from byheart.decoding.grammar.schema import prepare_schema
+from byheart.errors import RequestError
+from byheart.tasks import schemas
+from byheart.tasks.extraction import FieldsTask
+from byheart.tasks.fields import GROUNDED, parse_fields, schema_of, split_list
+from byheart.tasks.grounding.task import GroundedTask
+from byheart.tasks.labelling import LabelsTask
+from byheart.tasks.prompted import PROBABILITY, PromptTask, TextTask
+from byheart.tasks.template import Template
+
+# Reasoning is off, as it would use up the tokens before the answer begins.
+_DEFAULTS = {"temperature": 0, "seed": 0, "max_tokens": 512, "best_of": 1, "reasoning_effort": "none"}
+_SETTINGS = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed", "max_tokens", "best_of"}
+_NO_LIMIT = 2**31 - 1
+
+
+def build_task(
+    template: Template,
+    settings: Settings,
+    *,
+    schema: Mapping[str, Any] | None = None,
+    fields: str | Sequence[str] | None = None,
+    labels: str | Sequence[str] | None = None,
+    probabilities: bool = False,
+    options: Mapping[str, object] | None = None,
+) -> PromptTask:
+    """The system message and the sampling come from the settings, unless `options` has them."""
+    forms = {"schema": schema, "fields": fields, "labels": labels}
+    given = [name for name, form in forms.items() if form is not None]
+    if len(given) > 1:
+        raise RequestError(f"{given[0]} and {given[1]} cannot be combined", param=given[1])
+    if probabilities and not given:
+        raise RequestError("probabilities are for a schema, fields or labels", param="probabilities")
+    common: dict[str, Any] = {"template": template, "system": settings.system, "probabilities": probabilities}
+    common["options"] = _options(settings, options or {})
+    if labels is not None:
+        return LabelsTask(**common, labels=_labels(labels))
+    if fields is not None:
+        schema = schema_of(parsed := parse_fields(fields))
+        grounded = tuple(field for field in parsed if field.type in GROUNDED)
+    if schema is None:
+        return TextTask(**common)
+    common["schema"] = _schema(schema)
+    if probabilities:
+        _check_room_for_probabilities(schemas.properties(common["schema"]))
+    if fields is not None and grounded:
+        return GroundedTask(**common, grounded=grounded, date_order=settings.date_order)
+    return FieldsTask(**common)
+
+
+def _check_room_for_probabilities(names: Collection[str]) -> None:
+    for name in names:
+        if (column := PROBABILITY.format(name)) in names:
+            raise RequestError(
+                f"the probability of {name} goes in the column {column}, so no field can have that name",
+                param="probabilities",
+            )
+
+
+def _options(settings: Settings, given: Mapping[str, object]) -> dict[str, Any]:
+    options = _DEFAULTS | settings.model_dump(include=_SETTINGS, exclude_none=True)
+    if settings.max_tokens is None and "max_tokens" in settings.model_fields_set:  # given as -1
+        options["max_tokens"] = _NO_LIMIT
+    checked = check_chat_options(
+        options | {name: value for name, value in given.items() if value is not None}
+    )
+    request = Defaults.from_settings(settings).apply(checked)  # checks the ranges
+    if (request.max_tokens or 0) < 1:
+        raise RequestError("max_tokens must be at least 1", param="max_tokens")
+    return dict(checked)
+
+
+def _labels(labels: str | Sequence[str]) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(split_list(labels) if isinstance(labels, str) else labels))
+    if not 2 <= len(names) <= MAX_LABELS:
+        raise RequestError(f"labels needs from 2 to {MAX_LABELS} names, not {len(names)}", param="labels")
+    if not all(isinstance(name, str) and 0 < len(name) <= MAX_LABEL_LENGTH for name in names):
+        raise RequestError(f"labels must be texts of 1 to {MAX_LABEL_LENGTH} characters", param="labels")
+    return names
+
+
+def _schema(schema: object) -> dict[str, Any]:
+    if not isinstance(schema, Mapping):
+        raise RequestError("a JSON schema must be an object", param="schema")
+    prepared = schemas.prepare(schema)
+    prepare_schema(json.dumps(prepared))
+    return prepared

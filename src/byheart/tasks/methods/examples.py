@@ -1,0 +1,141 @@
+"""Rows with their right answers: reading them, and picking those that the prompt shows."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from byheart.errors import RequestError
+from byheart.store.protocol import digest
+from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
+from byheart.tasks.labelling import LABEL, LabelsTask
+from byheart.tasks.prompted import Example, PromptTask
+from byheart.tasks.scoring import Scorer, split_expect
+from byheart.tasks.task import Question
+
+log = logging.getLogger(__name__)
+
+MAX_EXAMPLES = 200_000
+SHOWN = 20  # in the prompt, unless there are more labels than this
+SHOWN_CHARACTERS = 8000  # some 2,000 tokens, past which attention slows every row
+
+
+class Lesson(NamedTuple):
+    """A row with the right values of some of the task's answers."""
+
+    question: Question
+    right: dict[str, Any]
+
+
+def read_examples(
+    task: PromptTask, tables: Sequence[Table], columns: Sequence[str], expect: Sequence[str]
+) -> list[Lesson]:
+    """`columns` are the input's. A repeated example counts once."""
+    if not expect:
+        raise RequestError(
+            "examples need --expect, to name the column of their right answers", param="expect"
+        )
+    if task.template.images:
+        raise RequestError("examples cannot be combined with images", param="examples")
+    if (count := sum(len(table.rows) for table in tables)) > MAX_EXAMPLES:
+        raise RequestError(
+            f"there are {count:,} examples, and the limit is {MAX_EXAMPLES:,}", param="examples"
+        )
+    lessons = (lesson for table in tables for lesson in _lessons_in(table, task, columns, expect))
+    return list({json.dumps(lesson, default=cell_text): lesson for lesson in lessons}.values())
+
+
+def _lessons_in(
+    table: Table, task: PromptTask, columns: Sequence[str], expect: Sequence[str]
+) -> list[Lesson]:
+    shown = task.template.shown(dict.fromkeys(columns))
+    known = set(table.columns)
+    spelling = {
+        name: name if name in known else find_column(table.columns, name, table.name) for name in shown
+    }
+    scorer = Scorer(expect, table.columns, list(task.answers()), table.name)
+    lessons, unused = [], []
+    for number, row in enumerate(table.rows, 1):
+        try:
+            if lesson := _lesson(task, row, spelling, scorer):
+                lessons.append(lesson)
+            else:
+                unused.append(number)
+        except RequestError as error:
+            raise RequestError(f"{table.name}, example {number}: {error}") from None
+    if not lessons:
+        raise RequestError(f"{table.name} has no row with both a text and an answer in {', '.join(expect)}")
+    if unused:
+        log.warning(
+            "%s: %d of the examples lack a text or an answer and are left out, such as number %d",
+            *(table.name, len(unused), unused[0]),
+        )
+    return lessons
+
+
+def scored_in(columns: Sequence[str], expect: Sequence[str]) -> list[str]:
+    """Those of `expect` that the input has too."""
+    return [
+        entry
+        for entry in expect
+        if any(match_column(columns, name) for name in (entry, split_expect(entry)[1]))
+    ]
+
+
+def shuffled(examples: Iterable[Example]) -> list[Example]:
+    """In an order that is neither the file's, which may be by label, nor different the next time."""
+    return sorted(examples, key=lambda example: digest(json.dumps(example)))
+
+
+def in_turns(examples: Iterable[Example]) -> list[Example]:
+    """The first of each answer, then the second of each, and so on."""
+    seen = Counter[str]()
+
+    def turn(example: Example) -> int:
+        seen[example.answer] += 1
+        return seen[example.answer]
+
+    return sorted(examples, key=turn)
+
+
+def to_show(task: PromptTask, lessons: Iterable[Lesson], most: int) -> tuple[Example, ...]:
+    """The first that fit. Writing an answer may mean searching its row, so no more are written than that."""
+    shown: list[Example] = []
+    room, unwritten = SHOWN_CHARACTERS, 0
+    for question, right in lessons:
+        if len(shown) == most:
+            break
+        if task.example_size(Example(question, "")) > room:
+            continue
+        if (answer := task.write_answer(question, right)) is None:
+            unwritten += 1
+        elif (
+            size := task.example_size(example := Example(question, answer))
+        ) <= room and example not in shown:
+            shown.append(example)
+            room -= size
+    if unwritten:
+        log.warning(
+            "%d of the examples are left out, as their text lacks a value to be copied from it", unwritten
+        )
+    return tuple(shown)
+
+
+def _lesson(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> Lesson | None:
+    if isinstance(row, Unreadable):
+        raise RequestError(row.reason)
+    cells = {name: row.get(column) for name, column in spelling.items()}
+    right = dict(scorer.expected(row))
+    if not right or not any(cell_text(cell).strip() for cell in cells.values()):
+        return None
+    if isinstance(task, LabelsTask):
+        right = {LABEL: _label(task.labels, cell_text(right[LABEL]).strip())}
+    return Lesson(task.question(cells), right)
+
+
+def _label(labels: Sequence[str], written: str) -> str:
+    alike = [written] if written in labels else [label for label in labels if fold(label) == fold(written)]
+    if len(alike) != 1:
+        raise RequestError(f"its answer {written[:80]!r} is not one of the labels")
+    return alike[0]
