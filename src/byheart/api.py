@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
 from byheart.chat.formats import Syntax
@@ -16,14 +17,9 @@ from byheart.engine.request import Request
 from byheart.jobs.stream import as_row, fill
 from byheart.runtime.language import Runtime
 from byheart.tables.table import table_of
-from byheart.tasks.build import build_task
-from byheart.tasks.images import find_images
-from byheart.tasks.long_rows import for_long_rows
-from byheart.tasks.methods.choice import with_examples
-from byheart.tasks.methods.examples import read_examples
-from byheart.tasks.scoring import split_expect
+from byheart.tasks.definition import Definition
+from byheart.tasks.images import ImageColumns
 from byheart.tasks.task import Task
-from byheart.tasks.template import Template
 from byheart.tasks.worker import Worker
 
 __all__ = ["Logprob", "Model", "Reply", "Stream", "ToolCall", "load"]
@@ -131,25 +127,24 @@ class Model:
         """
         settings = self._settings if system is None else self._settings.model_copy(update={"system": system})
         options = {"max_tokens": max_tokens, "temperature": temperature, "seed": seed, "best_of": best_of}
-        image_columns, _ = find_images("-", [images] if isinstance(images, str) else images, settings)
-        template = Template.parse(prompt, image_columns)
-
-        known = [expect] if isinstance(expect, str) else expect
+        image_columns = tuple([images] if isinstance(images, str) else images)
+        definition = Definition(
+            prompt=prompt,
+            schema=schema,
+            fields=fields,
+            labels=labels,
+            images=ImageColumns(image_columns, Path.cwd()) if image_columns else None,
+            probabilities=probabilities,
+            expect=[expect] if isinstance(expect, str) else expect,
+            method=method,
+            long=long,
+            options=options,
+        )
+        definition.check(settings)
 
         def task_for(columns: list[str]) -> Task:
-            bound = template.bind(columns, "the first row", [split_expect(entry)[1] for entry in known])
-            task = build_task(
-                bound,
-                settings,
-                schema=schema,
-                fields=fields,
-                labels=labels,
-                probabilities=probabilities,
-                options=options,
-            )
-            table = None if examples is None else table_of("examples", map(as_row, examples))
-            lessons = read_examples(task, [table], columns, known) if table else []
-            return for_long_rows(task, long, settings, with_examples(task, lessons, method, settings))
+            tables = [] if examples is None else [table_of("examples", map(as_row, examples))]
+            return definition.assemble(settings, columns, "the first row", tables).task
 
         return fill(Worker(self._runtime, settings), rows, task_for, resume)
 

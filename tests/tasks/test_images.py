@@ -7,7 +7,6 @@ from byheart.errors import RequestError, SettingsError
 from byheart.media.parts import MediaPart
 from byheart.media.urls import read_url
 from byheart.tasks.build import build_task
-from byheart.tasks.images import find_images
 from byheart.tasks.template import Template
 
 SETTINGS = Settings(mmproj="mmproj.gguf")

@@ -101,6 +101,7 @@ def _job(
 ) -> "Job":
     """Finds every mistake that can be found without the model."""
     # Slow to import, and --help does without them.
+    from byheart.cli.batch_images import find_images
     from byheart.cli.batch_requests import requests_job
     from byheart.cli.scans import cached_ocr
     from byheart.jobs.job import Job
@@ -108,13 +109,9 @@ def _job(
     from byheart.server.batches.table_results import as_results
     from byheart.tables.read import read_table
     from byheart.tasks.advice import advise
-    from byheart.tasks.build import build_task
-    from byheart.tasks.images import find_images
-    from byheart.tasks.long_rows import for_long_rows
-    from byheart.tasks.methods.choice import with_examples
-    from byheart.tasks.methods.examples import read_examples, scored_in
-    from byheart.tasks.scoring import Scorer, split_expect
-    from byheart.tasks.template import Template
+    from byheart.tasks.definition import Definition
+    from byheart.tasks.methods.examples import scored_in
+    from byheart.tasks.scoring import Scorer
 
     target = Output.choose(output, "jsonl" if format == "openai" else format, source, overwrite=overwrite)
     has_form = schema is not None or fields is not None or labels is not None
@@ -127,38 +124,37 @@ def _job(
         return requests_job(
             model, settings, read_table(source, encoding=encoding, sheet=sheet), target, limit
         )
-    template = Template.parse(
-        _prompt(_one(prompt, "--prompt"), _one(prompt_file, "--prompt-file"), has_form=has_form), images
-    )
-    known = [split_expect(entry)[1] for entry in expect or ()]
-    # A name that the input need not have could pass one of its rows for the header.
-    wanted = [*template.columns, *(known if examples is None else ()), *(image or ())]
-    with cached_ocr(settings) as ocr:
-        read = functools.partial(read_table, encoding=encoding, ocr=ocr)
-        table = folder or read(source, sheet=sheet, wanted=wanted, limit=limit)
-        taught = [read(file, wanted=[*wanted, *known]) for file in examples or ()]
-    template = template.bind(table.columns, table.name, hidden=known)
-    task = build_task(
-        template,
-        settings,
+    definition = Definition(
+        prompt=_prompt(_one(prompt, "--prompt"), _one(prompt_file, "--prompt-file"), has_form=has_form),
         schema=_schema(_one(schema, "--schema")),
         fields=None if fields is None else ",".join(fields),
         labels=None if labels is None else ",".join(labels),
+        images=images,
         probabilities=probabilities,
+        expect=expect or (),
+        method=method,
+        long=long,
     )
-    answers = list(task.answers())
-    lessons = []
-    if examples is not None:
-        lessons = read_examples(task, taught, table.columns, expect or ())
-        expect = scored_in(table.columns, expect or ())
-    scorer = Scorer(expect, table.columns, answers, table.name, settings.date_order) if expect else None
+    definition.check(settings)
+    wanted = [*definition.input_columns, *definition.answer_columns]
+    with cached_ocr(settings) as ocr:
+        read = functools.partial(read_table, encoding=encoding, ocr=ocr)
+        # A name that the input need not have could pass one of its rows for the header.
+        table = folder or read(
+            source, sheet=sheet, wanted=definition.input_columns if examples else wanted, limit=limit
+        )
+        taught = [read(file, wanted=wanted) for file in examples or ()]
+    plain, task = definition.assemble(settings, table.columns, table.name, taught)
+
+    answers = list(plain.answers())
+    scored = scored_in(table.columns, definition.expect) if examples else expect
+    scorer = Scorer(scored, table.columns, answers, table.name, settings.date_order) if scored else None
     if scorer:
         scorer.check(islice(table.rows, limit))
-    if advice := advise(template, islice(table.rows, limit)):
+    if advice := advise(plain.template, islice(table.rows, limit)):
         log.warning("%s", advice)
     nullable = answers if has_form and labels is None else []
-    final = for_long_rows(task, long, settings, with_examples(task, lessons, method, settings))
-    job = Job(model, settings, table, final, target, limit, scorer, nullable)
+    job = Job(model, settings, table, task, target, limit, scorer, nullable)
     return as_results(job) if format == "openai" else job
 
 

@@ -17,8 +17,8 @@ from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.fleet.cluster import connect, cpus_by_machine
 from byheart.fleet.orders import Orders
-from byheart.jobs.executor import Executor, Loader, LocalExecutor
-from byheart.tasks.task import Item, Result, Task
+from byheart.jobs.executor import Loader, LocalExecutor
+from byheart.tasks.task import Executor, Item, Result, Task
 
 log = logging.getLogger("byheart.progress")
 

@@ -1,32 +1,21 @@
 """What turns questions into results."""
 
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from queue import SimpleQueue
-from typing import Protocol, Self
+from typing import Self
 
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError, EngineError, RequestError, SettingsError, shortage_behind
 from byheart.runtime.language import Runtime
 from byheart.tasks.prompted import PromptTask
-from byheart.tasks.task import Item, Result, Task
+from byheart.tasks.task import Executor, Item, Result, Task
 from byheart.tasks.worker import Worker
 
 _IN_RESERVE = 4  # rows beyond the engine's places, so that a place is filled in the step after it is freed
 RETRY_SECONDS = (0.5, 2.0, 8.0)  # the waits of a row that failed for want of a resource
-
-
-class Executor(Protocol):
-    @property
-    def identity(self) -> str:
-        """The same wherever and whenever the answers would be."""
-
-    def run(self, task: Task, items: Iterable[Item]) -> Iterator[tuple[bytes, Result]]:
-        """Each item's key and result, as it ends. Items are begun in their order."""
-
-    def close(self) -> None: ...
 
 
 Loader = Callable[[str, Settings], Executor]

@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from byheart.errors import EngineError, RequestError
-from byheart.jobs.executor import Executor
 from byheart.jobs.journal import Journal
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool
 from byheart.tables.table import Row, Unreadable
-from byheart.tasks.task import Item, Result, Task
+from byheart.tasks.task import Executor, Item, Result, Task
 
 WINDOW_ROWS = 1024
 _WINDOW_CHARACTERS = 8 << 20

@@ -1,4 +1,4 @@
-"""From what the user asked for to a task. It needs no model, so mistakes cost no wait."""
+"""From a prompt and the form of its answer to a plain task."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence

@@ -34,6 +34,8 @@ class Member(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FieldsTask(PromptTask):
+    kind = "FieldsTask"
+
     schema: Mapping[str, Any]
 
     def identity(self) -> object:

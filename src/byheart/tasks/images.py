@@ -1,21 +1,16 @@
-"""Images and videos in a table's cells, and a folder of them as a table."""
+"""Images and videos in a table's cells."""
 
 import base64
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from byheart.chat.vision import require_projector
-from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.media.parts import MediaPart, file_part, kind_of
 from byheart.store.protocol import digest
-from byheart.tables.folder import list_files, report_unread
-from byheart.tables.table import Row, Table, cell_text, fold, match_column, table_of
-
-FILE_COLUMN = "file"
+from byheart.tables.table import Row, cell_text, fold, match_column
 
 _URL = re.compile(r"data:|https?://", re.IGNORECASE)
 
@@ -55,31 +50,6 @@ class ImageColumns:
         if "\\" in text and not os.path.lexists(path):
             path = self.folder / text.strip('"').replace("\\", "/")
         return _fingerprinted(file_part(path))
-
-
-def find_images(
-    source: str, names: Sequence[str], settings: Settings
-) -> tuple[ImageColumns | None, Table | None]:
-    """A job's image columns, if it has any, and its table, if the source is an image or a folder of them."""
-    path = Path(source).absolute()
-    if names:
-        require_projector(settings)
-    if (settings.mmproj and path.is_dir()) and (table := _images_in(Path(source))):
-        return ImageColumns(tuple(names or [FILE_COLUMN]), path), table
-    if settings.mmproj and path.is_file() and kind_of(path):
-        table = table_of(source, [{FILE_COLUMN: path.name}])
-        return ImageColumns(tuple(names or [FILE_COLUMN]), path.parent), table
-    return ImageColumns(tuple(names), Path.cwd() if source == "-" else path.parent) if names else None, None
-
-
-def _images_in(folder: Path) -> Table | None:
-    """A row for each image or video, at any depth, or None if there is none."""
-    files = list_files(folder)
-    media = [path for path in files if kind_of(path)]
-    if not media:
-        return None
-    report_unread([path for path in files if not kind_of(path)], folder, "images and videos")
-    return table_of(str(folder), ({FILE_COLUMN: path.relative_to(folder).as_posix()} for path in media))
 
 
 def _key(column: str) -> str:

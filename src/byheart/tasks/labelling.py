@@ -24,6 +24,8 @@ _LEAST_PRIOR = 1e-30
 class LabelsTask(PromptTask):
     """Every label is scored and nothing is sampled, so the options, and a vote, would change nothing."""
 
+    kind = "LabelsTask"
+
     labels: tuple[str, ...]
     prior: tuple[float, ...] = ()  # the model's bias for each label, which is divided out
     tells_shares: bool = False  # every label's probability, for a trial

@@ -20,13 +20,11 @@ from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.methods.classifying import ClassifierTask
-from byheart.tasks.task import Item, Question, Result, Task
+from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task
 from byheart.tasks.template import Template
-from byheart.tasks.unanswered import Wanted, find_unanswered, wanted_by, without
+from byheart.tasks.unanswered import FieldQueries, find_unanswered, wanted_by, without
 
 if TYPE_CHECKING:
-    from byheart.jobs.executor import Executor
-    from byheart.jobs.journal import Journal
     from byheart.tasks.prompted import PromptTask
     from byheart.tasks.worker import Worker
 
@@ -59,14 +57,14 @@ class PassagesTask(Task):
     task: Task
     template: Template
     topics: tuple[str, ...]  # what the answer's form asks for, besides the prompt
-    wanted: tuple[Wanted, ...]  # the fields that a document may leave unanswered
+    wanted: tuple[FieldQueries, ...]  # the fields that a document may leave unanswered
     settings: Settings
     retriever: str = ""  # its fingerprint
 
-    def settle(self, executor: "Executor", journal: "Journal") -> Self:
+    def settle(self, executor: Executor, notes: Notes) -> Self:
         with Retriever(self.settings) as retriever:
             ready = replace(self, retriever=retriever.fingerprint)
-        return replace(ready, task=self.task.settle(_ThroughPassages(executor, ready), journal))
+        return replace(ready, task=self.task.settle(_ThroughPassages(executor, ready), notes))
 
     def identity(self) -> object:
         judged = [judge.VERSION, _UNANSWERED_VERSION] if self.wanted else []
@@ -114,7 +112,7 @@ class PassagesTask(Task):
 
     def _unanswered(
         self, retriever: Retriever, searches: Sequence[Search], rest: Question, room: int
-    ) -> list[Wanted]:
+    ) -> list[FieldQueries]:
         """`searches` are of the long cells, and `rest` is the row without them."""
         questions = of_prompt(self.template.render(rest))
         short = self._short_cells(rest, questions)
@@ -149,7 +147,7 @@ class PassagesTask(Task):
 class _ThroughPassages:
     """An executor for a trial, whose long examples must be read as the rows will be."""
 
-    executor: "Executor"
+    executor: Executor
     passages: PassagesTask
 
     @property

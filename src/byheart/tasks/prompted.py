@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
@@ -30,6 +30,8 @@ class Example(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PromptTask(Task):
+    kind: ClassVar[str]  # in the keys of journals, so it stays as it is when a class is renamed
+
     template: Template
     system: str | None
     options: Mapping[str, Any]  # for each chat
@@ -38,7 +40,7 @@ class PromptTask(Task):
 
     def identity(self) -> object:
         prompt = [self.system_message(), self.template.texts, self.template.fields, *self.examples]
-        return [TASK_VERSION, type(self).__name__, prompt, sorted(self.options.items()), self.probabilities]
+        return [TASK_VERSION, self.kind, prompt, sorted(self.options.items()), self.probabilities]
 
     def answers(self) -> dict[str, Kind]:
         """The columns that hold answers, and not facts about them."""
@@ -102,6 +104,8 @@ class PromptTask(Task):
 @dataclass(frozen=True, kw_only=True)
 class TextTask(PromptTask):
     """A free answer."""
+
+    kind = "TextTask"
 
     def answer(self, worker: "Worker", question: Question) -> Result:
         reply = self.ask(worker, question)

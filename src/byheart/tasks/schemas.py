@@ -39,7 +39,7 @@ def kind_of(member: object) -> Kind:
 
 def means_null(member: object, value: object) -> bool:
     """Small models often open a quote first, and only then find that they have nothing to write."""
-    is_free = isinstance(member, dict) and "enum" not in member and _may_be_null(member)
+    is_free = isinstance(member, dict) and "enum" not in member and may_be_null(member)
     return is_free and isinstance(value, str) and value.strip().lower() in ("", "null", "n/a")
 
 
@@ -48,7 +48,7 @@ def describe(schema: Mapping[str, Any]) -> str:
     if not (members := properties(schema)):
         return f"Reply with JSON that follows this schema: {_json(schema)}"
     lines = [str(schema["description"])] if schema.get("description") else []
-    nulls = ", with null for what the text does not give" * any(map(_may_be_null, members.values()))
+    nulls = ", with null for what the text does not give" * any(map(may_be_null, members.values()))
     lines += [f"Reply with a JSON object that has these fields{nulls}:"]
     lines += [_line(name, member if isinstance(member, dict) else {}) for name, member in members.items()]
     lines += [f"{word}: {_json(schema[word])}" for word in ("$defs", "definitions") if word in schema]
@@ -70,13 +70,13 @@ def _types(member: dict[str, Any]) -> list[str]:
     return list(map(str, types)) if isinstance(types, list) else [str(types)]
 
 
-def _may_be_null(member: object) -> bool:
+def may_be_null(member: object) -> bool:
     if not isinstance(member, dict):
         return False
     choices, options = (
         found if isinstance(found := member.get(word), list) else [] for word in ("enum", "anyOf")
     )
-    return "null" in _types(member) or None in choices or any(map(_may_be_null, options))
+    return "null" in _types(member) or None in choices or any(map(may_be_null, options))
 
 
 def _json(value: object) -> str:

@@ -2,18 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from byheart.tables.table import Kind, Row, fold
 
 if TYPE_CHECKING:
     from byheart.chat.reply import Reply
-    from byheart.jobs.executor import Executor
-    from byheart.jobs.journal import Journal
     from byheart.tasks.worker import Worker
+
+T = TypeVar("T")
 
 # All of a row that decides its answer, as JSON values. Rows with equal questions are computed once.
 Question = dict[str, Any]
@@ -52,6 +52,26 @@ def usage_of(*replies: "Reply") -> Counter[str]:
     return usage
 
 
+class Executor(Protocol):
+    """What turns questions into results, in this process or on a cluster."""
+
+    @property
+    def identity(self) -> str:
+        """The same wherever and whenever the answers would be."""
+
+    def run(self, task: "Task", items: Iterable[Item]) -> Iterator[tuple[bytes, Result]]:
+        """Each item's key and result, as it ends. Items are begun in their order."""
+
+    def close(self) -> None: ...
+
+
+class Notes(Protocol):
+    """What a job keeps for its next run."""
+
+    def remember(self, name: str, compute: Callable[[], T]) -> T:
+        """What an earlier run noted under the name, or else what `compute` gives, as JSON would have it."""
+
+
 class Task(ABC):
     """It holds no model and can be pickled, so any process can answer any row.
 
@@ -73,8 +93,8 @@ class Task(ABC):
     def answer(self, worker: "Worker", question: Question) -> Result:
         """Blocks, and is called on many threads at once."""
 
-    def settle(self, executor: "Executor", journal: "Journal") -> "Task":
-        """The task that the rows get, once the model is at hand. A choice made here must be journalled."""
+    def settle(self, executor: Executor, notes: Notes) -> "Task":
+        """The task that the rows get, once the model is at hand. A choice made here must be noted."""
         return self
 
     def columns(self, given: Sequence[str]) -> dict[str, Kind]:

@@ -16,25 +16,25 @@ from byheart.tasks.task import Result
 _ANSWER = "answer"  # the field that holds the answer to the prompt
 
 
-class Wanted(NamedTuple):
+class FieldQueries(NamedTuple):
     name: str
     queries: Sequence[Query] = ()
     is_choice: bool = False  # a text need not speak of urgency to be urgent, so the model's choice stands
 
 
-def wanted_by(task: PromptTask) -> tuple[Wanted, ...]:
+def wanted_by(task: PromptTask) -> tuple[FieldQueries, ...]:
     """Labels are a judgement of the text, and never missing from it."""
     if isinstance(task, FieldsTask):
         members = schemas.properties(task.schema) or {_ANSWER: task.schema}
         return tuple(_wanted(name, member) for name, member in members.items())
-    return (Wanted(_ANSWER),) if isinstance(task, TextTask) else ()
+    return (FieldQueries(_ANSWER),) if isinstance(task, TextTask) else ()
 
 
 def find_unanswered(
-    wanted: Sequence[Wanted],
+    wanted: Sequence[FieldQueries],
     questions: Sequence[Query],
     is_answered: Callable[[Sequence[Query]], bool | None],
-) -> list[Wanted]:
+) -> list[FieldQueries]:
     """`questions` are the prompt's. If they are answered, any field may be the one for their answer."""
     if prompt_verdict := is_answered(questions):
         return []
@@ -48,7 +48,7 @@ def find_unanswered(
     return unanswered
 
 
-def without(result: Result, unanswered: Sequence[Wanted]) -> Result:
+def without(result: Result, unanswered: Sequence[FieldQueries]) -> Result:
     values, review = dict(result.values), result.review
     for name, _, is_choice in unanswered:
         if is_choice and values.get(name) is not None:
@@ -61,11 +61,11 @@ def without(result: Result, unanswered: Sequence[Wanted]) -> Result:
     return replace(result, values=values, review=review)
 
 
-def _wanted(name: str, member: Any) -> Wanted:
+def _wanted(name: str, member: Any) -> FieldQueries:
     spelt = json.dumps(member)
     is_choice = '"enum"' in spelt or '"boolean"' in spelt
     if '"properties"' in spelt or '"$ref"' in spelt:  # its name is only that of a group
-        return Wanted(name, (), is_choice)
+        return FieldQueries(name, (), is_choice)
     description = str(member.get("description") or "") if isinstance(member, Mapping) else ""
     is_ours = description in GROUNDED.values()
-    return Wanted(name, queries.of_field(name, "" if is_ours else description), is_choice)
+    return FieldQueries(name, queries.of_field(name, "" if is_ours else description), is_choice)

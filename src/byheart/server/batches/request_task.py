@@ -12,7 +12,7 @@ from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.errors import EngineError
-from byheart.jobs.executor import Executor, LocalExecutor
+from byheart.jobs.executor import LocalExecutor
 from byheart.protocols.revisions import is_answered_anew
 from byheart.runtime.encoder import EncoderRuntime
 from byheart.runtime.language import AnyRuntime, Outline, Runtime, load_runtime
@@ -23,7 +23,7 @@ from byheart.server.batches.steady import steady
 from byheart.server.metrics import Trace
 from byheart.server.service import Service
 from byheart.tables.table import Kind, Row
-from byheart.tasks.task import Item, Question, Result, Task, usage_of
+from byheart.tasks.task import Executor, Item, Question, Result, Task, usage_of
 from byheart.tasks.worker import Worker
 
 # Raise it with any change to the response that a route gives to the same body.

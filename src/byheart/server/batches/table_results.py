@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from byheart.jobs.executor import Executor
 from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
 from byheart.server.batches.lines import Json, answered, unanswered
 from byheart.tables.table import Kind, Row, cell_text, match_column
-from byheart.tasks.task import Question, Result, Task
+from byheart.tasks.task import Executor, Notes, Question, Result, Task
 from byheart.tasks.worker import Worker
 
 _COMPLETION = ""  # its key among a result's values, which is no field's name
@@ -37,8 +36,8 @@ class _CompletionTask(Task):
     def question(self, row: Row) -> Question:
         return self.inner.question(row)
 
-    def settle(self, executor: Executor, journal: Journal) -> Task:
-        return replace(self, inner=self.inner.settle(executor, journal))
+    def settle(self, executor: Executor, notes: Notes) -> Task:
+        return replace(self, inner=self.inner.settle(executor, notes))
 
     def answer(self, worker: Worker, question: Question) -> Result:
         result = self.inner.answer(worker, question)

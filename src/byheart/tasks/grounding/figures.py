@@ -8,7 +8,7 @@ from decimal import Decimal
 from itertools import product
 
 from byheart.tasks.grounding.currencies import GAP, Currency, currency_after, currency_before, sole_currency
-from byheart.tasks.grounding.multipliers import Scale, Setting, scale_after
+from byheart.tasks.grounding.multipliers import Scale, TextClues, scale_after
 from byheart.tasks.grounding.numerals import read_numeral, values_of
 
 _NO_CENTS = re.compile(r"(?:[.,:][-\u2014]{1,2}|/[-=])(?![-\d])")
@@ -38,7 +38,7 @@ class Figures:
         """`marks` are the decimal marks that the text's amounts show."""
         self._text = text
         self._marks = marks
-        self._setting = Setting.of(self._text)
+        self._clues = TextClues.of(self._text)
         self._sole_currency = sole_currency(self._text)
         heading = _IN_THOUSANDS.search(self._text)
         self._implied_power = _POWERS[heading[1].lower()] if heading else 0
@@ -63,7 +63,7 @@ class Figures:
                 return Figure(cent.end(), [*values, *doubt], None, cent.end(), is_money=True)
         # "50 kr" and "50 Kč" start as "50k" does.
         after = currency_after(text, end)
-        if not after and (scale := scale_after(text, end, before, self._setting)):
+        if not after and (scale := scale_after(text, end, before, self._clues)):
             return self._scaled(numeral, scale, before)
 
         may_do_without = before or (numeral.isdigit() and after and not after.is_symbol)
@@ -80,7 +80,7 @@ class Figures:
         """Smaller terms may follow, as in 1億2000万 and "2 lakh 50 thousand"."""
         text, end, rest, last = self._text, scale.end, Decimal(0), scale.powers[0]
         while len(scale.powers) == 1 and (term := re.compile(r" ?(\d{1,4}(?:,\d{3})?)").match(text, end)):
-            smaller = scale_after(text, term.end(), before, self._setting)
+            smaller = scale_after(text, term.end(), before, self._clues)
             power = smaller.powers[0] if smaller else 0
             value = Decimal(term[1].replace(",", "")).scaleb(power)
             is_joined = smaller or not text[end - 1].isascii()
@@ -118,7 +118,7 @@ class Figures:
         """The 5 of "$5-10 million", and a table's figures under the heading "in thousands"."""
         power = self._implied_power
         if upper := _RANGE.match(self._text, figure.end):
-            scale = scale_after(self._text, upper.end(), figure.currency, self._setting)
+            scale = scale_after(self._text, upper.end(), figure.currency, self._clues)
             power = scale.powers[0] if scale else power
         return [value.scaleb(power) for value in figure.values if value and power]
 

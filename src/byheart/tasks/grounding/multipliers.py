@@ -28,18 +28,18 @@ class Scale(NamedTuple):
     marks: frozenset[str] = frozenset()  # the decimal marks of the word's languages
 
 
-class Setting(NamedTuple):
+class TextClues(NamedTuple):
     """What the whole text shows."""
 
     has_tax_codes: bool
     is_a_statement: bool  # of an account, where Cr is a credit
 
     @classmethod
-    def of(cls, text: str) -> "Setting":
+    def of(cls, text: str) -> "TextClues":
         return cls(len(_TAX_CODE.findall(text)) > 1, _BALANCE.search(text) is not None)
 
 
-def scale_after(text: str, position: int, before: Currency | None, setting: Setting) -> Scale | None:
+def scale_after(text: str, position: int, before: Currency | None, clues: TextClues) -> Scale | None:
     """`position` is the end of a number, and `before` the currency that stands before it."""
     if exponent := re.compile(r"[eE]\+?(\d|1[0-5])\b").match(text, position):
         return Scale(exponent.end(), (int(exponent[1]),))
@@ -50,13 +50,13 @@ def scale_after(text: str, position: int, before: Currency | None, setting: Sett
             end = found.end() + (text.startswith(".", found.end()) and len(found[1]) > 1)
             after = currency_after(text, end)
             if pattern is _words() or (after and after.start == end):
-                scale = _scale(found, before, after, setting)
+                scale = _scale(found, before, after, clues)
                 return scale if scale and not after else scale and scale._replace(end=end)
     return None
 
 
 def _scale(
-    found: re.Match[str], before: Currency | None, after: Currency | None, setting: Setting
+    found: re.Match[str], before: Currency | None, after: Currency | None, clues: TextClues
 ) -> Scale | None:
     word, currency = found[1].lower(), before or after
     if (singular := word.removesuffix("s")) in _ENGLISH and not (after and word in ("millions", "billions")):
@@ -64,7 +64,7 @@ def _scale(
     if word in _CONTINENTAL:
         return Scale(found.end(), (_CONTINENTAL[word],), frozenset(","))
     if word in _LETTERS or word in _INDIAN:
-        powers = _letter_powers(found, before, after, setting)
+        powers = _letter_powers(found, before, after, clues)
         return Scale(found.end(), powers) if powers else None
 
     languages = {convention.language for convention in currency.conventions} if currency else set()
@@ -85,20 +85,20 @@ def _scale(
 
 
 def _letter_powers(
-    found: re.Match[str], before: Currency | None, after: Currency | None, setting: Setting
+    found: re.Match[str], before: Currency | None, after: Currency | None, clues: TextClues
 ) -> tuple[int, ...]:
     text, word = found.string, found[1].lower()
     number = text[max(0, found.start() - 8) : found.start()]
     has_cents, is_spaced = re.search(r"[.,]\d\d$", number) is not None, found.start(1) > found.start()
     if word in _INDIAN:
         in_rupees = any(currency and currency.may_be("INR") for currency in (before, after))
-        if word == "cr" and (setting.is_a_statement or re.search(r"\.00$|,", number)):
-            return (0, 7) if in_rupees and not setting.is_a_statement else ()
+        if word == "cr" and (clues.is_a_statement or re.search(r"\.00$|,", number)):
+            return (0, 7) if in_rupees and not clues.is_a_statement else ()
         return (_INDIAN[word],) if in_rupees else (7, 0) * (word == "cr" and not has_cents)
     power = _LETTERS[word]
     if after:
         return (3 if word == "t" else power,)  # German's T€ is a thousand
-    if (has_cents and setting.has_tax_codes) or re.match(r"[-&/.]\w| Total", text[found.end() :][:6], re.I):
+    if (has_cents and clues.has_tax_codes) or re.match(r"[-&/.]\w| Total", text[found.end() :][:6], re.I):
         return ()
     if not before and word != "k":
         is_likely = found[1].isupper() and not has_cents

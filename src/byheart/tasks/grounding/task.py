@@ -48,6 +48,8 @@ Choices = Candidates | Quote
 
 @dataclass(frozen=True, kw_only=True)
 class GroundedTask(FieldsTask):
+    kind = "GroundedTask"
+
     grounded: tuple[Field, ...]  # the schema has them too, as strings
     date_order: DateOrder | None
 

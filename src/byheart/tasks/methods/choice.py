@@ -11,16 +11,14 @@ from byheart.errors import RequestError
 from byheart.store.protocol import digest
 from byheart.tables.table import Kind, Row
 from byheart.tasks.labelling import LABEL, LabelsTask
-from byheart.tasks.methods.contestants import METHODS, Contestants
-from byheart.tasks.methods.examples import SHOWN, SHOWN_CHARACTERS, Lesson, in_turns, shuffled, to_show
+from byheart.tasks.methods.examples import SHOWN, SHOWN_CHARACTERS, LabelledRow, in_turns, shuffled, to_show
+from byheart.tasks.methods.label_methods import METHODS, LabelMethods
 from byheart.tasks.methods.trial import Standing, Verdict, standing_lines
 from byheart.tasks.prompted import Example, PromptTask
-from byheart.tasks.task import Question, Result, Task
+from byheart.tasks.task import Executor, Notes, Question, Result, Task
 from byheart.tasks.thresholds import Thresholds
 
 if TYPE_CHECKING:
-    from byheart.jobs.executor import Executor
-    from byheart.jobs.journal import Journal
     from byheart.tasks.worker import Worker
 
 log = logging.getLogger("byheart.progress")
@@ -32,7 +30,7 @@ _VERSION = 1  # of the journal's note
 
 
 def with_examples(
-    task: PromptTask, examples: Sequence[Lesson], method: str | None, settings: Settings
+    task: PromptTask, examples: Sequence[LabelledRow], method: str | None, settings: Settings
 ) -> Task:
     """Without a `method`, labels get a trial, and any other task gets examples in its prompt."""
     if method is not None and method not in METHODS:
@@ -81,30 +79,35 @@ class LabelChooser(Task):
         """The labels take turns. A trial needs at least half of the examples for itself."""
         count = len(self.examples)
         most = min(max(SHOWN, len(self.plain.labels)), count // 2 if count >= LEAST_FOR_A_TRIAL else count)
-        lessons = (Lesson(question, {LABEL: answer}) for question, answer in in_turns(self.examples))
-        return tuple(shuffled(to_show(self.plain, lessons, most)))
+        labelled = (LabelledRow(question, {LABEL: answer}) for question, answer in in_turns(self.examples))
+        return tuple(shuffled(to_show(self.plain, labelled, most)))
 
-    def settle(self, executor: "Executor", journal: "Journal") -> Task:
-        contestants = Contestants(self.plain, self.examples, self.shown(), executor, self.settings)
+    def settle(self, executor: Executor, notes: Notes) -> Task:
+        methods = LabelMethods(self.plain, self.examples, self.shown(), executor, self.settings)
         if self.method:
-            return contestants.task(self.method)
+            return methods.task(self.method)
         if len(self.examples) < LEAST_FOR_A_TRIAL:
             log.info("a trial needs %d examples, so these go in the prompt untried", LEAST_FOR_A_TRIAL)
-            return contestants.task("examples")
+            return methods.task("examples")
         name = f"trial {digest(executor.identity, json.dumps(self.identity())).hex()}"
-        is_new = journal.recall(name) is None
-        if is_new:
-            log.info("trying the methods on up to %d held-out examples", len(contestants.held_out))
-        winner, noted = journal.remember(name, contestants.trial)
+        is_new = False
+
+        def run_trial() -> tuple[str, list[Standing]]:
+            nonlocal is_new
+            is_new = True
+            log.info("trying the methods on up to %d held-out examples", len(methods.held_out))
+            return methods.trial()
+
+        winner, noted = notes.remember(name, run_trial)
         standings = [
             Standing(method, [Verdict(*each) for each in row], speed) for method, row, speed in noted
         ]
         log.info("%s", "\n".join(_report(winner, standings, is_new=is_new)))
-        return contestants.task(winner)
+        return methods.task(winner)
 
 
-def _to_learn_from(task: LabelsTask, lessons: Sequence[Lesson]) -> tuple[Example, ...]:
-    examples = [Example(question, right[LABEL]) for question, right in lessons]
+def _to_learn_from(task: LabelsTask, labelled: Sequence[LabelledRow]) -> tuple[Example, ...]:
+    examples = [Example(question, right[LABEL]) for question, right in labelled]
     answers = {example.answer for example in examples}
     if examples and (missing := [label for label in task.labels if label not in answers]):
         named = ", ".join(missing[:5]) + f" and {len(missing) - 5} more" * (len(missing) > 5)

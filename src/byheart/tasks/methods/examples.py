@@ -21,7 +21,7 @@ SHOWN = 20  # in the prompt, unless there are more labels than this
 SHOWN_CHARACTERS = 8000  # some 2,000 tokens, past which attention slows every row
 
 
-class Lesson(NamedTuple):
+class LabelledRow(NamedTuple):
     """A row with the right values of some of the task's answers."""
 
     question: Question
@@ -30,7 +30,7 @@ class Lesson(NamedTuple):
 
 def read_examples(
     task: PromptTask, tables: Sequence[Table], columns: Sequence[str], expect: Sequence[str]
-) -> list[Lesson]:
+) -> list[LabelledRow]:
     """`columns` are the input's. A repeated example counts once."""
     if not expect:
         raise RequestError(
@@ -42,36 +42,36 @@ def read_examples(
         raise RequestError(
             f"there are {count:,} examples, and the limit is {MAX_EXAMPLES:,}", param="examples"
         )
-    lessons = (lesson for table in tables for lesson in _lessons_in(table, task, columns, expect))
-    return list({json.dumps(lesson, default=cell_text): lesson for lesson in lessons}.values())
+    labelled = (known for table in tables for known in _labelled_rows(table, task, columns, expect))
+    return list({json.dumps(known, default=cell_text): known for known in labelled}.values())
 
 
-def _lessons_in(
+def _labelled_rows(
     table: Table, task: PromptTask, columns: Sequence[str], expect: Sequence[str]
-) -> list[Lesson]:
+) -> list[LabelledRow]:
     shown = task.template.shown(dict.fromkeys(columns))
-    known = set(table.columns)
+    theirs = set(table.columns)
     spelling = {
-        name: name if name in known else find_column(table.columns, name, table.name) for name in shown
+        name: name if name in theirs else find_column(table.columns, name, table.name) for name in shown
     }
     scorer = Scorer(expect, table.columns, list(task.answers()), table.name)
-    lessons, unused = [], []
+    labelled, unused = [], []
     for number, row in enumerate(table.rows, 1):
         try:
-            if lesson := _lesson(task, row, spelling, scorer):
-                lessons.append(lesson)
+            if known := _labelled_row(task, row, spelling, scorer):
+                labelled.append(known)
             else:
                 unused.append(number)
         except RequestError as error:
             raise RequestError(f"{table.name}, example {number}: {error}") from None
-    if not lessons:
+    if not labelled:
         raise RequestError(f"{table.name} has no row with both a text and an answer in {', '.join(expect)}")
     if unused:
         log.warning(
             "%s: %d of the examples lack a text or an answer and are left out, such as number %d",
             *(table.name, len(unused), unused[0]),
         )
-    return lessons
+    return labelled
 
 
 def scored_in(columns: Sequence[str], expect: Sequence[str]) -> list[str]:
@@ -99,11 +99,11 @@ def in_turns(examples: Iterable[Example]) -> list[Example]:
     return sorted(examples, key=turn)
 
 
-def to_show(task: PromptTask, lessons: Iterable[Lesson], most: int) -> tuple[Example, ...]:
+def to_show(task: PromptTask, labelled: Iterable[LabelledRow], most: int) -> tuple[Example, ...]:
     """The first that fit. Writing an answer may mean searching its row, so no more are written than that."""
     shown: list[Example] = []
     room, unwritten = SHOWN_CHARACTERS, 0
-    for question, right in lessons:
+    for question, right in labelled:
         if len(shown) == most:
             break
         if task.example_size(Example(question, "")) > room:
@@ -122,7 +122,7 @@ def to_show(task: PromptTask, lessons: Iterable[Lesson], most: int) -> tuple[Exa
     return tuple(shown)
 
 
-def _lesson(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> Lesson | None:
+def _labelled_row(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> LabelledRow | None:
     if isinstance(row, Unreadable):
         raise RequestError(row.reason)
     cells = {name: row.get(column) for name, column in spelling.items()}
@@ -131,7 +131,7 @@ def _lesson(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer
         return None
     if isinstance(task, LabelsTask):
         right = {LABEL: _label(task.labels, cell_text(right[LABEL]).strip())}
-    return Lesson(task.question(cells), right)
+    return LabelledRow(task.question(cells), right)
 
 
 def _label(labels: Sequence[str], written: str) -> str:

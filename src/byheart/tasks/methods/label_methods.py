@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
@@ -15,10 +14,7 @@ from byheart.tasks.labelling import LABEL, SHARES, LabelsTask, calibrated, label
 from byheart.tasks.methods.classifying import ClassifierTask
 from byheart.tasks.methods.trial import Standing, Verdict, race
 from byheart.tasks.prompted import PROBABILITY, Example
-from byheart.tasks.task import Item, Question, Result, Task
-
-if TYPE_CHECKING:
-    from byheart.jobs.executor import Executor
+from byheart.tasks.task import Executor, Item, Question, Result, Task
 
 METHODS = ("classifier", "plain", "examples", "calibrated")  # the cheapest first, as it wins a tie
 
@@ -26,13 +22,13 @@ _MAX_HELD_OUT = 100
 _EMPTY_TEXTS = ("N/A", "", "[MASK]")  # what the model answers to these is its bias
 
 
-class Contestants:
+class LabelMethods:
     def __init__(
         self,
         plain: LabelsTask,
         examples: Sequence[Example],
         shown: tuple[Example, ...],
-        executor: "Executor",
+        executor: Executor,
         settings: Settings,
     ) -> None:
         self._plain, self._taught = plain, replace(plain, examples=shown)
