@@ -2,11 +2,13 @@ import json
 
 import pytest
 
+from byheart.cli.batch_images import find_images
 from byheart.config.settings import Settings
 from byheart.errors import RequestError, SettingsError
 from byheart.media.parts import MediaPart
 from byheart.media.urls import read_url
 from byheart.tasks.build import build_task
+from byheart.tasks.definition import Definition
 from byheart.tasks.template import Template
 
 SETTINGS = Settings(mmproj="mmproj.gguf")
@@ -52,7 +54,7 @@ def test_one_image_is_a_table_of_one_row(folder):
 def test_without_a_projector_a_folder_holds_documents_and_a_column_is_refused(folder):
     assert find_images(str(folder), (), Settings()) == (None, None)
     with pytest.raises(SettingsError, match="--mmproj"):
-        find_images("table.csv", ["photo"], Settings())
+        Definition(prompt="?", images=find_images("table.csv", ["photo"], Settings())[0]).check(Settings())
 
 
 @pytest.mark.parametrize(

@@ -140,9 +140,8 @@ def _job(
     with cached_ocr(settings) as ocr:
         read = functools.partial(read_table, encoding=encoding, ocr=ocr)
         # A name that the input need not have could pass one of its rows for the header.
-        table = folder or read(
-            source, sheet=sheet, wanted=definition.input_columns if examples else wanted, limit=limit
-        )
+        certain = definition.input_columns if examples else wanted
+        table = folder or read(source, sheet=sheet, wanted=certain, limit=limit)
         taught = [read(file, wanted=wanted) for file in examples or ()]
     plain, task = definition.assemble(settings, table.columns, table.name, taught)
 
