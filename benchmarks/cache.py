@@ -26,12 +26,12 @@ from unittest.mock import patch
 
 from byheart.bench.replay import Endpoint
 from byheart.bench.workloads import Case, make_cases
+from byheart.cache.disk_tier import DiskTier
 from byheart.cache.pieces import PieceStore
 from byheart.cache.worker import Worker
 from byheart.config.settings import Settings
+from byheart.decoding.request import Delta, Event, Finished, Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.disk_tier import DiskTier
-from byheart.engine.request import Delta, Event, Finished, Request
 from byheart.runtime.language import Runtime
 from byheart.store.disk import DiskStore
 from byheart.store.index import Index

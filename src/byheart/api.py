@@ -13,7 +13,7 @@ from byheart.chat.stream import Stream
 from byheart.chat.vision import Vision
 from byheart.chat.warming import require_cache, warm_request
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.jobs.stream import as_row, fill
 from byheart.runtime.language import Runtime
 from byheart.tables.table import table_of

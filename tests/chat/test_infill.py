@@ -5,7 +5,7 @@ from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf

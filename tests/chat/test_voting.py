@@ -8,8 +8,8 @@ from byheart.chat.formats import MARKER
 from byheart.chat.voting.answerer import Voting, candidates
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
+from byheart.decoding.request import Delta, Drafted, Failed, Finished, Request, Ticket, Token
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Delta, Drafted, Failed, Finished, Request, Ticket, Token
 from byheart.errors import EngineError, RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
+from byheart.decoding.request import Delta, Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Delta, Request
 from byheart.runtime.language import Runtime
 from tests.decoding.schemas import schemas
 from tests.decoding.test_schema_checks import STEERED

@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 
 from byheart.config.settings import Settings
-from byheart.engine.request import Delta, Finished
+from byheart.decoding.request import Delta, Finished
 from byheart.runtime.language import Runtime
 
 PATIENCE = 60  # seconds; only a failing test waits this long

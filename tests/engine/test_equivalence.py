@@ -8,8 +8,8 @@ import pytest
 
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
+from byheart.decoding.request import Delta, Finished, Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Delta, Finished, Request
 from byheart.errors import ModelError
 from byheart.runtime.language import Runtime
 from tests.tiny_models import make_tiny_model

@@ -3,9 +3,9 @@ import queue
 import pytest
 
 from byheart.backends.protocol import Sample
+from byheart.decoding.request import Delta, Failed, Finished, Request
 from byheart.decoding.sampling import Sampling
 from byheart.engine.loop import Engine
-from byheart.engine.request import Delta, Failed, Finished, Request
 from byheart.engine.scheduler import Scheduler
 from byheart.engine.stepper import Stepper
 from byheart.errors import EngineError, ModelError, RequestError

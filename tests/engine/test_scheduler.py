@@ -4,13 +4,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from byheart.cache.prefixes import PrefixCache
+from byheart.decoding.request import Delta, Request
+from byheart.decoding.sequence import Sequence
 from byheart.drafting.controller import Controller
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
 from byheart.engine.drafts import Drafts
-from byheart.engine.request import Delta, Request
 from byheart.engine.scheduler import Scheduler
-from byheart.engine.sequence import Sequence
 from byheart.engine.stepper import Stepper
 from tests.engine.toy import END, ToyBackend, ToyTokenizer, answer_alone
 

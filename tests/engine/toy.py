@@ -4,7 +4,7 @@ import zlib
 from array import array
 from collections import Counter
 
-from byheart.backends.native.blocks import PagedSequences
+from byheart.backends.blocks import PagedSequences
 from byheart.backends.protocol import Sample
 
 BLOCK = 4

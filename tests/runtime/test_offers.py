@@ -1,15 +1,15 @@
 from byheart.config.settings import Settings
 from byheart.runtime import offers
-from byheart.runtime.language import Outline
+from byheart.runtime.models import ModelInfo
 
 
 def test_files_that_are_made_for_one_model_go_with_the_first(monkeypatch):
     given = {}
 
-    def outline(model, settings, sharers):
+    def model_info(model, settings, sharers):
         given[model] = [bool(each) for each in (settings.draft_model, settings.lora, settings.mmproj)]
-        return Outline(model, "language", 512, 1)
+        return ModelInfo(model, "language", 512, 1)
 
-    monkeypatch.setattr(offers, "outline", outline)
+    monkeypatch.setattr(offers, "model_info", model_info)
     offers.make_offers(["first", "second"], Settings(draft_model="small", lora="a.gguf", mmproj="b.gguf"))
     assert given == {"first": [True] * 3, "second": [False] * 3}

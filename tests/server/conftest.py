@@ -9,8 +9,9 @@ import openai
 import pytest
 
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
-from byheart.runtime.language import Outline, Runtime
+from byheart.decoding.request import Request
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import ModelInfo
 from byheart.runtime.offers import Offer
 from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
@@ -42,7 +43,7 @@ def as_offer(runtime):
     if isinstance(runtime, Offer):
         return runtime
     kind = "language" if isinstance(runtime, Runtime) else "encoder"
-    return Offer([runtime.name], [], Outline(runtime.name, kind, runtime.context, 0), lambda: runtime)
+    return Offer([runtime.name], [], ModelInfo(runtime.name, kind, runtime.context, 0), lambda: runtime)
 
 
 @pytest.fixture(scope="session")

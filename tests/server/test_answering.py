@@ -13,7 +13,7 @@ import openai
 import pytest
 
 from byheart.config.settings import Settings
-from byheart.engine.request import Delta, Finished
+from byheart.decoding.request import Delta, Finished
 from byheart.runtime.language import Runtime
 from byheart.server import answering
 

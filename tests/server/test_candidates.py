@@ -5,7 +5,7 @@ from itertools import accumulate
 import pytest
 
 from byheart.chat.reply import Reply
-from byheart.engine.request import Drafted
+from byheart.decoding.request import Drafted
 from byheart.protocols.usage import usage
 
 STORY = [{"role": "user", "content": "Tell me a story."}]

@@ -4,7 +4,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from byheart.config.settings import Settings
-from byheart.engine.request import Failed, Ticket
+from byheart.decoding.request import Failed, Ticket
 from byheart.errors import EngineError
 from byheart.runtime.language import Runtime
 

@@ -8,7 +8,8 @@ import pytest
 
 from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
-from byheart.runtime.language import Runtime, outline
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import model_info
 from byheart.runtime.offers import make_offers
 
 MODEL, QUANTISED = "smollm2-135m", "smollm2-135m:q4"
@@ -66,7 +67,7 @@ def test_sharing_the_memory_changes_neither_the_kv_type_nor_a_modest_context(hom
     for sharers in (1, 4):
         with closing(Runtime(MODEL, settings, sharers=sharers)) as runtime:
             plans.append((runtime.fingerprint, runtime.context))
-        outlined = outline(MODEL, settings, sharers=sharers)
+        outlined = model_info(MODEL, settings, sharers=sharers)
         assert outlined.context == runtime.context and outlined.memory <= memory_mb << 20
     assert plans[0] == plans[1]
 

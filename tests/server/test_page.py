@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from byheart.runtime.language import Outline
+from byheart.runtime.models import ModelInfo
 from byheart.runtime.offers import Offer
 from tests.tiers import require
 
@@ -59,7 +59,7 @@ def figure(page, series):
 
 
 def offer(runtime, name, kind="language"):
-    return Offer([name], [], Outline(name, kind, runtime.context, 0), lambda: runtime)
+    return Offer([name], [], ModelInfo(name, kind, runtime.context, 0), lambda: runtime)
 
 
 def test_a_chat_with_a_chosen_model_moves_the_plots(page, start_server, runtime):

@@ -9,8 +9,8 @@ from byheart.bench.receipt import Recall
 from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
 from byheart.config.settings import Settings
+from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Request
 from byheart.runtime.language import Runtime
 
 KV_TYPES = ("f16", "q8_0", "q4_0")

@@ -11,8 +11,8 @@ from byheart.bench.workloads import make_cases
 from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
 from byheart.config.settings import Settings
+from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Request
 from byheart.runtime.language import Runtime
 
 _TOKENS = 48

@@ -12,8 +12,8 @@ from byheart.chat.messages import Message
 from byheart.chat.reply import Reply
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.validation import validate
+from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Request
 from byheart.errors import RequestError
 
 MAX_LABELS = 256

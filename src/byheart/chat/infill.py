@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from byheart.chat.requests import RequestBuilder
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from byheart.chat.formats import Syntax
 from byheart.chat.reply import Reply, ToolCall
 from byheart.chat.splitter import Part, Splitter
+from byheart.decoding.request import Request
 from byheart.decoding.text import AnswerText
-from byheart.engine.request import Request
 from byheart.models.tokenizers import Tokenizer
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from byheart.engine.request import Delta, Drafted, Event, Failed, Finished, Token
+from byheart.decoding.request import Delta, Drafted, Event, Failed, Finished, Token
 from byheart.models.tokenizers import Tokenizer
 
 

@@ -17,7 +17,7 @@ from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Toolset, parse_tools
 from byheart.chat.vision import Attachments, Vision
 from byheart.decoding.grammar.compiler import GrammarCompiler
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

@@ -10,7 +10,7 @@ from byheart.chat.formats import Syntax
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.chat.splitter import Part
-from byheart.engine.request import Answerer, Event, Request
+from byheart.decoding.request import Answerer, Event, Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

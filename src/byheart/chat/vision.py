@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from byheart.backends.media import Picture, Placement, Placer
 from byheart.chat.messages import Message
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import ModelError, RequestError, SettingsError
 from byheart.media.parts import MediaPart
 from byheart.media.urls import FETCH_SECONDS, read_url

@@ -6,7 +6,7 @@ from itertools import takewhile
 from byheart.chat.messages import Message, parse_messages
 from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import RequestError
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import typer
 
+from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
 from byheart.backends.choice import asks_for_llamacpp, needs_llamacpp
 from byheart.backends.llamacpp.budget import Plan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.budget import MB, KvPlan, block_bytes, kv_room, plan_kv, tokens_in, weights_fit
+from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
 from byheart.backends.native.encoder import encoder_context, step_bytes
 from byheart.backends.native.packing import packed_bytes
 from byheart.backends.native.prepare import naming, open_supported
@@ -23,7 +24,6 @@ from byheart.errors import ModelError, SettingsError
 from byheart.models.catalog import find_entry
 from byheart.models.checkpoint import Source
 from byheart.models.resolve import find_local
-from byheart.runtime.loading import memory_budget
 
 _LLAMACPP = "llamacpp; identical bits are the native backend's promise alone"
 

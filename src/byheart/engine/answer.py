@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Literal
 
 from byheart.backends.protocol import Draw, Sample
+from byheart.decoding.request import Delta, Event, Failed, Finished, Token
+from byheart.decoding.sequence import Sequence
 from byheart.decoding.text import AnswerText
-from byheart.engine.request import Delta, Event, Failed, Finished, Token
-from byheart.engine.sequence import Sequence
 from byheart.engine.stats import Stats
 from byheart.errors import ByheartError, ModelError, RequestError
 from byheart.models.tokenizers import Tokenizer

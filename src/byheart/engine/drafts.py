@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from byheart.backends.protocol import Handle
+from byheart.decoding.request import Drafted
+from byheart.decoding.sequence import Sequence
 from byheart.drafting.controller import Controller, Drafting, Opening
 from byheart.drafting.source import Subject, as_string
 from byheart.engine.answer import Answer
-from byheart.engine.request import Drafted
-from byheart.engine.sequence import Sequence
 
 
 @dataclass

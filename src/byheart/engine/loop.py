@@ -11,9 +11,9 @@ from dataclasses import replace
 from functools import partial
 
 from byheart.backends.protocol import Backend
-from byheart.engine.disk_tier import DiskTier, Retired
-from byheart.engine.request import Delta, Event, Failed, Finished, Listener, Request, Ticket
-from byheart.engine.sequence import Sequence
+from byheart.cache.disk_tier import DiskTier, Retired
+from byheart.decoding.request import Delta, Event, Failed, Finished, Listener, Request, Ticket
+from byheart.decoding.sequence import Sequence
 from byheart.engine.stats import Stats
 from byheart.engine.stepper import Stepper
 from byheart.errors import EngineError, RequestError

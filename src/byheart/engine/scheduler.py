@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from byheart.backends.protocol import Backend, Chunk, Handle, Resuming
 from byheart.cache.prefixes import PrefixCache, common_length
-from byheart.engine.sequence import Sequence
+from byheart.decoding.sequence import Sequence
 
 _WORTH_WAITING = 16  # tokens; fewer cost less to compute twice than a step's delay does
 _SHORT_RUN = 32  # tokens; an answer with no more to compute, forced ones included, goes before prompts

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from byheart.engine.request import Drafted
+from byheart.decoding.request import Drafted
 
 
 @dataclass(kw_only=True)

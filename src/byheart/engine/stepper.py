@@ -8,11 +8,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from byheart.backends.protocol import Backend, Handle
+from byheart.decoding.request import Event, Finished
+from byheart.decoding.sequence import Sequence
 from byheart.engine.answer import Answer
 from byheart.engine.drafts import Drafts, add_drafts
-from byheart.engine.request import Event, Finished
 from byheart.engine.scheduler import Scheduler, Work
-from byheart.engine.sequence import Sequence
 from byheart.engine.stats import Stats
 from byheart.models.tokenizers import Tokenizer
 

@@ -9,7 +9,8 @@ from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.fleet.placement import Placement
-from byheart.runtime.language import AnyRuntime, Runtime
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import AnyRuntime
 
 # The endpoint's business, or the command's.
 _KEPT_HERE = {"config", "model", "api_key", "api_key_file", "no_auth", "tls_cert", "tls_key", "cors_origins"}

@@ -20,7 +20,7 @@ from byheart.fleet.orders import Orders
 from byheart.fleet.placement import Placement
 from byheart.fleet.replica import Replica
 from byheart.fleet.router import PrefixRouter
-from byheart.runtime.language import load_runtime
+from byheart.runtime.models import load_runtime
 from byheart.server.lifecycle import AppThread
 from byheart.server.listener import check_exposure
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from byheart.chat.reply import Piece, Reply
 from byheart.chat.voting.answerer import candidates
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.protocols.body import CommonFields
 from byheart.protocols.usage import usage
 from byheart.runtime.language import Runtime

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from byheart.backends.finding import find_model
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, ModelError
-from byheart.runtime.encoder import EncoderRuntime, Task, is_encoder
+from byheart.runtime.encoder import EncoderRuntime, EncoderTask, is_encoder
 from byheart.runtime.loading import prepare
 from byheart.store.disk import DiskStore
 from byheart.store.protocol import Origin, digest
@@ -27,7 +27,7 @@ _TEXTS_PER_JOB = 32  # Ctrl-C waits for a job, and loses no more than one
 class _Encoder:
     """Threads may share it: a thread of its own uses the store, and the event loop that the model needs."""
 
-    _task: ClassVar[Task]
+    _task: ClassVar[EncoderTask]
     _kind: ClassVar[str]  # of its entries in the cache
 
     def __init__(self, model: str, settings: Settings) -> None:

@@ -16,14 +16,14 @@ from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming
 from byheart.config import host
 from byheart.config.settings import Settings
-from byheart.engine.turns import Turns
 from byheart.errors import EngineError, RequestError, SettingsError
 from byheart.models.checkpoint import Source
 from byheart.models.tokenizers.encoder import EncoderTokenizer, Text
+from byheart.runtime.fair_executor import FairExecutor
 
 log = logging.getLogger(__name__)
 
-Task = Literal["embed", "rerank"]
+EncoderTask = Literal["embed", "rerank"]
 
 _TOKENISED_AT_ONCE = 16  # texts, between two chances to cancel
 
@@ -51,7 +51,7 @@ class EncoderRuntime:
     def __init__(self, source: Source, packed: PackedModel, settings: Settings) -> None:
         isa, threads = choose_instruction_set(settings), settings.threads or host.default_threads()
         self.name = source.name
-        self.task: Task = "rerank" if packed.shape.get("pooling") == "rank" else "embed"
+        self.task: EncoderTask = "rerank" if packed.shape.get("pooling") == "rank" else "embed"
         self._step_tokens = settings.step_tokens
         with naming(source):
             self.context = encoder_context(packed.shape, settings)
@@ -65,7 +65,7 @@ class EncoderRuntime:
         self.fingerprint = self._encoder.fingerprint
         self.width = self._encoder.width
         self.alive = True
-        self._worker = Turns("byheart-encoder")
+        self._worker = FairExecutor("byheart-encoder")
         log.info("%s kernels on %d threads; a context of %d tokens", isa, threads, self.context)
 
     def close(self) -> None:

@@ -2,9 +2,6 @@
 
 import atexit
 import math
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Literal
 
 from byheart.backends.choice import asks_for_llamacpp
 from byheart.backends.finding import find_model
@@ -12,12 +9,11 @@ from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.loaded import Loaded
 from byheart.backends.native import prepare as packing
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.budget import process_bytes
-from byheart.backends.native.encoder import encoder_context
-from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import tuned
 from byheart.cache.answer_log import AnswerLog
 from byheart.cache.disk_cache import DiskCache
+from byheart.cache.disk_tier import DiskTier
+from byheart.cache.memo import Memo
 from byheart.cache.prefixes import PrefixCache
 from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
@@ -25,6 +21,7 @@ from byheart.chat.voting.answerer import Voting
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
+from byheart.decoding.request import Answerer
 from byheart.drafting.archive import Archive
 from byheart.drafting.controller import Controller
 from byheart.drafting.form import Form
@@ -33,29 +30,13 @@ from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
 from byheart.drafting.small_model import SmallModel
 from byheart.drafting.source import Source as DraftSource
-from byheart.engine.disk_tier import DiskTier
 from byheart.engine.drafts import Drafts
 from byheart.engine.loop import Engine
-from byheart.engine.memo import Memo
-from byheart.engine.request import Answerer
 from byheart.engine.scheduler import Scheduler
 from byheart.engine.stepper import Stepper
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Source
-from byheart.runtime.encoder import EncoderRuntime, encoder_bytes, is_encoder
-from byheart.runtime.loading import kv_bytes, load_model, memory_budget, plan_share, prepare_for_backend
-
-Kind = Literal["language", "encoder"]
-
-
-@dataclass(frozen=True)
-class Outline:
-    """What is known of a model before it is loaded."""
-
-    name: str
-    kind: Kind
-    context: int
-    memory: int  # bytes, once its KV is full
+from byheart.runtime.loading import load_model
 
 
 class Runtime:
@@ -122,42 +103,6 @@ class Runtime:
             self.projector.close()
 
 
-AnyRuntime = Runtime | EncoderRuntime
-
-
-def load_runtime(model: str, settings: Settings, *, sharers: int = 1) -> AnyRuntime:
-    source = find_model(model, settings)
-    packed = prepare_for_backend(source, settings)
-    if isinstance(packed, PackedModel) and is_encoder(packed):
-        return EncoderRuntime(source, packed, settings)
-    return Runtime(model, settings, sharers=sharers)
-
-
-def outline(model: str, settings: Settings, *, sharers: int = 1) -> Outline:
-    """Downloads and prepares the model if need be, and keeps none of it in memory."""
-    choose_instruction_set(settings)  # a wrong one should not wait for a download
-    source = find_model(model, settings)
-    prepared = prepare_for_backend(source, settings)
-    if isinstance(prepared, Path):
-        from byheart.backends.llamacpp.load import plan_for  # an extra
-
-        profile = read_profile(prepared)
-        room = plan_for(profile, settings, memory_budget(settings), sharers)
-        context, memory = room.context, profile.weight_bytes + (0 if profile.is_assistant else room.memory)
-        vocabulary = 0 if profile.is_assistant else profile.vocabulary  # it loads no tokenizer
-    else:
-        with packing.naming(source):
-            if is_encoder(prepared):
-                memory = process_bytes(prepared.shape.vocabulary) + encoder_bytes(prepared, settings)
-                return Outline(source.name, "encoder", encoder_context(prepared.shape, settings), memory)
-            plan = plan_share(prepared, settings, sharers)
-        context, memory = plan.context, prepared.weight_bytes + kv_bytes(prepared, plan)
-        vocabulary = prepared.shape.vocabulary
-    if settings.draft_model and settings.drafts_are_on:
-        memory += outline(settings.draft_model, _for_draft_model(settings), sharers=sharers).memory
-    return Outline(source.name, "language", context, process_bytes(vocabulary) + memory)
-
-
 def _build_controller(
     loaded: Loaded, answers: AnswerLog | None, small_model: SmallModel | None
 ) -> Controller:
@@ -175,14 +120,14 @@ def _is_assistant(source: Source) -> bool:
     return not source.path.is_dir() and read_profile(source.path).is_assistant
 
 
-def _for_draft_model(settings: Settings) -> Settings:
+def draft_model_settings(settings: Settings) -> Settings:
     return settings.model_copy(
         update=dict.fromkeys(("kv_memory_mb", "draft_model", "lora", "mmproj")) | {"parallel": 2}
     )
 
 
 def _load_draft_model(source: Source, settings: Settings, target: Loaded, sharers: int) -> SmallModel:
-    small = load_model(source, _for_draft_model(settings), sharers)
+    small = load_model(source, draft_model_settings(settings), sharers)
     own, tokenizer = small.tokenizer, target.tokenizer
     # Sizes of one family differ in a few added tokens at the end, which drafts can do without.
     pairs = ((own.token_bytes(t), tokenizer.token_bytes(t)) for t in range(min(own.size, tokenizer.size)))

@@ -4,6 +4,7 @@ import json
 import logging
 from pathlib import Path
 
+from byheart.backends.budget import MB, memory_budget, process_bytes
 from byheart.backends.choice import asks_for_llamacpp, needs_llamacpp
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.llamacpp.profile import read_profile
@@ -11,7 +12,7 @@ from byheart.backends.loaded import Loaded
 from byheart.backends.native import prepare as packing
 from byheart.backends.native._core import BLOCK_TOKENS
 from byheart.backends.native.backend import NativeBackend, choose_instruction_set
-from byheart.backends.native.budget import MB, KvPlan, block_bytes, plan_kv, process_bytes
+from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv
 from byheart.backends.native.packed import PackedModel
 from byheart.config import host
 from byheart.config.settings import Settings
@@ -24,11 +25,6 @@ from byheart.store.protocol import digest
 log = logging.getLogger(__name__)
 
 _LEAST_SHARED_CONTEXT = 8192  # sharing the memory shortens no context below this
-
-
-def memory_budget(settings: Settings) -> int:
-    limit = host.memory_limit()
-    return min(limit, settings.memory_mb * MB) if settings.memory_mb else limit
 
 
 def prepare(source: Source, settings: Settings) -> PackedModel:

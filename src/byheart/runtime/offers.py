@@ -6,7 +6,8 @@ from functools import partial
 
 from byheart.config.settings import Settings, split_model
 from byheart.errors import SettingsError
-from byheart.runtime.language import AnyRuntime, Outline, Runtime, load_runtime, outline
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import AnyRuntime, ModelInfo, load_runtime, model_info
 
 _FIRST_MODELS_OWN = ("draft_model", "lora", "mmproj")  # each is made for one model
 
@@ -15,7 +16,7 @@ _FIRST_MODELS_OWN = ("draft_model", "lora", "mmproj")  # each is made for one mo
 class Offer:
     names: Sequence[str]  # those that /v1/models lists; replies carry the first
     spellings: Sequence[str]  # unlisted names that work too
-    outline: Outline
+    outline: ModelInfo
     load: Callable[[], AnyRuntime]
 
     @property
@@ -32,7 +33,7 @@ def make_offers(arguments: Sequence[str], settings: Settings) -> list[Offer]:
     offers: list[Offer] = []
     for model, given in aliases.items():
         own = settings.model_copy(update=dict.fromkeys(_FIRST_MODELS_OWN)) if offers else settings
-        outlined = outline(model, own, sharers=len(aliases))
+        outlined = model_info(model, own, sharers=len(aliases))
         names = list(dict.fromkeys(given)) or [outlined.name]
         for name in names:
             if any(name in offer.names for offer in offers):

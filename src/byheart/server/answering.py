@@ -12,8 +12,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from byheart.chat.reply import Piece, Reply, ReplyBuilder
+from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
-from byheart.engine import request as engine
 from byheart.errors import ByheartError
 from byheart.protocols.body import Body
 from byheart.protocols.exchange import BaseExchange

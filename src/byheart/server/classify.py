@@ -9,7 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from byheart.chat.classify import Classifier
 from byheart.chat.validation import validate
-from byheart.engine.request import Request as EngineRequest
+from byheart.decoding.request import Request as EngineRequest
 from byheart.errors import RequestError
 from byheart.protocols.body import Body
 from byheart.protocols.exchange import Json

@@ -12,8 +12,8 @@ from byheart.chat.infill import Infill, tokens_named
 from byheart.chat.reply import Piece, Reply
 from byheart.chat.validation import validate
 from byheart.chat.voting.answerer import candidates
+from byheart.decoding.request import Request
 from byheart.engine.loop import MAX_TOP_LOGPROBS
-from byheart.engine.request import Request
 from byheart.errors import RequestError
 from byheart.protocols.body import Body, CommonFields, options_in
 from byheart.protocols.exchange import Exchange, Json

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from byheart.chat.infill import File, Infill
 from byheart.chat.reply import Piece, Reply
 from byheart.chat.validation import validate
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.protocols.body import Body, CommonFields, options_in
 from byheart.protocols.exchange import BaseExchange, Json
 from byheart.protocols.unread_fields import refuse_fields

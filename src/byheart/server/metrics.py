@@ -21,7 +21,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from byheart.engine.request import Delta, Event, Failed, Finished
+from byheart.decoding.request import Delta, Event, Failed, Finished
 from byheart.engine.stats import Stats
 from byheart.runtime.language import Runtime
 from byheart.server.errors import describe

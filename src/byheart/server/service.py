@@ -26,16 +26,17 @@ from weakref import WeakKeyDictionary
 from fastapi import Request
 from starlette.exceptions import HTTPException
 
+from byheart.backends.budget import memory_budget
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.sessions import Sessions
 from byheart.chat.vision import Vision
 from byheart.config.settings import Settings
-from byheart.engine import request as engine
+from byheart.decoding import request as engine
 from byheart.errors import RequestError
 from byheart.runtime.encoder import EncoderRuntime
-from byheart.runtime.language import AnyRuntime, Kind, Runtime
-from byheart.runtime.loading import memory_budget
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import AnyRuntime, ModelKind
 from byheart.runtime.offers import Offer
 from byheart.runtime.pool import Pool
 from byheart.server.access.admission import Admission
@@ -44,7 +45,7 @@ from byheart.server.access.keyring import Keyring
 from byheart.server.hangups import unless_hung_up
 from byheart.server.metrics import Trace, trace
 
-_KINDS: dict[Kind, str] = {"language": "a language model", "encoder": "an embedding or reranking model"}
+_KINDS: dict[ModelKind, str] = {"language": "a language model", "encoder": "an embedding or reranking model"}
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Service:
             )
         return matches[0]
 
-    def choose(self, name: object, kind: Kind) -> Offer:
+    def choose(self, name: object, kind: ModelKind) -> Offer:
         """What a request's `model` means on a route that needs this kind."""
         if not isinstance(name, str | None):
             raise RequestError("model must be a string", param="model")
@@ -186,7 +187,7 @@ async def encoder_model(request: Request, body: Mapping[str, Any]) -> EncoderRun
     return runtime
 
 
-async def _model(request: Request, name: object, kind: Kind) -> AnyRuntime:
+async def _model(request: Request, name: object, kind: ModelKind) -> AnyRuntime:
     service = service_of(request)
     offer = service.choose(name, kind)
     trace(request).model = offer.name

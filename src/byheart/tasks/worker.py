@@ -8,6 +8,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+from byheart.cache.memo import DECODING_VERSION
 from byheart.chat.forms import Form
 from byheart.chat.options import Defaults
 from byheart.chat.reader import AnswerReader
@@ -15,9 +16,8 @@ from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.vision import Vision
 from byheart.config.settings import Settings
+from byheart.decoding.request import Delta, Event, Failed, Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.memo import DECODING_VERSION
-from byheart.engine.request import Delta, Event, Failed, Request
 from byheart.errors import EngineError
 from byheart.runtime.language import Runtime
 from byheart.store.protocol import digest

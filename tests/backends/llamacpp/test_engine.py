@@ -11,9 +11,10 @@ import pytest
 
 import byheart
 from byheart.config.settings import Settings
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 from byheart.errors import ModelError, SettingsError
-from byheart.runtime.language import Runtime, outline
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import model_info
 from tests.backends.llamacpp import tiny
 from tests.engine.test_equivalence import GREEDY, PERSON, accepted, run
 
@@ -149,7 +150,8 @@ def test_the_log_and_the_fingerprint_name_the_backend(models, tmp_path, caplog):
     with start(models["gemma4"], tmp_path, kv_type="q8_0", gpu_layers=0) as runtime:
         assert runtime.fingerprint.endswith("-q8_0-llamacpp")
         assert (
-            outline(str(models["gemma4"]), Settings(home=tmp_path, ctx_size=512)).context == runtime.context
+            model_info(str(models["gemma4"]), Settings(home=tmp_path, ctx_size=512)).context
+            == runtime.context
         )
     assert "identical bits are the native backend's promise alone" in caplog.text
 

@@ -2,8 +2,9 @@ import gguf
 import numpy as np
 import pytest
 
+from byheart.backends.budget import MB
 from byheart.backends.llamacpp.profile import read_profile
-from byheart.backends.native.budget import MB, block_bytes, plan_kv
+from byheart.backends.native.budget import block_bytes, plan_kv
 from byheart.backends.native.shape import Shape
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError

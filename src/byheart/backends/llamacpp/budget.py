@@ -3,8 +3,8 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from byheart.backends.budget import MB, kv_room, weights_fit
 from byheart.backends.llamacpp.profile import Profile
-from byheart.backends.native.budget import MB, kv_room, weights_fit
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 

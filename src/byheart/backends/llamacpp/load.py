@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from byheart.backends.budget import MB, weights_fit
 from byheart.backends.llamacpp import piece_format
 from byheart.backends.llamacpp.backend import MOST_REPLAYED, LlamaBackend
 from byheart.backends.llamacpp.budget import BLOCK_TOKENS, Plan, plan_share
@@ -15,7 +16,6 @@ from byheart.backends.llamacpp.model import Model, choose_gpus
 from byheart.backends.llamacpp.profile import Profile, read_profile
 from byheart.backends.llamacpp.tokenizer import LlamaTokenizer
 from byheart.backends.loaded import Loaded
-from byheart.backends.native.budget import MB, weights_fit
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import ModelError

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from byheart.backends import media
+from byheart.backends.blocks import PagedSequences
 from byheart.backends.llamacpp import piece_format
 from byheart.backends.llamacpp.budget import BLOCK_TOKENS, Plan
 from byheart.backends.llamacpp.cells import Cells
 from byheart.backends.llamacpp.head import Head
 from byheart.backends.llamacpp.snapshots import Snapshot, Snapshots
 from byheart.backends.llamacpp.track import Track
-from byheart.backends.native.blocks import PagedSequences
 from byheart.backends.protocol import Handle
 
 _MARK_PERIOD = 512  # tokens of a prompt; the most that a fork at an unforeseen place computes again

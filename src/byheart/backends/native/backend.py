@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from byheart.backends.blocks import PagedSequences
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES
-from byheart.backends.native.blocks import PagedSequences
 from byheart.backends.native.budget import KvPlan
 from byheart.backends.native.graph import Graph
 from byheart.backends.native.packed import PackedModel

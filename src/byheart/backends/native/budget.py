@@ -2,16 +2,13 @@
 
 from dataclasses import dataclass
 
+from byheart.backends.budget import MB, kv_room, weights_fit
 from byheart.backends.native import _core
 from byheart.backends.native.rotary import unscaled_context
 from byheart.backends.native.shape import MAX_CONTEXT, Shape
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
-MB = 2**20
-_PROCESS_BYTES = 300 * MB  # Python, a step's activations, and what goes with a small vocabulary
-_SMALL_VOCABULARY = 50_000
-_BYTES_PER_TOKEN = 1536  # of the vocabulary: the tokenizer, the grammars' index of it, and a step's logits
 _USEFUL_CONTEXT = 8192  # by default, f16 gives way to q8_0 before the context falls below this
 _LEAST_CONTEXT = 512
 
@@ -26,22 +23,6 @@ class KvPlan:
 
 def block_bytes(shape: Shape, kv_type: str) -> int:
     return shape.layers * shape.kv_heads * _core.kv_head_bytes(_core.KvType[kv_type], shape.head_size)
-
-
-def process_bytes(vocabulary: int) -> int:
-    """What a loaded model takes beside its weights and its KV."""
-    return _PROCESS_BYTES + _BYTES_PER_TOKEN * max(0, vocabulary - _SMALL_VOCABULARY)
-
-
-def kv_room(weight_bytes: int, vocabulary: int, memory: int) -> int:
-    """The most bytes that KV can take. Weights that do not fit are read from disk as they are needed."""
-    spare = max(0, memory - process_bytes(vocabulary))
-    return spare - weight_bytes if weights_fit(weight_bytes, vocabulary, memory) else spare // 4
-
-
-def weights_fit(weight_bytes: int, vocabulary: int, memory: int) -> bool:
-    """Whether they stay in memory, with a twentieth as much again for KV."""
-    return weight_bytes * 1.05 + process_bytes(vocabulary) <= memory
 
 
 def tokens_in(room: int, shape: Shape, kv_type: str) -> int:

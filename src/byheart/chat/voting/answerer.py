@@ -8,8 +8,7 @@ from functools import partial
 from byheart.chat.formats import REASONING_ENDS, control_tokens
 from byheart.chat.voting.tally import Ballot, Verdict, tally
 from byheart.decoding.constraint import SCHEMA_VIOLATION, Grammar
-from byheart.decoding.text import AnswerText
-from byheart.engine.request import (
+from byheart.decoding.request import (
     Answerer,
     Delta,
     Drafted,
@@ -21,6 +20,7 @@ from byheart.engine.request import (
     Ticket,
     Token,
 )
+from byheart.decoding.text import AnswerText
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

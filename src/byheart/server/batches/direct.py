@@ -12,7 +12,7 @@ from starlette.types import Message
 
 from byheart.errors import shortage_behind
 from byheart.protocols.unread_fields import unsupported
-from byheart.runtime.language import Kind
+from byheart.runtime.models import ModelKind
 from byheart.server import chat_completions, classify, completions, embeddings, rerank, responses
 from byheart.server.access.gate import Visit
 from byheart.server.batches.lines import Json
@@ -28,7 +28,7 @@ _BACKGROUND_PATIENCE_SECONDS = 3600.0
 _PATIENCE_SECONDS = 10.0  # for a command, whose next run tries the failed lines again
 
 
-def kind_of(url: str) -> Kind:
+def kind_of(url: str) -> ModelKind:
     return "encoder" if url in ("/v1/embeddings", "/v1/rerank") else "language"
 
 

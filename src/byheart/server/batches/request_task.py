@@ -15,7 +15,8 @@ from byheart.errors import EngineError
 from byheart.jobs.executor import LocalExecutor
 from byheart.protocols.revisions import is_answered_anew
 from byheart.runtime.encoder import EncoderRuntime
-from byheart.runtime.language import AnyRuntime, Outline, Runtime, load_runtime
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import AnyRuntime, ModelInfo, load_runtime
 from byheart.runtime.offers import Offer
 from byheart.server.batches.direct import DirectClient
 from byheart.server.batches.lines import Json, answered, unanswered
@@ -110,7 +111,7 @@ class _EncoderExecutor:
 
 def _connect(runtime: AnyRuntime, settings: Settings) -> DirectClient:
     service = Service(settings.model_copy(update={"no_auth": True, "api_key": None}))
-    outline = Outline(
+    outline = ModelInfo(
         runtime.name, "language" if isinstance(runtime, Runtime) else "encoder", runtime.context, 0
     )
     service.open([Offer([runtime.name], [], outline, lambda: runtime)])

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from byheart.cache.pieces import PieceStore
+from byheart.cache.staging import Resident, Steps, Transfer
 from byheart.cache.worker import Priority, Worker
-from byheart.engine.staging import Resident, Steps, Transfer
 from byheart.errors import ByheartError, RequestError
 from byheart.store.protocol import Origin
 

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import pytest
 
+from byheart.cache import disk_tier
 from byheart.cache.ledger import Ledger
 from byheart.cache.pieces import PieceStore
+from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine import disk_tier
-from byheart.engine.request import Request
 from byheart.store.disk import DiskStore
 from tests.engine.caching import PATIENCE, ask, collect, start, submit, wait_until
 from tests.store.helpers import contents, folder_size
@@ -211,7 +211,7 @@ def test_a_cancelled_request_stops_loading(tiny, tmp_path, reads, monkeypatch):
 def test_a_disk_that_is_slower_than_computing_is_passed_over(tiny, tmp_path, monkeypatch):
     warm(tiny, tmp_path, text(0, 64), text(1, 64))
     clock = itertools.count(step=10)
-    monkeypatch.setattr("byheart.engine.loader.time", type("Slow", (), {"perf_counter": clock.__next__}))
+    monkeypatch.setattr("byheart.cache.loader.time", type("Slow", (), {"perf_counter": clock.__next__}))
     monkeypatch.setattr(Ledger, "cost", lambda self, tokens: tokens * 0.01)
     with start(tiny, tmp_path) as runtime:
         assert [ask(runtime.engine, question(text(seed, 64)))[1].disk_tokens for seed in (0, 1)] == [63, 0]

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from byheart.cache.disk_cache import DiskCache
+from byheart.cache.memo import Memo, request_key
 from byheart.cache.worker import Priority
 from byheart.config.settings import Settings
+from byheart.decoding.request import Delta, Failed, Finished, Request, Ticket
 from byheart.decoding.sampling import Sampling
-from byheart.engine.memo import Memo, request_key
-from byheart.engine.request import Delta, Failed, Finished, Request, Ticket
 from byheart.errors import EngineError, RequestError
 from tests.engine.caching import PATIENCE, ask, start, submit
 

@@ -8,9 +8,9 @@ from functools import partial
 
 from byheart.cache.ledger import Ledger, Rate
 from byheart.cache.pieces import Piece, PieceStore
+from byheart.cache.staging import Resident, Steps, Transfer
 from byheart.cache.worker import Priority, Worker
-from byheart.engine.sequence import Sequence
-from byheart.engine.staging import Resident, Steps, Transfer
+from byheart.decoding.sequence import Sequence
 from byheart.engine.stepper import Stepper
 
 _RATE_WINDOW = 64  # pieces

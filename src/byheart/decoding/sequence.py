@@ -2,7 +2,7 @@
 
 from array import array
 
-from byheart.engine.request import Request
+from byheart.decoding.request import Request
 
 
 class Sequence:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class Turns:
+class FairExecutor:
     """A tenant's jobs run in order. Another's next job waits for one or two of them, and never for all."""
 
     def __init__(self, name: str) -> None:

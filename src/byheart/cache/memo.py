@@ -8,7 +8,17 @@ from functools import partial
 
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.worker import Priority
-from byheart.engine.request import Answerer, Delta, Event, Failed, Finished, Listener, Request, Ticket, Token
+from byheart.decoding.request import (
+    Answerer,
+    Delta,
+    Event,
+    Failed,
+    Finished,
+    Listener,
+    Request,
+    Ticket,
+    Token,
+)
 from byheart.errors import ByheartError, EngineError
 from byheart.store.protocol import Origin, digest
 

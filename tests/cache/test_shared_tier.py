@@ -13,8 +13,8 @@ from byheart.cache.answer_log import AnswerLog
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.ledger import Ledger, savings
 from byheart.config.settings import Settings
+from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
-from byheart.engine.request import Request
 from byheart.store import link
 from byheart.store.disk import DiskStore
 from tests.engine.caching import ask, collect, start, submit, wait_until
@@ -104,7 +104,7 @@ def test_a_network_that_is_slower_than_computing_is_passed_over(node, monkeypatc
         for prompt in (range(1000, 1200), range(2000, 2009)):
             ask(runtime.answerer, Request(list(prompt), 0))
     clock = itertools.count(step=10)
-    monkeypatch.setattr("byheart.engine.loader.time", type("Slow", (), {"perf_counter": clock.__next__}))
+    monkeypatch.setattr("byheart.cache.loader.time", type("Slow", (), {"perf_counter": clock.__next__}))
     monkeypatch.setattr(Ledger, "cost", lambda self, tokens: tokens * 0.01)
     with node("second") as runtime:
         prompts = (list(range(1000, 1140)), list(range(2000, 2009)))

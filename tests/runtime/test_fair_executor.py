@@ -3,11 +3,11 @@ from functools import partial
 
 import pytest
 
-from byheart.engine.turns import Turns
+from byheart.runtime.fair_executor import FairExecutor
 
 
 def test_a_tenant_with_many_jobs_does_not_keep_another_waiting():
-    turns, gate, done = Turns("test"), threading.Event(), []
+    turns, gate, done = FairExecutor("test"), threading.Event(), []
     turns.submit("ann", gate.wait)
     jobs = {
         name: turns.submit(name[:3], partial(done.append, name))

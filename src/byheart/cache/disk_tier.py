@@ -8,12 +8,12 @@ from typing import NamedTuple
 from byheart.backends.protocol import Backend
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.ledger import Tier
+from byheart.cache.loader import Arrival, Loader
 from byheart.cache.pieces import PieceStore
 from byheart.cache.prefixes import PrefixCache
-from byheart.engine.loader import Arrival, Loader
-from byheart.engine.saver import Saver
-from byheart.engine.sequence import Sequence
-from byheart.engine.staging import Resident
+from byheart.cache.saver import Saver
+from byheart.cache.staging import Resident
+from byheart.decoding.sequence import Sequence
 from byheart.engine.stepper import Stepper
 from byheart.errors import ByheartError
 from byheart.store.protocol import Origin, cleared_meanwhile
