@@ -77,7 +77,7 @@ def test_a_key_can_be_removed_on_a_full_disk(tmp_path, monkeypatch):
     file = KeyFile(tmp_path)
     (ann, _), (bob, bobs) = file.add("ann"), file.add("bob", concurrency=2)
     keyring = Keyring(Settings(home=tmp_path))
-    monkeypatch.setattr("byheart.server.access.keys.replace_text", fail)
+    monkeypatch.setattr("byheart.store.records.atomic_write", fail)
     with pytest.raises(SettingsError, match="No space left"):
         file.add("cy")
     file.remove("ann")

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from byheart.errors import SettingsError
+from byheart.store.atomic import atomic_write
 
 OURS = "byheart"  # its name among the engines and servers
 
@@ -96,10 +97,8 @@ class Receipt(BaseModel):
             self.programs.append(program)
 
     def write(self, path: Path) -> None:
-        """Leaves the old file or the new one, whenever the run is stopped."""
-        partial = path.with_name(f"{path.name}.partial")
-        partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        partial.replace(path)
+        with atomic_write(path) as partial:
+            partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
 
 
 def read_receipt(path: Path) -> Receipt:

@@ -6,14 +6,13 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from byheart.errors import ByheartError, SettingsError
 from byheart.jobs.journal import Journal
-from byheart.store.durable import sync
+from byheart.store.atomic import atomic_write, partial_of
 from byheart.tables.table import Kind, Row
 from byheart.tables.write import FORMATS, find_writer
 
@@ -75,8 +74,9 @@ class Output:
         if not self.is_stream:
             self._check_is_ours(journal)
             try:
-                self._partial.touch()
-                self._partial.unlink()
+                partial = partial_of(Path(self.name))
+                partial.touch()
+                partial.unlink()
             except OSError as error:
                 raise SettingsError(f"cannot write {self.path}: {error.strerror}") from None
 
@@ -87,37 +87,31 @@ class Output:
             sys.stdout.buffer.flush()
             return
         try:
-            with (self.path if _is_device(self.path) else self._partial).open("wb") as stream:
-                write(stream, columns, rows)
-            if not _is_device(self.path):
-                self._publish(journal, count)
+            if _is_device(self.path):
+                with self.path.open("wb") as stream:
+                    write(stream, columns, rows)
+                return
+            with atomic_write(Path(self.name)) as partial:
+                with partial.open("wb") as stream:
+                    write(stream, columns, rows)
+                self._claim(partial, journal, count)
         except OSError as error:
             reason = error.strerror or error
             raise ByheartError(
                 f"cannot write {self.path}: {reason}; the answers are kept for the next run"
             ) from None
-        finally:
-            with suppress(OSError):
-                self._partial.unlink()
 
-    @property
-    def _partial(self) -> Path:
-        target = Path(self.name)
-        return target.with_name(f".{target.name}.partial")
-
-    def _publish(self, journal: Journal, count: int) -> None:
+    def _claim(self, partial: Path, journal: Journal, count: int) -> None:
+        """Notes the new file as this job's, just before it takes the old one's place."""
         target = Path(self.name)
         self._check_is_ours(journal)
-        ours = [self._mark(self._partial)]
+        ours = [self._mark(partial)]
         if target.exists():
-            shutil.copymode(target, self._partial)
+            shutil.copymode(target, partial)
             ours += [mark for mark in [self._mark(target)] if mark in (journal.recall("outputs") or [])]
-        sync(self._partial)
         sizes = (journal.recall("sizes") or {}) | {ours[0][1]: count}  # in rows, by the file's hash
         journal.note("sizes", {file: sizes[file] for _, file in ours if file in sizes})
-        journal.note("outputs", ours)  # both, as a kill may come on either side of the next line
-        self._partial.replace(target)
-        sync(target.parent)
+        journal.note("outputs", ours)  # both, as a kill may come on either side of the renaming
 
     def _check_is_ours(self, journal: Journal) -> None:
         target = Path(self.name)

@@ -13,7 +13,6 @@ from tokenizers import pre_tokenizers
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint
 from byheart.models.tokenizers.families import FAMILIES
-from byheart.store.durable import sync
 
 _PIECE_WEIGHTS = 2**22
 _VALUE_TYPES = {bool: "BOOL", int: "UINT32", float: "FLOAT32", str: "STRING"}
@@ -51,7 +50,6 @@ def export_gguf(checkpoint: Checkpoint, path: Path) -> None:
             for start in range(0, rows, step):
                 file.write(tensor.read_rows(start, min(start + step, rows)).data)
         file.write(bytes(-file.tell() % writer.data_alignment))
-    sync(path)
 
 
 def add_tokenizer(writer: GGUFWriter, description: dict[str, Any], size: int) -> None:

@@ -16,6 +16,7 @@ from byheart.models.files import (
     shard_names,
     shard_stem,
 )
+from byheart.store.atomic import atomic_write
 
 _LISTING = ".listing.json"
 _FOUR_BIT = ("q4_k_m", "q4_k_s", "q4_0", "iq4_xs", "iq4_nl", "q4_1", "q4")
@@ -41,9 +42,8 @@ class Repository:
             return None  # the next download writes it again, and keeps the files that are intact
 
     def remember(self) -> None:
-        draft = self.folder / f"{_LISTING}.part"
-        draft.write_text(json.dumps({"id": self.id, "files": self.files}), encoding="utf-8")
-        draft.replace(self.folder / _LISTING)
+        with atomic_write(self.folder / _LISTING) as partial:
+            partial.write_text(json.dumps({"id": self.id, "files": self.files}), encoding="utf-8")
 
     def local_path(self, file: str) -> Path:
         return self.folder / (file if file in SETTINGS_FILES else PurePosixPath(file).name)

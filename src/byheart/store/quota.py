@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from byheart.errors import RequestError
@@ -27,20 +28,26 @@ def taken_in(folder: Path) -> int:
     return taken
 
 
-def check_quota(things: str, folder: Path, held: int, more: int, most_megabytes: int | None) -> None:
-    """Refuses `more` bytes in a folder that holds so many. None stands for no quota.
+@dataclass(frozen=True)
+class Quota:
+    things: str  # what the folder holds, in the plural
+    most_megabytes: int | None  # None: no limit
 
-    A quota may be larger than the disk, so nobody gets more than half of what the others leave of that.
-    """
-    if most_megabytes is None:
-        return
-    free = shutil.disk_usage(folder).free
-    if held + more > most_megabytes << 20:
-        limit = f"the limit of {most_megabytes:,} MiB"
-    elif free <= more:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-    elif held + more > (held + free) // 2:
-        limit = "half of the room that the server's disk has for them"
-    else:
-        return
-    raise RequestError(f"your {things} would take more than {limit}: delete some first", code=OVER_QUOTA)
+    def check(self, folder: Path, held: int, more: int) -> None:
+        """Refuses `more` bytes in a folder that holds so many.
+
+        A quota may be larger than the disk, so nobody gets more than half of what the others leave of that.
+        """
+        if self.most_megabytes is None:
+            return
+        free = shutil.disk_usage(folder).free
+        if held + more > self.most_megabytes << 20:
+            limit = f"the limit of {self.most_megabytes:,} MiB"
+        elif free <= more:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        elif held + more > (held + free) // 2:
+            limit = "half of the room that the server's disk has for them"
+        else:
+            return
+        message = f"your {self.things} would take more than {limit}: delete some first"
+        raise RequestError(message, code=OVER_QUOTA)

@@ -13,6 +13,7 @@ from byheart.backends.copies import remove_orphans, source_note
 from byheart.backends.native.packed import signature
 from byheart.models.checkpoint import Source
 from byheart.models.files import blaming
+from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
 
@@ -31,7 +32,7 @@ def gguf_of(source: Source, folder: Path) -> Path:
     from byheart.models.gguf_export import export_gguf  # slow to import
     from byheart.models.open import open_checkpoint
 
-    checkpoint, partial = open_checkpoint(source), folder / "partial"
+    checkpoint = open_checkpoint(source)
     with blaming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     with blaming(source.path), FileLock(folder / "lock"):
@@ -40,11 +41,8 @@ def gguf_of(source: Source, folder: Path) -> Path:
             for outdated in folder.glob(f"{stem}-*.gguf"):
                 outdated.unlink()
             source_note(path).write_bytes(bytes(source.files[0].resolve()))
-            try:
+            with atomic_write(path, folder / "partial") as partial:
                 export_gguf(checkpoint, partial)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
     return path
 
 

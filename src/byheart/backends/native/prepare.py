@@ -16,6 +16,7 @@ from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Source, vocabulary_of
+from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
 
@@ -83,12 +84,8 @@ def _pack(source: Source, path: Path, threads: int) -> PackedModel:
             return model
         progress.info("preparing %s; this happens once", source.name)
         path.unlink(missing_ok=True)
-        partial = path.parent / "partial"
-        try:
+        with atomic_write(path, path.parent / "partial") as partial:
             write_packed(checkpoint, packed_from, partial, threads)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
         try:
             return PackedModel(path)
         except UnusableError:

@@ -2,24 +2,22 @@
 
 import logging
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field
 
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.models.checkpoint import Source
-from byheart.store.durable import replace_text
 from byheart.store.protocol import digest
+from byheart.store.records import Record, RecordStore, UnreadableRecordError
 
 log = logging.getLogger(__name__)
 
 
-class Tuning(BaseModel, frozen=True):
+class Tuning(Record):
     """Named as in `Settings`. None stands for the default."""
 
-    format: Literal[1] = 1
     threads: int | None = Field(default=None, ge=1, le=1024)
     tile_tokens: int | None = Field(default=None, ge=16, le=64)
     step_tokens: int | None = Field(default=None, ge=1)
@@ -37,18 +35,19 @@ def is_open(name: str, settings: Settings) -> bool:
 def tuned(settings: Settings, source: Source) -> Settings:
     path = tuning_path(settings, source)
     try:
-        return Tuning.model_validate_json(path.read_bytes()).applied_to(settings)
-    except FileNotFoundError:
-        return settings
-    except (OSError, ValidationError):
+        tuning = RecordStore(path.parent).get(Tuning, path.stem)
+    except UnreadableRecordError:
         log.warning("ignoring %s, which cannot be read; `byheart tune` makes it again", path)
         return settings
+    return tuning.applied_to(settings) if tuning else settings
 
 
 def save_tuning(tuning: Tuning, settings: Settings, source: Source) -> Path:
     path = tuning_path(settings, source)
-    path.parent.mkdir(exist_ok=True)
-    replace_text(path, tuning.model_dump_json(indent=2) + "\n", partial=path.with_suffix(".partial"))
+    records = RecordStore(path.parent)
+    records.create_folder()
+    with records.lock():
+        records.put(path.stem, tuning)
     return path
 
 

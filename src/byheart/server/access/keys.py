@@ -9,14 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt
 
 from byheart.errors import SettingsError
-from byheart.store.durable import replace_text, shorten_text
+from byheart.store.records import Record, RecordStore, UnreadableRecordError
 
-FORMAT = 1
-
+_NAME = "keys"
 _TENANT = re.compile(r"\w[\w.@+-]{0,99}")
 
 
@@ -33,13 +31,7 @@ class Key(BaseModel, frozen=True):
         return self.sha256[:8]
 
 
-class _Header(BaseModel):
-    """What every format, past or future, has."""
-
-    format: int
-
-
-class _File(_Header):
+class _Keys(Record):
     keys: list[Key]
 
 
@@ -52,21 +44,16 @@ class KeyFile:
     """Any number of processes may share it."""
 
     def __init__(self, home: Path) -> None:
-        self.path = home / "keys.json"
+        self._records = RecordStore(home)
+        self.path = self._records.path(_NAME)
 
     def read(self) -> list[Key] | None:
         """None if there is no file, which is not the same as one whose last key was removed."""
         try:
-            raw = self.path.read_bytes()
-            if (format := _Header.model_validate_json(raw).format) != FORMAT:
-                raise SettingsError(f"{self.path} has format {format}, which needs a newer byheart")
-            return _File.model_validate_json(raw).keys
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise SettingsError(f"cannot read {self.path}: {error.strerror}") from None
-        except ValidationError:
-            raise SettingsError(f"{self.path} is damaged or cut short") from None
+            record = self._records.get(_Keys, _NAME)
+        except UnreadableRecordError as error:
+            raise SettingsError(str(error)) from None
+        return None if record is None else record.keys
 
     def add(
         self, tenant: str, *, requests_per_minute: int | None = None, concurrency: int | None = None
@@ -100,23 +87,20 @@ class KeyFile:
 
     @contextmanager
     def _changing(self) -> Iterator[list[Key]]:
-        """Writers take turns. Readers take no lock: they see the old file or the new one, each whole."""
         try:
-            with FileLock(self.path.with_name(".keys.lock"), mode=0o600):
+            with self._records.lock():
                 keys = self.read() or []
                 before = len(keys)
                 yield keys
-                self._write(_File(format=FORMAT, keys=keys), is_shorter=len(keys) < before)
+                self._write(_Keys(keys=keys), is_shorter=len(keys) < before)
         except OSError as error:
             raise SettingsError(f"cannot write {self.path}: {error.strerror}") from None
 
-    def _write(self, file: _File, *, is_shorter: bool) -> None:
+    def _write(self, record: _Keys, *, is_shorter: bool) -> None:
         try:
-            replace_text(
-                self.path, file.model_dump_json(indent=1), partial=self.path.with_name(".keys.partial")
-            )
+            self._records.put(_NAME, record)
         except OSError as error:
             if not is_shorter or error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             # The key that goes may be the one that filled the disk.
-            shorten_text(self.path, file.model_dump_json(exclude_defaults=True))
+            self._records.put_in_place(_NAME, record)

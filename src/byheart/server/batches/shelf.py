@@ -17,30 +17,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Self, TypeVar
 
-from blake3 import blake3
-from filelock import FileLock
-from pydantic import BaseModel, ValidationError
-
 from byheart.errors import ByheartError, RequestError
-from byheart.store.durable import replace_text, sync
-from byheart.store.quota import check_quota, taken_by, taken_in
-
-FORMAT = 1
+from byheart.store import records
+from byheart.store.atomic import sync
+from byheart.store.quota import Quota, taken_by, taken_in
 
 _LITTER_SECONDS = 3600  # anything younger may be about to get its record
 
 
-class _Header(BaseModel):
-    """What every format, past or future, has."""
-
-    format: int
-
-
-class Record(BaseModel):
+class Record(records.Record):
     noun: ClassVar[str]
     prefix: ClassVar[str]
 
-    format: int = FORMAT
     id: str
     created_at: int  # Unix time
 
@@ -66,12 +54,13 @@ class Shelf:
 
     def __init__(self, folder: Path, most_megabytes: int | None = None) -> None:
         self.folder = folder
-        self._most_megabytes = most_megabytes
+        self._records = records.RecordStore(folder)
+        # It is checked before new content is stored, and never stops a record from changing.
+        self._quota = Quota("files and batches", most_megabytes)
 
     @classmethod
     def of(cls, home: Path, tenant: str, most_megabytes: int | None = None) -> Self:
-        name = blake3(tenant.encode()).hexdigest(16) if tenant else "default"
-        return cls(_root(home) / name, most_megabytes)
+        return cls(records.tenant_folder(_root(home), tenant), most_megabytes)
 
     @classmethod
     def all(cls, home: Path, most_megabytes: int | None = None) -> list[Self]:
@@ -79,24 +68,18 @@ class Shelf:
 
     def ids(self, kind: type[Record]) -> list[str]:
         """The oldest first."""
-        return sorted(filter(kind.is_id, (path.stem for path in self.folder.glob(f"{kind.prefix}*.json"))))
+        return list(filter(kind.is_id, self._records.names()))
 
     def get(self, kind: type[R], id: str) -> R:
-        if not kind.is_id(id):
-            raise kind.missing(id)
         try:
-            raw = (self.folder / f"{id}.json").read_bytes()
-            if (format := _Header.model_validate_json(raw).format) == FORMAT:
-                return kind.model_validate_json(raw)
-            fault = f"has format {format}, which needs a newer byheart"
-        except FileNotFoundError:
-            raise kind.missing(id) from None
-        except OSError as error:
-            fault = f"cannot be read: {error.strerror}"
-        except ValidationError:
-            fault = "is damaged or cut short"
-        file = f"batches/server/{self.folder.name}/{id}.json"
-        raise RequestError(f"the record of the {kind.noun} {id}, {file}, {fault}", code="record_unreadable")
+            record = self._records.get(kind, id) if kind.is_id(id) else None
+        except records.UnreadableRecordError as error:
+            file = f"batches/server/{self.folder.name}/{id}.json"
+            message = f"the record of the {kind.noun} {id}, {file}, {error.fault}"
+            raise RequestError(message, code="record_unreadable") from None
+        if record is None:
+            raise kind.missing(id)
+        return record
 
     def readable(self, kind: type[R], ids: list[str]) -> Iterator[R]:
         """One that is damaged, or was deleted this instant, must not hide the others."""
@@ -105,29 +88,24 @@ class Shelf:
                 yield self.get(kind, id)
 
     def put(self, record: Record) -> None:
-        """Within `changing`. Readers take no lock: they see the old record or the new one, each whole."""
-        path = self.folder / f"{record.id}.json"
-        replace_text(path, record.model_dump_json(indent=1), partial=self.folder / ".partial")
+        """Within `changing`."""
+        self._records.put(record.id, record)
 
     @contextmanager
     def changing(self) -> Iterator[None]:
         """Shuts other writers of records out."""
-        with storing(), FileLock(self.folder / ".lock", mode=0o600):
+        with storing(), self._records.lock():
             yield
 
     def check_room(self, size: int = 0) -> None:
         """For a file of this size, and a record."""
         with storing():
-            held, more = taken_in(self.folder), taken_by(size) + taken_by(1)
-            check_quota("files and batches", self.folder, held, more, self._most_megabytes)
+            self._quota.check(self.folder, taken_in(self.folder), taken_by(size) + taken_by(1))
 
     def make_room(self, name: str | None = None, size: int = 0) -> None:
         """Comes before anything new is stored. The file gets its size at once, for the next check to see."""
         with storing():
-            for folder in (self.folder.parent.parent, self.folder.parent, self.folder):
-                if not folder.is_dir():
-                    folder.mkdir(mode=0o700, exist_ok=True)
-                    sync(folder.parent)
+            self._records.create_folder()
         with self.changing():
             self.check_room(size)
             if name is not None:
