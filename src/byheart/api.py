@@ -8,9 +8,7 @@ from typing import Any, Literal, Self, Unpack
 from byheart.chat.formats import Syntax
 from byheart.chat.options import ChatOptions, Defaults, Options
 from byheart.chat.reply import Logprob, Reply, ToolCall
-from byheart.chat.requests import RequestBuilder
 from byheart.chat.stream import Stream
-from byheart.chat.vision import Vision
 from byheart.chat.warming import require_cache, warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
@@ -41,14 +39,10 @@ class Model:
     """A loaded model, from `load`. Threads may share it: their requests run in one batch."""
 
     def __init__(self, model: str, settings: Settings) -> None:
-        defaults = Defaults.from_settings(settings)  # first, as a typo should not wait for a download
-        self._runtime = runtime = Runtime(model, settings)
+        Defaults.from_settings(settings)  # checks them first, as a typo should not wait for a download
+        self._runtime = Runtime(model, settings)
         self._settings = settings
-        defaults = defaults.for_model(runtime.recommended_sampling)
-        vision = Vision.of(runtime.projector, settings)
-        self._requests = RequestBuilder(
-            runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, defaults, vision
-        )
+        self._requests = self._runtime.request_builder(settings)
 
     @property
     def name(self) -> str:

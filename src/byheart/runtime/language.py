@@ -15,8 +15,11 @@ from byheart.cache.disk_cache import DiskCache
 from byheart.cache.disk_tier import DiskTier
 from byheart.cache.memo import Memo
 from byheart.cache.prefixes import PrefixCache
+from byheart.chat.options import Defaults
+from byheart.chat.requests import RequestBuilder
 from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
+from byheart.chat.vision import Vision
 from byheart.chat.voting.answerer import Voting
 from byheart.config import host
 from byheart.config.settings import Settings
@@ -92,6 +95,12 @@ class Runtime:
     @property
     def alive(self) -> bool:
         return self.engine.alive
+
+    def request_builder(self, settings: Settings, defaults: Defaults | None = None) -> RequestBuilder:
+        """Without `defaults`, they are those of the settings, and then those of the model's files."""
+        defaults = defaults or Defaults.from_settings(settings).for_model(self.recommended_sampling)
+        vision = Vision.of(self.projector, settings)
+        return RequestBuilder(self.tokenizer, self.template, self.grammars, self.context, defaults, vision)
 
     def close(self) -> None:
         """Stop the engine and save the cache. It may be called more than once."""

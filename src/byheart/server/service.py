@@ -30,7 +30,6 @@ from byheart.backends.budget import memory_budget
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.sessions import Sessions
-from byheart.chat.vision import Vision
 from byheart.config.settings import Settings
 from byheart.decoding import request as engine
 from byheart.errors import RequestError
@@ -74,7 +73,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._defaults = Defaults.from_settings(settings)
+        Defaults.from_settings(settings)  # checks them, as a typo should not wait for a request
         self.keyring = Keyring(settings)
         self.admission = Admission(settings.parallel + settings.max_queue)
         self.started_at = int(time.time())
@@ -137,11 +136,7 @@ class Service:
     def builder_for(self, runtime: Runtime) -> RequestBuilder:
         """One for as long as the model is loaded."""
         if runtime not in self._builders:
-            vision = Vision.of(runtime.projector, self.settings)
-            defaults = self._defaults.for_model(runtime.recommended_sampling)
-            self._builders[runtime] = RequestBuilder(
-                runtime.tokenizer, runtime.template, runtime.grammars, runtime.context, defaults, vision
-            )
+            self._builders[runtime] = runtime.request_builder(self.settings)
         return self._builders[runtime]
 
     def loaded(self) -> dict[str, AnyRuntime]:

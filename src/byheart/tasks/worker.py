@@ -13,8 +13,6 @@ from byheart.chat.forms import Form
 from byheart.chat.options import Defaults
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply, ReplyBuilder
-from byheart.chat.requests import RequestBuilder
-from byheart.chat.vision import Vision
 from byheart.config.settings import Settings
 from byheart.decoding.request import Delta, Event, Failed, Request
 from byheart.decoding.sampling import Sampling
@@ -36,18 +34,9 @@ class Worker:
         self.settings = settings
         # A task brings its own options, which are part of its identity.
         defaults = Defaults(Sampling(temperature=0, seed=0), max_tokens=None, system=None, best_of=1)
-        vision = Vision.of(runtime.projector, settings)
-        self.builder = RequestBuilder(
-            runtime.tokenizer,
-            runtime.template,
-            runtime.grammars,
-            runtime.context,
-            defaults,
-            vision,
-            settings.tenant,
-        )
+        self.builder = replace(runtime.request_builder(settings, defaults), tenant=settings.tenant)
         # Workers with the same identity give the same answers.
-        seeing = [vision.identity] if vision else []
+        seeing = [self.builder.vision.identity] if self.builder.vision else []
         self.identity = digest(runtime.identity, DECODING_VERSION, str(settings.date), *seeing).hex()
         self._awaited: set[_End] = set()
         self.is_over = False
