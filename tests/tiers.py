@@ -44,7 +44,7 @@ def pytest_addoption(parser):
     parser.addoption("--remaining", action="store_true", help="Like --all, less what passed in the last run.")
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers(config):
     """A run of a few named tests is quicker, and easier to debug, in one process."""
     from byheart.config.host import default_threads
