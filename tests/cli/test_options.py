@@ -3,7 +3,7 @@ import typer
 from typer.testing import CliRunner
 
 from byheart.cli import _COMMANDS, _application
-from byheart.cli.options import _FLAGS, SERVER, with_settings
+from byheart.cli.options import SERVER, with_settings
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
@@ -44,5 +44,5 @@ def test_the_manual_has_a_row_for_every_setting_with_its_flags(pytestconfig):
     lines = (pytestconfig.rootpath / "docs/cli.md").read_text().splitlines()
     for name in Settings.model_fields:
         (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
-        flags = _FLAGS[name].names.replace("/", " ").split() if name in _FLAGS else []
+        flags = [flag for word in Settings.flags(name) for flag in word.split("/") if flag.startswith("-")]
         assert [flag for flag in flags if f"`{flag}`" not in row] == []

@@ -74,7 +74,7 @@ def test_toml_as_windows_saves_it(load):
 
 
 def test_the_example_file_is_valid():
-    assert Settings.load({"config": Path(__file__).parents[1] / "deploy" / "config.toml"}).model
+    assert Settings.load({"config": Path(__file__).parents[2] / "deploy" / "config.toml"}).model
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from typing_extensions import TypedDict  # pydantic refuses typing's before Pyth
 
 from byheart.chat.messages import join_parts
 from byheart.chat.validation import validate
-from byheart.config.settings import MAX_CANDIDATES, Settings
+from byheart.config.groups import MAX_CANDIDATES
+from byheart.config.settings import Settings
 from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
 from byheart.errors import RequestError, SettingsError

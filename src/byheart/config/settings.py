@@ -1,19 +1,25 @@
-"""The one typed home of every setting: a flag beats a BYHEART_* variable, which beats the config file."""
+"""Loading the settings: a flag beats a BYHEART_* variable, which beats the config file."""
 
-import datetime
 import os
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import Field, PrivateAttr, SecretStr, ValidationError, ValidationInfo, field_validator
+from pydantic import PrivateAttr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
 from byheart.config.files import Given, read_config, read_text
+from byheart.config.groups import (
+    AnswerSettings,
+    DateSettings,
+    EngineSettings,
+    Names,
+    PassageSettings,
+    ServerSettings,
+    UserPath,
+    setting,
+)
 from byheart.errors import SettingsError
-
-MAX_CANDIDATES = 16  # for best_of and n
 
 _VARIABLE_PREFIX = "BYHEART_"
 
@@ -30,7 +36,7 @@ class _Variables(EnvSettingsSource):
         return values
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, EngineSettings, AnswerSettings, PassageSettings, DateSettings, ServerSettings):
     model_config = SettingsConfigDict(
         env_prefix=_VARIABLE_PREFIX,
         env_ignore_empty=True,
@@ -39,80 +45,11 @@ class Settings(BaseSettings):
         hide_input_in_errors=True,
     )
 
-    config: Path | None = None  # the file that `load` reads
-    home: Path = Path("~/.byheart")
-    model: list[str] = []  # for a command that names none
-
-    # The engine. None leaves the choice to it.
-    backend: Literal["native", "llamacpp"] | None = None
-    threads: int | None = Field(default=None, ge=-1, le=1024)
-    ctx_size: int | None = Field(default=None, ge=0)
-    kv_type: Literal["f16", "q8_0", "q4_0"] | None = None
-    kv_memory_mb: int | None = Field(default=None, ge=1)
-    parallel: int = Field(default=16, ge=1)  # sequences at once
-    step_tokens: int = Field(default=256, ge=1)  # a step's token budget
-    tile_tokens: int | None = Field(default=None, ge=16, le=64, multiple_of=16)
-    cache: bool = True
-    cache_dir: Path | None = None  # see `cache_folder`
-    cache_size_mb: int | None = Field(default=None, ge=1)  # one cap on the disk, for all models
-    cache_days: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # None: nothing expires
-    shared_store: SecretStr | None = None  # a URL, which may hold a password
-    speculation: bool = True
-    draft_model: str | None = None
-    draft_max: int | None = Field(default=None, ge=0)  # a ceiling on drafted tokens
-    isa: str | None = None  # the backend knows which ones this CPU can run
-    mlock: bool = False
-    pin_threads: bool = False
-    date: datetime.date | None = None  # pins the date that chat templates print
-
-    # The llama.cpp backend. Any of these chooses it.
-    gpu_layers: int | None = Field(default=None, ge=-1, lt=2**31)  # -1: all
-    devices: list[str] = []
-    split_mode: Literal["none", "layer", "row", "tensor"] | None = None
-    tensor_split: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = []
-    lora: Path | None = None
-
-    # Images and video.
-    mmproj: Path | None = None
-    image_detail: Literal["auto", "low", "high"] = "auto"  # for images that ask for none
-    video_frames: int = Field(default=16, ge=1, le=256)
-    fetch_hosts: list[str] = []  # those that media may be fetched from; * is any public one
-
-    # Defaults for requests that omit them. `Sampling` holds the ranges, and the values for None.
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
-    repeat_penalty: float | None = None
-    seed: int | None = None
-    max_tokens: int | None = Field(default=None, ge=-2)
-    system: str | None = None
-    best_of: int = Field(default=1, ge=1, le=MAX_CANDIDATES)
-
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None  # how a batch reads 03/04/20; None: by the row
-
-    # Finding passages of long documents.
-    passages: int = Field(default=4, ge=1, le=64)
-    embedder: str = Field(default="all-minilm-l6-v2", min_length=1)
-    reranker: str = Field(default="ms-marco-minilm-l6-v2", min_length=1)
-
-    # The server.
-    host: str = Field(default="127.0.0.1", min_length=1)
-    port: int = Field(default=8080, ge=0, le=65535)  # 0 takes any free port
-    alias: list[str] = []
-    memory_mb: int | None = Field(default=None, ge=1)  # one budget for all models
-    api_key: SecretStr | None = None
-    api_key_file: Path | None = None  # `load` reads it into `api_key`
-    no_auth: bool = False
-    tls_cert: Path | None = None
-    tls_key: Path | None = None  # None: the key is in the certificate's file
-    cors_origins: list[str] = []
-    allowed_hosts: list[str] = []
-    max_body_mb: int = Field(default=8, ge=1)
-    max_queue: int = Field(default=256, ge=0)
-    max_sessions_mb: int = Field(default=1024, ge=1)  # of each tenant
-    max_files_mb: int = Field(default=10240, ge=1)  # of each tenant, with its batches
-    drain_seconds: float = Field(default=5, ge=0, allow_inf_nan=False)  # Docker kills 10 s after SIGTERM
+    config: Path | None = setting(
+        None, "--config FILE", "Read settings from a .toml file, or from Reame's INI file."
+    )
+    home: UserPath = Path("~/.byheart")
+    model: Names = []
 
     _origins: dict[str, str] = PrivateAttr(default_factory=dict)
     _tenant: str = PrivateAttr(default="")  # private, since only a key may say who the tenant is
@@ -160,6 +97,12 @@ class Settings(BaseSettings):
         """The flag, keyword, variable or key that set a field, for errors that are found later."""
         return self._origins.get(name, _variable(name))
 
+    @classmethod
+    def flags(cls, name: str) -> list[str]:
+        """A field's spellings on the command line and then, unless it is a switch, the name of its value."""
+        extra = cls.model_fields[name].json_schema_extra
+        return str(extra["flags"]).split() if isinstance(extra, dict) else []
+
     def for_tenant(self, tenant: str) -> Self:
         """A copy for one tenant's work. What is built from it reuses nothing of another tenant's."""
         settings = self.model_copy()
@@ -201,48 +144,6 @@ class Settings(BaseSettings):
         if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
             raise ValueError("it is not a switch")
         return value
-
-    @field_validator("home", "cache_dir", "lora", "mmproj", "tls_cert", "tls_key", mode="before")
-    @classmethod
-    def _expand_path(cls, path: object) -> object:
-        if path == "":  # which would mean the current folder
-            raise ValueError("a path cannot be empty")
-        try:
-            return Path(path).expanduser() if isinstance(path, str | Path) else path
-        except RuntimeError as error:  # a container's user may have no home directory
-            raise ValueError(str(error)) from None
-
-    @field_validator("model", "alias", "cors_origins", "allowed_hosts", "fetch_hosts", mode="before")
-    @classmethod
-    def _split_at_commas(cls, value: object) -> object:
-        if isinstance(value, str):
-            return [item.strip() for item in value.split(",") if item.strip()]
-        return value
-
-    @field_validator("devices", "tensor_split", mode="before")
-    @classmethod
-    def _split_as_llama_cpp_does(cls, value: object) -> object:
-        return re.findall(r"[^,/\s]+", value) if isinstance(value, str) else value
-
-    @field_validator("gpu_layers", mode="before")
-    @classmethod
-    def _name_all_layers(cls, value: object) -> object:
-        return -1 if value in ("all", "auto") else value
-
-    @field_validator("cors_origins")
-    @classmethod
-    def _spell_as_browsers_do(cls, origins: list[str]) -> list[str]:
-        origins = [origin.lower().removesuffix("/") for origin in origins]
-        if not all(re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+", origin) for origin in origins):
-            raise ValueError("an origin is * or has a scheme and no path, such as https://app.example.com")
-        return origins
-
-    @field_validator("api_key")
-    @classmethod
-    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
-        if key is not None and not re.fullmatch(r"[!-~]+", key.get_secret_value()):
-            raise ValueError("a key is one word of printable ASCII")
-        return key
 
     @field_validator(*_AUTOMATIC)
     @classmethod

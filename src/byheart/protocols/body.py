@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from byheart.chat.forms import FORM_OPTIONS
 from byheart.chat.options import ChatOptions, Options
-from byheart.config.settings import MAX_CANDIDATES
+from byheart.config.groups import MAX_CANDIDATES
 from byheart.errors import RequestError
 
 Body = Mapping[str, Any]
