@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.chat.dialect import Dialect
+from byheart.chat.capabilities import Capabilities
 from byheart.chat.history import adapt_history
 from byheart.chat.messages import parse_messages
 from byheart.chat.options import Defaults
@@ -129,7 +129,7 @@ def test_what_a_template_takes_whole_is_rendered_as_it_is(sources, name):
     for shape in ("u", "su", "suau", "susau", "suasu", "suct", "suCt", "suDtt", "suCtau"):
         messages, texts = conversation(shape)
         turns = adapt_history(
-            parse_messages(messages), (), replace(Dialect.of(template), writes_text_with_calls=True), str
+            parse_messages(messages), (), replace(Capabilities.of(template), writes_text_with_calls=True), str
         )
         try:
             plain = template.render(turns)

@@ -7,8 +7,10 @@ import random
 import jsonschema
 import pytest
 
-from byheart.chat import formats
-from byheart.chat.dialect import Dialect
+from byheart.chat.capabilities import Capabilities
+from byheart.chat.formats import granite, llama, mistral
+from byheart.chat.formats.generic import GENERIC
+from byheart.chat.formats.hermes import HERMES
 from byheart.chat.options import Defaults
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply
@@ -30,18 +32,18 @@ NEMO, MINISTRAL = "mistralai-Mistral-Nemo-Instruct-2407", "mistralai-Ministral-3
 QWQ, GEMMA, PHI = "Qwen-QwQ-32B", "google-gemma-2-2b-it", "microsoft-Phi-3.5-mini-instruct"
 SEED = "ByteDance-Seed-OSS"
 FORMATS = {
-    SEED: formats.GENERIC,
-    QWEN3: formats.HERMES,
-    "Qwen-Qwen2.5-7B-Instruct": formats.HERMES,
-    "NousResearch-Hermes-3-Llama-3.1-8B-tool_use": formats.HERMES,
-    "ibm-granite-granite-4.0": formats.HERMES,
-    LLAMA: formats.LLAMA,
-    NEMO: formats.MISTRAL_NEMO,
-    MINISTRAL: formats.MINISTRAL,
-    GRANITE: formats.GRANITE,
-    GEMMA: formats.GENERIC,
-    PHI: formats.GENERIC,
-    "Qwen3-Coder": formats.GENERIC,
+    SEED: GENERIC,
+    QWEN3: HERMES,
+    "Qwen-Qwen2.5-7B-Instruct": HERMES,
+    "NousResearch-Hermes-3-Llama-3.1-8B-tool_use": HERMES,
+    "ibm-granite-granite-4.0": HERMES,
+    LLAMA: llama.LLAMA,
+    NEMO: mistral.MISTRAL_NEMO,
+    MINISTRAL: mistral.MINISTRAL,
+    GRANITE: granite.GRANITE,
+    GEMMA: GENERIC,
+    PHI: GENERIC,
+    "Qwen3-Coder": GENERIC,
 }
 CONTROLS = [
     "<|im_end|>",
@@ -123,8 +125,8 @@ def round_of_calls(text="", ids=("a", "b")):
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_templates_calls_are_allowed_and_read(builder, name):
     requests, format = builder(name), FORMATS[name]
-    assert Dialect.of(requests.template).calls == format
-    calls = CALLS if format.between else CALLS[:1]
+    assert Capabilities.of(requests.template).calls == format
+    calls = CALLS if format.is_parallel else CALLS[:1]
     answer = format.write(calls)
     for choice in ("auto", "required"):
         chat = requests.chat(HI, {"tools": TOOLS, "tool_choice": choice})
@@ -206,7 +208,7 @@ def test_tool_choice_decides_what_can_be_written(builder, name, options, permitt
     assert {label for label, answer in answers.items() if permits(requests, chat, answer)} == permitted
 
 
-@pytest.mark.parametrize("opener", formats.GRANITE.openers)
+@pytest.mark.parametrize("opener", granite.GRANITE.openers)
 def test_text_may_come_before_calls(builder, opener):
     requests = builder(GRANITE)
     chat = requests.chat(HI, {"tools": TOOLS})
@@ -273,9 +275,9 @@ def test_a_faulty_property_frees_only_itself_and_is_refused_if_strict(builder, f
     function = {"name": "odd", "parameters": {"properties": {"odd": faulty, "count": {"type": "integer"}}}}
     chat = requests.chat(HI, {"tools": [*TOOLS, {"function": function}]})
     assert "the tool odd may get any value" in caplog.text
-    assert permits(requests, chat, call_with(formats.GENERIC, "[]"))
-    assert not permits(requests, chat, call_with(formats.GENERIC, "[]", count='"1"'))
-    assert not permits(requests, chat, formats.GENERIC.write([("weather", "{}")]))
+    assert permits(requests, chat, call_with(GENERIC, "[]"))
+    assert not permits(requests, chat, call_with(GENERIC, "[]", count='"1"'))
+    assert not permits(requests, chat, GENERIC.write([("weather", "{}")]))
     with pytest.raises(RequestError) as refusal:
         requests.chat(HI, {"tools": [*TOOLS, {"function": function | {"strict": True}}]})
     assert refusal.value.param == "tools[2]"

@@ -11,11 +11,11 @@ from byheart.chat.messages import parse_messages
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
-from byheart.chat.vision import Vision
 from byheart.chat.warming import warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
+from byheart.media.vision import Vision
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part
 from tests.vocabularies import SMOLLM2, hub_tokenizer
 

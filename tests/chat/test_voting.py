@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.chat.formats import MARKER
+from byheart.chat.formats.lark import MARKER
 from byheart.chat.voting.answerer import Voting, candidates
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler

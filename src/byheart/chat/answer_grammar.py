@@ -1,12 +1,12 @@
 """One grammar for a whole chat answer: its reasoning, then its text or form, and its tool calls."""
 
-import json
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from byheart.chat.formats import MARKER, CallFormat, Syntax, ThoughtFormat
+from byheart.chat.formats import Syntax
+from byheart.chat.formats.lark import Lark, literal
 from byheart.chat.forms import Form, compile_form
 from byheart.chat.splitter import Splitter
 from byheart.chat.tools import Function, Toolset
@@ -27,14 +27,16 @@ def answer_grammar(
     if syntax.calls is None and (alone is None or syntax.thought is None):
         return alone
     controls = syntax.control_tokens(tokenizer)
-    lark = _Lark(syntax, controls, tools, has_form=alone is not None).text()
-    parts: dict[str, Subgrammar] = {"form": (forms[0].kind, forms[0].source)} if forms else {}
-    arguments = {function.name: f"arguments_{index}" for index, function in enumerate(tools.callable)}
-    finder = partial(_Finder, syntax, tokenizer, frozenset(controls.values()), arguments)
 
     def compile_with(schemas: Iterable[Subgrammar]) -> Grammar:
-        named = dict(zip(arguments.values(), schemas, strict=True))
-        return grammars.compose(lark, parts | named, controls.values(), finder)
+        lark = Lark(controls)
+        if forms:
+            lark.parts["form"] = forms[0].kind, forms[0].source
+        start = _start_rule(lark, syntax)
+        names = [function.name for function in tools.callable]
+        lark.rules["answer"] = _answer_rule(lark, syntax, tools, dict(zip(names, schemas, strict=True)))
+        finder = partial(_Finder, syntax, tokenizer, frozenset(controls.values()), lark.json_parts)
+        return grammars.compose(lark.text(start), lark.parts, controls.values(), finder)
 
     try:
         return compile_with(_as_part(function, function.arguments_schema) for function in tools.callable)
@@ -107,88 +109,40 @@ class _Finder:
                 self._has_text |= kind == "text"
 
 
-class _Lark:
-    """Writes llguidance's Lark. The form is `@form`, and the arguments of each tool `@arguments_N`."""
-
-    def __init__(self, syntax: Syntax, controls: Mapping[str, int], tools: Toolset, has_form: bool) -> None:
-        self._syntax = syntax
-        self._controls = controls
-        self._tools = tools
-        self._has_form = has_form
-        self._rules = {"ANY": "/(?s:.*)/", "SOME": "/(?s:.+)/"}
-
-    def text(self) -> str:
-        start = "answer"
-        if thought := self._syntax.thought:
-            self._rules["thought"] = self._thought(thought)
-            opener = self._any_spelling([thought.opener])
-            start = "thought answer" if self._syntax.starts_in_thought else f"(({opener}) thought)? answer"
-        self._rules["answer"] = self._answer(self._syntax.calls)
-        return "\n".join(f"{name}: {rule}" for name, rule in {"start": start, **self._rules}.items())
-
-    def _thought(self, thought: ThoughtFormat) -> str:
-        self._rules["reasoning[lazy]"] = f"ANY {_literal(thought.closer)}"
-        ends = ["reasoning", *(f"SOME? {token}" for token in self._tokens([thought.closer]))]
-        return f"({' | '.join(ends)}) {self._fixed(thought.gap)}"
-
-    def _answer(self, calls: CallFormat | None) -> str:
-        if calls is None:
-            return "@form"
-        self._rules["OPENER"] = " | ".join(map(_literal, calls.openers))
-        if not self._tools.callable:
-            self._rules["TEXT"] = self._not_a_thought("SOME & ~(ANY OPENER ANY)")
-            return "TEXT?"
-        self._rules["calls"] = self._calls(calls)
-        if self._tools.required:
-            return f"{self._fixed(calls.openers[0])} calls"
-        if self._has_form:
-            return f"@form | ({self._any_spelling(calls.openers)}) calls"
-        if not self._syntax.calls_follow_text:
-            self._rules["TEXT"] = self._not_a_thought("SOME & ~(OPENER ANY)")
-            return f"TEXT? | ({self._any_spelling(calls.openers)}) calls"
-        # A lazy rule ends at its first match, and then wins over TEXT, which could go on.
-        self._rules["TEXT"] = self._not_a_thought("SOME")
-        self._rules["opening[lazy]"] = self._not_a_thought("ANY OPENER")
-        by_token = (f"TEXT? {token} calls" for token in self._tokens(calls.openers))
-        return " | ".join(["TEXT?", "opening calls", *by_token])
-
-    def _calls(self, calls: CallFormat) -> str:
-        self._rules["call"] = " | ".join(
-            f"{self._fixed(function.name + calls.middle)} @arguments_{index}"
-            for index, function in enumerate(self._tools.callable)
-        )
-        more = self._tools.most_calls - 1
-        others = f"({self._fixed(calls.between)} call){{0,{more}}}" if calls.between and more else ""
-        return f"{self._fixed(calls.lead)} call {others} {self._fixed(calls.end)}"
-
-    def _not_a_thought(self, pattern: str) -> str:
-        """The lexer takes the longest match, so free text would swallow a thought's opener."""
-        thought = self._syntax.thought
-        if thought is None or self._syntax.starts_in_thought:
-            return pattern
-        return f"({pattern}) & ~({_literal(thought.opener)} ANY)"
-
-    def _fixed(self, text: str) -> str:
-        """With control tokens where the model has them."""
-        pieces = [""]
-        for piece in MARKER.split(text):
-            if piece in self._controls:
-                pieces += [piece, ""]
-            else:
-                pieces[-1] += piece
-        return " ".join(
-            f"<[{self._controls[piece]}]>" if piece in self._controls else _literal(piece)
-            for piece in pieces
-            if piece
-        )
-
-    def _any_spelling(self, texts: Sequence[str]) -> str:
-        """The reader takes a control token and its name in plain characters alike."""
-        return " | ".join(dict.fromkeys([*map(self._fixed, texts), *map(_literal, texts)]))
-
-    def _tokens(self, markers: Sequence[str]) -> list[str]:
-        return [self._fixed(marker) for marker in markers if marker in self._controls]
+def _start_rule(lark: Lark, syntax: Syntax) -> str:
+    if (thought := syntax.thought) is None:
+        return "answer"
+    lark.rules["reasoning[lazy]"] = f"ANY {literal(thought.closer)}"
+    ends = ["reasoning", *(f"SOME? {token}" for token in lark.tokens([thought.closer]))]
+    lark.rules["thought"] = f"({' | '.join(ends)}) {lark.fixed(thought.gap)}"
+    opener = lark.any_spelling([thought.opener])
+    return "thought answer" if syntax.starts_in_thought else f"(({opener}) thought)? answer"
 
 
-def _literal(text: str) -> str:
-    return json.dumps(text)
+def _answer_rule(lark: Lark, syntax: Syntax, tools: Toolset, schemas: Mapping[str, Subgrammar]) -> str:
+    if (calls := syntax.calls) is None:
+        return "@form"
+    lark.rules["OPENER"] = " | ".join(map(literal, calls.openers))
+    if not tools.callable:
+        lark.rules["TEXT"] = _not_a_thought(syntax, "SOME & ~(ANY OPENER ANY)")
+        return "TEXT?"
+    lark.rules["calls"] = calls.grammar(lark, schemas, tools.most_calls)
+    if tools.required:
+        return f"{lark.fixed(calls.openers[0])} calls"
+    if "form" in lark.parts:
+        return f"@form | ({lark.any_spelling(calls.openers)}) calls"
+    if not syntax.calls_follow_text:
+        lark.rules["TEXT"] = _not_a_thought(syntax, "SOME & ~(OPENER ANY)")
+        return f"TEXT? | ({lark.any_spelling(calls.openers)}) calls"
+    # A lazy rule ends at its first match, and then wins over TEXT, which could go on.
+    lark.rules["TEXT"] = _not_a_thought(syntax, "SOME")
+    lark.rules["opening[lazy]"] = _not_a_thought(syntax, "ANY OPENER")
+    by_token = (f"TEXT? {token} calls" for token in lark.tokens(calls.openers))
+    return " | ".join(["TEXT?", "opening calls", *by_token])
+
+
+def _not_a_thought(syntax: Syntax, pattern: str) -> str:
+    """The lexer takes the longest match, so free text would swallow a thought's opener."""
+    if syntax.thought is None or syntax.starts_in_thought:
+        return pattern
+    return f"({pattern}) & ~({literal(syntax.thought.opener)} ANY)"

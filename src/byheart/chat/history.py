@@ -8,35 +8,29 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from byheart.chat.dialect import Dialect
+from byheart.chat.capabilities import Capabilities
+from byheart.chat.formats.generic import INSTRUCTIONS
 from byheart.chat.messages import Message
 from byheart.chat.template import Markup
 
-_INSTRUCTIONS = """\
-You can call these functions:
-<tools>{tools}</tools>
-
-To call one or more of them, reply in exactly this form:
-<tool_call>[{{"name": "function_name", "arguments": {{"parameter": "value"}}}}]</tool_call>
-If the request needs none of them, or you have their results, answer in plain text instead."""
 # Without it, a small model repeats its calls.
 _AFTER_RESULTS = "\nIf that is all you need, answer my question now in plain text."
 
 
 def adapt_history(
-    messages: Sequence[Message], tools: Sequence[Message], dialect: Dialect, quote: Callable[[str], str]
+    messages: Sequence[Message], tools: Sequence[Message], caps: Capabilities, quote: Callable[[str], str]
 ) -> list[Message]:
     turns = _with_plain_calls(messages)
-    if dialect.calls.is_bare and not dialect.writes_text_with_calls:
+    if caps.calls.is_bare and not caps.writes_text_with_calls:
         turns = list(_text_apart_from_calls(turns))
-    if dialect.calls.between is None:
+    if not caps.calls.is_parallel:
         turns = list(_one_call_a_turn(turns))
-    if not dialect.writes_calls:
-        turns = [_calls_as_content(turn, dialect, quote) if "tool_calls" in turn else turn for turn in turns]
-    if not dialect.writes_results:
+    if not caps.writes_calls:
+        turns = [_calls_as_content(turn, caps, quote) if "tool_calls" in turn else turn for turn in turns]
+    if not caps.writes_results:
         turns = list(_results_from_user(turns))
-    if tools and not dialect.writes_tools:
-        turns = _with_instructions(turns, _INSTRUCTIONS.format(tools=_json(tools)), dialect)
+    if tools and not caps.writes_tools:
+        turns = _with_instructions(turns, INSTRUCTIONS.format(tools=_json(tools)), caps)
     return turns
 
 
@@ -91,9 +85,9 @@ def _one_call_a_turn(turns: Sequence[Message]) -> Iterator[Message]:
         yield from [{**turn, "tool_calls": [call]} for call in turn.get("tool_calls", ())] or [turn]
 
 
-def _calls_as_content(turn: Message, dialect: Dialect, quote: Callable[[str], str]) -> Message:
+def _calls_as_content(turn: Message, caps: Capabilities, quote: Callable[[str], str]) -> Message:
     functions = [call["function"] for call in turn["tool_calls"]]
-    calls = dialect.calls.write(
+    calls = caps.calls.write(
         (quote(_json(function["name"])[1:-1]), quote(_json(function["arguments"]))) for function in functions
     )
     content = Markup(f"{quote(turn['content'])}\n{calls}" if turn["content"] else calls)
@@ -117,11 +111,11 @@ def _as_users_text(turn: Message) -> str:
     return f"Result of {turn.get('name', 'the call')}: {content}" if turn["role"] == "tool" else content
 
 
-def _with_instructions(turns: list[Message], instructions: str, dialect: Dialect) -> list[Message]:
+def _with_instructions(turns: list[Message], instructions: str, caps: Capabilities) -> list[Message]:
     match turns:
         case [{"role": "system", "content": content} as first, *rest]:
             return [{**first, "content": f"{content}\n\n{instructions}"}, *rest]
-        case [{"role": "user", "content": content} as first, *rest] if not dialect.has_system_role:
+        case [{"role": "user", "content": content} as first, *rest] if not caps.has_system_role:
             return [{**first, "content": f"{instructions}\n\n{content}"}, *rest]
     return [{"role": "system", "content": instructions}, *turns]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from byheart.chat.dialect import Dialect
+from byheart.chat.capabilities import Capabilities
 from byheart.chat.messages import Message
 
 
@@ -12,19 +12,19 @@ class Layout(NamedTuple):
     no_system: bool = False  # that one becomes the user's words too
     one_user: bool = False  # the user's words join those, or the tool's result, before them
 
-    def apply(self, turns: Sequence[Message], dialect: Dialect) -> list[Message]:
+    def apply(self, turns: Sequence[Message], caps: Capabilities) -> list[Message]:
         laid = _with_one_system(turns) if self.one_system else list(turns)
         if self.one_user:
             laid = _with_users_joined(laid)
-        return _without_system(laid, dialect) if self.no_system else laid
+        return _without_system(laid, caps) if self.no_system else laid
 
 
-def layouts(dialect: Dialect, *, joins_turns: bool) -> list[Layout]:
+def layouts(caps: Capabilities, *, joins_turns: bool) -> list[Layout]:
     """From the least change to the most."""
     changed = [Layout(one_system=True), Layout(one_system=True, no_system=True)]
     changed += [layout._replace(one_user=True) for layout in changed if joins_turns]
     # In the assistant's place, Gemma's template would print a role that the model has never seen.
-    return [Layout(), *changed] if dialect.takes_later_system else changed
+    return [Layout(), *changed] if caps.takes_later_system else changed
 
 
 def _with_one_system(turns: Sequence[Message]) -> list[Message]:
@@ -52,14 +52,14 @@ def _with_users_joined(turns: Sequence[Message]) -> list[Message]:
     return laid
 
 
-def _without_system(turns: list[Message], dialect: Dialect) -> list[Message]:
+def _without_system(turns: list[Message], caps: Capabilities) -> list[Message]:
     system, *rest = turns
     if system["role"] != "system":
         return turns
     questions = [index for index, turn in enumerate(rest) if turn["role"] == "user"]
-    if not questions or (questions[0] and not dialect.system_comes_last):
+    if not questions or (questions[0] and not caps.system_comes_last):
         return [{**system, "role": "user"}, *rest]
-    index = questions[-1] if dialect.system_comes_last else 0
+    index = questions[-1] if caps.system_comes_last else 0
     rest[index] = {**_joined(system, rest[index]), "role": "user"}
     return rest
 

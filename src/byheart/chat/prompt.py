@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from byheart.chat.formats import ThoughtFormat
+from byheart.chat.formats.reasoning import ReasoningFormat
 from byheart.chat.messages import Message
 from byheart.chat.rendering import Renderer
 
 
 class Prompt(NamedTuple):
     text: str  # in which the callers' strings are quoted
-    thought: ThoughtFormat | None = None  # None: the model does not reason, or is past it
+    thought: ReasoningFormat | None = None  # None: the model does not reason, or is past it
     in_thought: bool = False
     in_text: bool = False  # a prefill has begun the answer's text
 
@@ -24,7 +24,7 @@ def write_prompt(
 ) -> Prompt:
     """`prefill` is the start of the answer, which the model is to continue."""
     content, reasoning = (prefill or {}).get("content", ""), (prefill or {}).get("reasoning_content", "")
-    template, thought = renderer.template, renderer.dialect.thought
+    template, thought = renderer.template, renderer.caps.thought
     if thought and (content or reasoning):
         variables = {**variables, "enable_thinking": bool(reasoning)}
     text = renderer.render(messages, tools, variables)

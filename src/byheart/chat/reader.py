@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from byheart.chat.formats import Syntax
+from byheart.chat.formats.scanner import Part
 from byheart.chat.reply import Reply, ToolCall
-from byheart.chat.splitter import Part, Splitter
+from byheart.chat.splitter import Splitter
 from byheart.decoding.request import Request
 from byheart.decoding.text import AnswerText
 from byheart.models.tokenizers import Tokenizer

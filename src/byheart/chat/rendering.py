@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from byheart.chat.dialect import Dialect
+from byheart.chat.capabilities import Capabilities
 from byheart.chat.history import adapt_history
 from byheart.chat.layouts import layouts
 from byheart.chat.messages import Message
@@ -21,7 +21,7 @@ _NUMBER = r"(\d{8})"
 @dataclass(frozen=True)
 class Renderer:
     template: ChatTemplate
-    dialect: Dialect
+    caps: Capabilities
     joins_turns: bool  # whether the user's messages in a row are one turn, where a template demands that
 
     def render(
@@ -31,18 +31,18 @@ class Renderer:
         if variables.get("documents") and "documents" not in self.template.source:
             param = "chat_template_kwargs.documents"
             raise RequestError(f"{param}: the model's chat template has no place for them", param=param)
-        outline = _Outline(messages, tools)
-        turns = adapt_history(messages, tools, self.dialect, self.template.quote)
-        outlined = adapt_history(outline.messages, outline.tools, self.dialect, self.template.quote)
+        stand_ins = _StandIns(messages, tools)
+        turns = adapt_history(messages, tools, self.caps, self.template.quote)
+        stand_in_turns = adapt_history(stand_ins.messages, stand_ins.tools, self.caps, self.template.quote)
         tried: list[list[Message]] = []
-        for layout in layouts(self.dialect, joins_turns=self.joins_turns):
-            if (laid := layout.apply(turns, self.dialect)) in tried:
+        for layout in layouts(self.caps, joins_turns=self.joins_turns):
+            if (laid := layout.apply(turns, self.caps)) in tried:
                 continue
             tried.append(laid)
             try:
                 text = self._render(laid, tools, variables)
-                outline.require_all(
-                    self._render(layout.apply(outlined, self.dialect), outline.tools, variables)
+                stand_ins.require_all(
+                    self._render(layout.apply(stand_in_turns, self.caps), stand_ins.tools, variables)
                 )
                 return text
             except RequestError as error:
@@ -53,14 +53,14 @@ class Renderer:
         self, turns: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]
     ) -> str:
         """Where the template drops the text before a turn's calls, it is put back as the model wrote it."""
-        dialect, shown = self.dialect, tools if self.dialect.writes_tools else ()
-        if dialect.writes_text_with_calls:
+        caps, shown = self.caps, tools if self.caps.writes_tools else ()
+        if caps.writes_text_with_calls:
             return self.template.render(turns, shown, variables)
         marked = [_with_place_marked(turn, index) for index, turn in enumerate(turns)]
-        opening = dialect.calls.openers[0] + dialect.calls.lead
+        opening = caps.calls.openers[0] + caps.calls.lead
         return re.sub(
             re.escape(opening) + _PLACE + _NUMBER,
-            lambda place: self.template.quote(turns[int(place[1])]["content"]) + dialect.calls.gap + opening,
+            lambda place: self.template.quote(turns[int(place[1])]["content"]) + caps.calls.gap + opening,
             self.template.render(marked, shown, variables),
         )
 
@@ -73,7 +73,7 @@ def _with_place_marked(turn: Message, index: int) -> Message:
     return {**turn, "tool_calls": [{**first, "function": function}, *others]}
 
 
-class _Outline:
+class _StandIns:
     """The same conversation with a stand-in for each text, which shows whether a template prints it.
 
     The texts themselves would not: a template may trim or escape them, and a short one is found anywhere.
@@ -91,12 +91,12 @@ class _Outline:
                 raise RequestError(f"The model's chat template leaves out {what}", param=param)
 
     def _message(self, message: Message) -> Message:
-        outlined = dict(message)
+        copy = dict(message)
         if message["content"]:
-            outlined["content"] = self._stand_in(f"a message with the role {message['role']}", "messages")
+            copy["content"] = self._stand_in(f"a message with the role {message['role']}", "messages")
         if "tool_calls" in message:
-            outlined["tool_calls"] = list(map(self._call, message["tool_calls"]))
-        return outlined
+            copy["tool_calls"] = list(map(self._call, message["tool_calls"]))
+        return copy
 
     def _call(self, call: Message) -> Message:
         arguments = f'{{"a": "{self._stand_in("a call of a tool", "messages")}"}}'

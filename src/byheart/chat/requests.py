@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from byheart.chat.answer_grammar import answer_grammar
-from byheart.chat.dialect import Dialect
+from byheart.chat.attachments import Attachments
+from byheart.chat.capabilities import Capabilities
 from byheart.chat.formats import Syntax
 from byheart.chat.forms import Form, compile_form, forms_in_options
 from byheart.chat.messages import Message, parse_messages, split_prefill
@@ -15,10 +16,10 @@ from byheart.chat.prompt import Prompt, write_prompt
 from byheart.chat.rendering import Renderer
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Toolset, parse_tools
-from byheart.chat.vision import Attachments, Vision
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.request import Request
 from byheart.errors import RequestError
+from byheart.media.vision import Vision
 from byheart.models.tokenizers import Tokenizer
 
 _SLICE = 1 << 13  # characters
@@ -49,11 +50,11 @@ class RequestBuilder:
     def chat(self, messages: object, options: Mapping[str, object], forms: Sequence[Form] = ()) -> Chat:
         checked = check_chat_options(options)
         tools, forms = _tools(checked), [*forms, *forms_in_options(checked)]
-        dialect = self._dialect
-        if dialect.calls.is_bare and forms and tools.callable and not tools.required:
-            dialect = dialect.generic()  # or a call could not be told from an answer in JSON
+        caps = self._caps
+        if caps.calls.is_bare and forms and tools.callable and not tools.required:
+            caps = caps.generic()  # or a call could not be told from an answer in JSON
         attachments = Attachments(self.vision)
-        prompt = self._write(messages, checked, tools, dialect, attachments)
+        prompt = self._write(messages, checked, tools, caps, attachments)
         tokens = self._encode_to_answer(prompt, attachments)
         if forms and prompt.in_text:
             raise RequestError(
@@ -65,7 +66,7 @@ class RequestBuilder:
         if thinking_is_off and (forms or tools.required) and not prompt.in_thought:
             prompt = prompt._replace(thought=None)  # the grammar enforces it, if the template has no switch
 
-        syntax = _syntax(prompt, dialect, tools, has_form=bool(forms))
+        syntax = _syntax(prompt, caps, tools, has_form=bool(forms))
         grammar = answer_grammar(self._grammars, syntax, self.tokenizer, tools, forms)
         request = replace(self._request(tokens, checked), grammar=grammar, starts_text=not prompt.in_text)
         return Chat(attachments.held_by(request), syntax)
@@ -83,13 +84,13 @@ class RequestBuilder:
     def read_chat(self, messages: object, options: Mapping[str, object]) -> Request:
         """A request with nothing but the chat's prompt."""
         checked, attachments = check_chat_options(options), Attachments(self.vision)
-        prompt = self._write(messages, checked, _tools(checked), self._dialect, attachments)
+        prompt = self._write(messages, checked, _tools(checked), self._caps, attachments)
         return attachments.held_by(Request(self._encode_to_answer(prompt, attachments), tenant=self.tenant))
 
     def count_chat(self, messages: object, options: Mapping[str, object]) -> int:
         """The prompt's tokens, even if they are somewhat more than the context holds."""
         checked, attachments = check_chat_options(options), Attachments(self.vision)
-        prompt = self._write(messages, checked, _tools(checked), self._dialect, attachments)
+        prompt = self._write(messages, checked, _tools(checked), self._caps, attachments)
         return len(attachments.encode(prompt.text, self._encode_text, 2 * self.context))
 
     def encode_prompt(self, prompt: object) -> list[int]:
@@ -101,8 +102,8 @@ class RequestBuilder:
         raise RequestError("prompt must be one text or one list of token ids", param="prompt")
 
     @property
-    def _dialect(self) -> Dialect:
-        return Dialect.of(self.template)
+    def _caps(self) -> Capabilities:
+        return Capabilities.of(self.template)
 
     @property
     def _grammars(self) -> GrammarCompiler:
@@ -113,7 +114,7 @@ class RequestBuilder:
         messages: object,
         options: ChatOptions,
         tools: Toolset,
-        dialect: Dialect,
+        caps: Capabilities,
         attachments: Attachments,
     ) -> Prompt:
         turns = _without_past_reasoning(attachments.as_text(parse_messages(messages)))
@@ -128,7 +129,7 @@ class RequestBuilder:
         prefill = None
         if options.get("continue_final_message") is not False:
             turns, prefill = split_prefill(turns)
-        renderer = Renderer(self.template, dialect, self.joins_turns)
+        renderer = Renderer(self.template, caps, self.joins_turns)
         return write_prompt(renderer, turns, tools.shown, variables, prefill)
 
     def _encode_text(self, text: str) -> list[int]:
@@ -196,8 +197,8 @@ def _without_past_reasoning(turns: list[Message]) -> list[Message]:
     return turns
 
 
-def _syntax(prompt: Prompt, dialect: Dialect, tools: Toolset, *, has_form: bool) -> Syntax:
-    calls = dialect.calls
+def _syntax(prompt: Prompt, caps: Capabilities, tools: Toolset, *, has_form: bool) -> Syntax:
+    calls = caps.calls
     follow_text = not (calls.is_bare or has_form)
     # With `tool_choice: "none"`, a marker in free text is what the grammar has to forbid.
     watches_calls = tools.callable or (tools.offered and follow_text)

@@ -4,8 +4,8 @@ Journals and the memo reuse an answer under its model's identity. Raising the de
 make every stored batch start again.
 """
 
-from byheart.chat.dialect import drops_system_message
-from byheart.chat.formats import REASONING_ENDS, THINK
+from byheart.chat.capabilities import drops_system_message
+from byheart.chat.formats.reasoning import REASONING_ENDS, THINK
 from byheart.chat.template import ChatTemplate
 from byheart.store.protocol import digest
 

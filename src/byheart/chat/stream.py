@@ -7,9 +7,9 @@ from queue import SimpleQueue
 from typing import Self
 
 from byheart.chat.formats import Syntax
+from byheart.chat.formats.scanner import Part
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply, ReplyBuilder
-from byheart.chat.splitter import Part
 from byheart.decoding.request import Answerer, Event, Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from pydantic_core import from_json
 
+from byheart.chat.formats.scanner import Part
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Logprob, Piece, Reply
 from byheart.chat.requests import Chat
-from byheart.chat.splitter import Part
 from byheart.protocols.exchange import BaseExchange, Json
 from byheart.server.service import Served
 

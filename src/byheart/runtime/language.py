@@ -19,7 +19,6 @@ from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
-from byheart.chat.vision import Vision
 from byheart.chat.voting.answerer import Voting
 from byheart.config import host
 from byheart.config.settings import Settings
@@ -38,6 +37,7 @@ from byheart.engine.loop import Engine
 from byheart.engine.scheduler import Scheduler
 from byheart.engine.stepper import Stepper
 from byheart.errors import ModelError
+from byheart.media.vision import Vision
 from byheart.models.checkpoint import Source
 from byheart.runtime.loading import load_model
 

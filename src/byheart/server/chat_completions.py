@@ -7,11 +7,11 @@ from fastapi import APIRouter, Request, Response
 from pydantic import NonNegativeInt, TypeAdapter
 from starlette.concurrency import run_in_threadpool
 
+from byheart.chat.formats.scanner import Part
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Logprob, Piece, Reply, ToolCall
 from byheart.chat.sessions import Session
-from byheart.chat.splitter import Part
 from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.protocols.body import Body, CommonFields, chat_fields_in, chat_options_in, options_in

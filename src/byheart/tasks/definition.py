@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from byheart.chat.vision import require_projector
 from byheart.config.settings import Settings
+from byheart.media.vision import require_projector
 from byheart.tables.table import Table
 from byheart.tasks.build import build_task
 from byheart.tasks.images import ImageColumns

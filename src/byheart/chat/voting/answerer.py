@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from byheart.chat.formats import REASONING_ENDS, control_tokens
+from byheart.chat.formats import control_tokens
+from byheart.chat.formats.reasoning import REASONING_ENDS
 from byheart.chat.voting.tally import Ballot, Verdict, tally
 from byheart.decoding.constraint import SCHEMA_VIOLATION, Grammar
 from byheart.decoding.request import (

@@ -4,7 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-from byheart.chat.formats import GENERIC, NATIVE_FORMATS, THOUGHT_FORMATS, CallFormat, ThoughtFormat
+from byheart.chat.formats import NATIVE_FORMATS
+from byheart.chat.formats.base import CallFormat
+from byheart.chat.formats.generic import GENERIC
+from byheart.chat.formats.reasoning import REASONING_FORMATS, ReasoningFormat
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Function
 from byheart.errors import RequestError
@@ -30,8 +33,8 @@ _ROUND = [
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dialect:
-    thought: ThoughtFormat | None
+class Capabilities:
+    thought: ReasoningFormat | None
     has_system_role: bool
     takes_later_system: bool  # or at least has a name for the role
     system_comes_last: bool  # the template puts it in the user's last turn
@@ -43,7 +46,7 @@ class Dialect:
     writes_text_with_calls: bool = True
 
     @classmethod
-    def of(cls, template: ChatTemplate) -> "Dialect":
+    def of(cls, template: ChatTemplate) -> "Capabilities":
         if template not in _KNOWN:
             _KNOWN[template] = cls._probe(template)
         return _KNOWN[template]
@@ -56,7 +59,7 @@ class Dialect:
         first = _try(template, [_SYSTEM, _QUESTION])
         later = _try(template, [_QUESTION, _ANSWER, _SYSTEM, _QUESTION])
         generic = cls(
-            thought=next((format for format in THOUGHT_FORMATS if format.closer in template.source), None),
+            thought=next((format for format in REASONING_FORMATS if format.closer in template.source), None),
             has_system_role="PROBE-SYSTEM" in first,
             takes_later_system="system" in first.lower().replace("probe-system", "")
             or "PROBE-SYSTEM" in later,
@@ -68,11 +71,11 @@ class Dialect:
         writes_calls = "PROBE-CALL" in prompt
         with_text = _try(template, [_QUESTION, {**_ANSWER, "tool_calls": [_CALL]}, _ROUND[-1]])
         for format in NATIVE_FORMATS:
-            # Without its end, where Mistral's templates put the call's id.
-            sample = format.write([("probe", '{"a": "PROBE-CALL"}')]).removesuffix(format.end)
-            if (sample if writes_calls else format.openers[0]) in prompt and (
-                writes_calls or not format.is_bare
-            ):
+            if writes_calls:
+                matches = format.appears_in(prompt, ("probe", '{"a": "PROBE-CALL"}'))
+            else:  # its instructions may still name the format
+                matches = format.openers[0] in prompt and not format.is_bare
+            if matches:
                 return replace(
                     generic,
                     calls=format,
@@ -94,7 +97,7 @@ class Dialect:
         )
 
 
-_KNOWN: WeakKeyDictionary[ChatTemplate, Dialect] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[ChatTemplate, Capabilities] = WeakKeyDictionary()
 
 
 def drops_system_message(template: ChatTemplate) -> bool:
