@@ -24,7 +24,6 @@ from random import Random
 from statistics import median
 from typing import Any
 
-import psutil
 import redis
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -50,15 +49,6 @@ class Machines:
         home = Path(tempfile.mkdtemp(dir=self.folder))
         (home / "models").symlink_to(self._models)
         return os.environ | {"BYHEART_HOME": str(home), "BYHEART_THREADS": "1"}
-
-    def wait_until_quiet(self) -> None:
-        """Ray's workers may still be saving their caches when their command has ended."""
-        ours = [
-            process
-            for process in psutil.process_iter(["environ"])
-            if (process.info["environ"] or {}).get("BYHEART_HOME", "").startswith(str(self.folder))
-        ]
-        psutil.wait_procs(ours, timeout=60)
 
     @contextmanager
     def server(self, command: str, *flags: str) -> Iterator[Endpoint]:
@@ -132,7 +122,6 @@ def batch(machines: Machines, rows: int) -> Figures:
         hourly = re.search(r"\(([\d,]+) an hour\)", run.stderr)[1].replace(",", "")
         runs[workers] = {"command, s": time.perf_counter() - start, "rows an hour": int(hourly)}
         outputs.add(run.stdout)
-        machines.wait_until_quiet()
     return {
         "rows": rows,
         "by workers": runs,

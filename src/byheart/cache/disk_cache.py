@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from byheart.cache.clearings import Clearings
 from byheart.cache.ledger import Ledger
-from byheart.cache.worker import Worker
+from byheart.cache.worker import Priority, Worker
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.store.disk import DiskStore
@@ -35,6 +35,12 @@ class DiskCache:
     def wait_until_published(self, seconds: float) -> None:
         if self._tiered:
             self._tiered.publisher.wait(seconds)
+
+    def flush(self) -> None:
+        """Returns once every write that was asked for so far has been made, and published if it can be."""
+        self.worker.submit(Priority.SPARE, lambda: None).result()
+        if self._tiered:
+            self._tiered.flush()
 
     def close(self) -> None:
         self.worker.close()

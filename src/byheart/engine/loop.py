@@ -73,6 +73,15 @@ class Engine:
             self._inbox.put(add)
         return Ticket(partial(self._inbox.put, partial(self._drop, sequence)))
 
+    def flush(self) -> None:
+        """Returns once the KV of finished requests is on the disk."""
+        done = threading.Event()
+        if self._disk:
+            self._inbox.put(self._disk.flush)
+        self._inbox.put(done.set)
+        while self.alive and not done.wait(timeout=1):
+            pass
+
     def close(self) -> None:
         """Stop after the current step. Unfinished requests fail, and what was computed is saved."""
         atexit.unregister(self.close)

@@ -3,9 +3,10 @@
 import logging
 import pickle
 import signal
+import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
 from typing import Any
 
@@ -116,6 +117,8 @@ class _BlockWorker:
         self._task = task
         self._executor: Executor | None = None
         self._fault: str | None = None
+        self._running = 0  # blocks, each on a thread of its own
+        self._lock = threading.Lock()
         try:
             self._executor = load(orders.model, orders.settings())
             if isinstance(self._executor, LocalExecutor):
@@ -127,13 +130,28 @@ class _BlockWorker:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         (row,) = table.to_pylist()
-        outcome = self._fault or self._answer(pickle.loads(row["block"]))
+        with self._saving_when_idle():
+            outcome = self._fault or self._answer(pickle.loads(row["block"]))
         return _as_table(row["number"], pickle.dumps(outcome))
 
     def __del__(self) -> None:
-        """Ray Data drops it before it ends the process, so the cache is saved."""
+        """Ray Data drops it before it ends the process."""
         if self._executor:
             self._executor.close()
+
+    @contextmanager
+    def _saving_when_idle(self) -> Iterator[None]:
+        """Ray does not wait for a worker to end, so its last block returns only once its cache is saved."""
+        with self._lock:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._running -= 1
+                is_idle = not self._running
+        if is_idle and isinstance(self._executor, LocalExecutor):
+            self._executor.worker.runtime.save_cache()
 
     def _answer(self, items: list[Item]) -> _Results | str:
         assert self._executor

@@ -1,6 +1,5 @@
 """Joining a Ray cluster, or starting a private one that talks to nothing beyond this machine."""
 
-import ipaddress
 import logging
 import os
 import secrets
@@ -9,15 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
 
 from byheart.config import host
 from byheart.errors import ByheartError, SettingsError
+from byheart.fleet.confinement import confined_start
 from byheart.fleet.placement import Placement, place_here, place_on
 
 _OBJECT_STORE_BYTES = 256 * 2**20  # only requests and rows pass through it
@@ -43,8 +40,6 @@ def cpus_by_machine() -> list[int]:
 @contextmanager
 def local_ray(cpus: int) -> Iterator[str]:
     """Yields its address. Its processes end with this one, however that ends."""
-    if ray_constants.ENABLE_RAY_CLUSTER:
-        raise ByheartError("Ray was imported before byheart.fleet, so it cannot be kept to loopback")
     # Whoever reaches a Ray can run code in it, and this machine's other users reach loopback.
     os.environ["RAY_AUTH_MODE"] = "token"
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
@@ -54,17 +49,13 @@ def local_ray(cpus: int) -> Iterator[str]:
         folder = TemporaryDirectory(prefix="byheart-", dir="/tmp", ignore_cleanup_errors=True)
         stack.enter_context(folder)
         stack.callback(ray.shutdown)
-        try:
+        with confined_start():
             address = _start(cpus, folder.name)
-        except Exception as error:  # Ray raises the base class
-            raise ByheartError(f"Ray did not start: {error}") from None
         yield address
 
 
 def _start(cpus: int, folder: str) -> str:
-    # The API server asks three clouds' metadata services where it runs, even with the dashboard and usage
-    # statistics off, and no option leaves it out. The monitor is an autoscaler, which has no work here.
-    with patch.object(Node, "start_api_server"), patch.object(Node, "start_monitor"):
+    try:
         context: Any = ray.init(
             "local",
             num_cpus=cpus,
@@ -80,22 +71,9 @@ def _start(cpus: int, folder: str) -> str:
                 "worker_niceness": 0,
             },
         )
+    except Exception as error:  # Ray raises the base class
+        raise ByheartError(f"Ray did not start: {error}") from None
     return str(context.address_info["gcs_address"])
-
-
-def keep_replica_to_loopback() -> None:
-    """Serve gives each replica a gRPC port on every interface, even where Ray itself is on loopback."""
-    address = ray.util.get_node_ip_address()
-    if not ipaddress.ip_address(address).is_loopback:
-        return
-    from ray.serve._private import replica
-
-    add_port: Any = replica.add_port_to_grpc_server  # type: ignore[attr-defined]
-
-    def add_loopback_port(server: object, _: str) -> Any:
-        return add_port(server, f"[{address}]:0" if ":" in address else f"{address}:0")
-
-    patch.object(replica, "add_port_to_grpc_server", add_loopback_port).start()
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from starlette.types import Message
 
 from byheart.errors import ByheartError
 from byheart.fleet.call import Call
-from byheart.fleet.cluster import keep_replica_to_loopback
+from byheart.fleet.confinement import confine_replica
 from byheart.fleet.orders import Orders
 from byheart.runtime.offers import make_offers
 from byheart.server.access.gate import ADMITTED_TENANT
@@ -23,7 +23,7 @@ _FAREWELL_SECONDS = 1.0
 
 class Replica:
     def __init__(self, orders: Orders, name: str) -> None:
-        keep_replica_to_loopback()
+        confine_replica()
         settings = orders.settings()
         aliases = list(dict.fromkeys([name, *settings.alias]))
         # The endpoint has checked the key, and nothing else can call a replica.

@@ -102,6 +102,12 @@ class Runtime:
         vision = Vision.of(self.projector, settings)
         return RequestBuilder(self.tokenizer, self.template, self.grammars, self.context, defaults, vision)
 
+    def save_cache(self) -> None:
+        """Writes now what `close` would, and keeps running."""
+        if self._cache:
+            self.engine.flush()
+            self._cache.flush()
+
     def close(self) -> None:
         """Stop the engine and save the cache. It may be called more than once."""
         atexit.unregister(self.close)

@@ -58,8 +58,11 @@ class TieredStore:
         entries |= {entry.key: entry for entry in self._disk.read_before(key, count)}
         return [entries[found] for found in sorted(entries, reverse=True)[:count]]
 
-    def close(self) -> None:
+    def flush(self) -> None:
         self.publisher.wait(_LAST_PUBLISHING_SECONDS)
+
+    def close(self) -> None:
+        self.flush()
         self.publisher.close()
         for link in self._links:
             link.close()
