@@ -26,7 +26,8 @@ def rendered(root: Path) -> dict[Path, str]:
             if comparison.speedups:
                 groups[receipt.model.name].append(comparison)
 
-    files, body = {}, render(receipts)
+    # The peers' command lines are long, and a reader who wants them finds them in the receipts.
+    files, body = {}, render([receipt.model_copy(update={"programs": []}) for receipt in receipts])
     if groups:
         files[picture] = plot(groups)
         body = f"![byheart's speed over the best peer's at each measure]({picture.name})\n\n{body}"

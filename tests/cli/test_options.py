@@ -41,7 +41,7 @@ def test_every_command_takes_a_config_file(name):
 
 
 def test_the_manual_has_a_row_for_every_setting_with_its_flags(pytestconfig):
-    lines = (pytestconfig.rootpath / "docs/cli.md").read_text().splitlines()
+    lines = (pytestconfig.rootpath / "docs/reference/settings.md").read_text().splitlines()
     for name in Settings.model_fields:
         (row,) = (line for line in lines if line.startswith(f"| `{name}` |"))
         flags = [flag for word in Settings.flags(name) for flag in word.split("/") if flag.startswith("-")]
