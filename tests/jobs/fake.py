@@ -64,4 +64,4 @@ def run(
     table = read_table(str(folder / source), wanted=template.columns)
     task = build_task(template.bind(table.columns, table.name), settings, **form)
     target = Output.choose(str(folder / output), None, str(folder / source), overwrite=overwrite)
-    return run_job(Job("fake", settings, table, task, target, limit), model.load)
+    return run_job(Job("fake", settings, table, task, target, limit, load=model.load))

@@ -10,11 +10,11 @@ import pytest
 import byheart
 from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
+from byheart.jobs.request_file import RequestFileTask
 from byheart.models.gguf_export import export_gguf
 from byheart.models.huggingface.folder import open_folder
 from byheart.runtime.language import Runtime
-from byheart.server.batches.request_task import RequestTask
-from byheart.server.service import Service
+from byheart.runtime.registry import ModelRegistry
 from byheart.tasks.worker import Worker
 from tests.tiny_models import make_tiny_model
 
@@ -40,7 +40,7 @@ def models(tmp_path_factory):
 def test_a_request_beats_the_settings_which_beat_the_model(models, name, caplog):
     settings = Settings(home=models / "home", cache=False, top_k=3)
     with closing(Runtime(str(models / name), settings)) as runtime:
-        requests = Service(settings).builder_for(runtime)
+        requests = ModelRegistry(settings).request_builder(runtime, "")
     assert requests.completion("a", {}).sampling == replace(RECOMMENDED, top_k=3)
     assert requests.completion("a", {"top_k": 5, "top_p": 1}).sampling == replace(
         RECOMMENDED, top_k=5, top_p=1
@@ -55,7 +55,7 @@ def test_a_chat_follows_the_model_and_a_batch_does_not(models):
             rows = list(model.batch([{"text": "Hi"}], max_tokens=40))
             body = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 40}
             worker = Worker(model._runtime, model._settings)
-            line = RequestTask.from_settings(model._settings).answer(
+            line = RequestFileTask.from_settings(model._settings).answer(
                 worker, {"url": "/v1/chat/completions", "body": body}
             )
             return chat, rows, line.values["body"]["choices"]

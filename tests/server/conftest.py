@@ -12,7 +12,7 @@ from byheart.config.settings import Settings
 from byheart.decoding.request import Request
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import ModelInfo
-from byheart.runtime.offers import Offer
+from byheart.runtime.registry import ServedModel
 from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
 from byheart.server.service import Service
@@ -39,21 +39,23 @@ def runtime(home, smollm2):
         yield runtime
 
 
-def as_offer(runtime):
-    if isinstance(runtime, Offer):
+def as_served(runtime):
+    if isinstance(runtime, ServedModel):
         return runtime
     kind = "language" if isinstance(runtime, Runtime) else "encoder"
-    return Offer([runtime.name], [], ModelInfo(runtime.name, kind, runtime.context, 0), lambda: runtime)
+    return ServedModel([runtime.name], [], ModelInfo(runtime.name, kind, runtime.context, 0), lambda: runtime)
 
 
 @pytest.fixture(scope="session")
 def start_server(tmp_path_factory):
     @contextmanager
     def start(runtimes, **settings):
-        """Takes a runtime, an offer or a list of them, or None for a server that is still loading."""
+        """Takes a runtime, a ServedModel or a list of them, or None for a server that is still loading."""
         service = Service(Settings(**{"home": tmp_path_factory.mktemp("home")} | settings))
         if runtimes is not None:
-            service.open([as_offer(one) for one in (runtimes if isinstance(runtimes, list) else [runtimes])])
+            service.models.open(
+                [as_served(one) for one in (runtimes if isinstance(runtimes, list) else [runtimes])]
+            )
         with listen("127.0.0.1", 0) as listener:
             server = HttpThread(service, listener)
             try:

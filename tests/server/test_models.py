@@ -10,7 +10,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import model_info
-from byheart.runtime.offers import make_offers
+from byheart.runtime.registry import served_models
 
 MODEL, QUANTISED = "smollm2-135m", "smollm2-135m:q4"
 SHORT = {"prompt": "The capital of France is", "max_tokens": 3, "temperature": 0}
@@ -18,8 +18,8 @@ SHORT = {"prompt": "The capital of France is", "max_tokens": 3, "temperature": 0
 
 def test_models_are_routed_by_name_and_take_turns_in_a_small_budget(start_server, fresh_home, smollm2):
     settings = {"home": fresh_home, "memory_mb": 700, "cache": False, "alias": ["gpt-4o"]}
-    offers = make_offers([f"big={MODEL}", QUANTISED], Settings(**settings))
-    with start_server(offers, **settings) as http, closing(http.service):
+    models = served_models([f"big={MODEL}", QUANTISED], Settings(**settings))
+    with start_server(models, **settings) as http, closing(http.service.models):
 
         def ask(**model):
             reply = http.post("/v1/completions", json=SHORT | model).json()
@@ -27,7 +27,7 @@ def test_models_are_routed_by_name_and_take_turns_in_a_small_budget(start_server
 
         assert [card["id"] for card in http.get("/v1/models").json()["data"]] == ["gpt-4o", "big", QUANTISED]
         assert http.get(f"/v1/models/{QUANTISED}").json()["max_model_len"] == 8192
-        assert list(http.service.loaded()) == ["gpt-4o"]
+        assert list(http.service.models.loaded()) == ["gpt-4o"]
         for response in (http.post("/v1/completions", json=SHORT | {"model": "x"}), http.get("/v1/models/x")):
             error = response.json()["error"]
             assert (response.status_code, error["code"]) == (404, "model_not_found")
@@ -37,26 +37,26 @@ def test_models_are_routed_by_name_and_take_turns_in_a_small_budget(start_server
         first = ask()
         assert ask(model="big") == ask(model=MODEL) == first
         backend, threads = (
-            weakref.ref(http.service.loaded()["gpt-4o"].backend),
+            weakref.ref(http.service.models.loaded()["gpt-4o"].backend),
             psutil.Process().num_threads(),
         )
         name, fingerprint, _ = ask(model=QUANTISED)
         assert name == QUANTISED and fingerprint != first[1]
-        assert list(http.service.loaded()) == [QUANTISED]
+        assert list(http.service.models.loaded()) == [QUANTISED]
         assert backend() is None
         assert psutil.Process().num_threads() <= threads
         assert ask(model="big") == first
 
 
 def test_an_encoder_is_loaded_on_demand_and_each_route_takes_its_own_kind(start_server, runtime, home):
-    (encoder,) = make_offers(["embed=all-minilm-l6-v2"], Settings(home=home))
+    (encoder,) = served_models(["embed=all-minilm-l6-v2"], Settings(home=home))
     with start_server([runtime, encoder]) as http:
         assert [card["kind"] for card in http.get("/v1/models").json()["data"]] == ["language", "encoder"]
         assert http.post("/v1/completions", json=SHORT | {"model": "embed"}).status_code == 400
         assert http.post("/v1/embeddings", json={"input": "Hi", "model": runtime.name}).status_code == 400
-        assert "embed" not in http.service.loaded()
+        assert "embed" not in http.service.models.loaded()
         assert http.post("/v1/embeddings", json={"input": "Hi"}).json()["model"] == "embed"
-        http.service.loaded()["embed"].close()
+        http.service.models.loaded()["embed"].close()
         assert http.get("/health").status_code == 503
 
 
@@ -73,8 +73,8 @@ def test_sharing_the_memory_changes_neither_the_kv_type_nor_a_modest_context(hom
 
 
 def test_models_that_fit_in_their_shares_stay_loaded_together(home, smollm2):
-    offers = make_offers([MODEL, QUANTISED], Settings(home=home, memory_mb=1300))
-    assert sum(offer.outline.memory for offer in offers) <= 1300 << 20
+    models = served_models([MODEL, QUANTISED], Settings(home=home, memory_mb=1300))
+    assert sum(served.info.memory for served in models) <= 1300 << 20
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,4 @@ def test_models_that_fit_in_their_shares_stay_loaded_together(home, smollm2):
 )
 def test_a_mistake_shows_at_the_start(home, smollm2, arguments, error, cause):
     with pytest.raises(error, match=cause):
-        make_offers(arguments, Settings(home=home))
+        served_models(arguments, Settings(home=home))

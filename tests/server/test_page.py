@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from byheart.runtime.models import ModelInfo
-from byheart.runtime.offers import Offer
+from byheart.runtime.registry import ServedModel
 from tests.tiers import require
 
 MARKUP = '<img src=x onerror="document.title=1"></option><b>&amp;'
@@ -58,13 +58,13 @@ def figure(page, series):
     return page.locator(f"[data-series={series}] b")
 
 
-def offer(runtime, name, kind="language"):
-    return Offer([name], [], ModelInfo(name, kind, runtime.context, 0), lambda: runtime)
+def served(runtime, name, kind="language"):
+    return ServedModel([name], [], ModelInfo(name, kind, runtime.context, 0), lambda: runtime)
 
 
 def test_a_chat_with_a_chosen_model_moves_the_plots(page, start_server, runtime):
-    offers = [offer(runtime, "first"), offer(runtime, MARKUP), offer(runtime, "vectors", "encoder")]
-    with start_server(offers, temperature=0, max_tokens=8) as http:
+    models = [served(runtime, "first"), served(runtime, MARKUP), served(runtime, "vectors", "encoder")]
+    with start_server(models, temperature=0, max_tokens=8) as http:
         visit(page, http)
         expect(page.get_by_role("option")).to_have_text(["first", MARKUP])
         page.get_by_label("Model").select_option(MARKUP)

@@ -9,10 +9,11 @@ import openai
 import pytest
 
 from byheart.config.settings import Settings
+from byheart.jobs.uploads import worker
+from byheart.jobs.uploads.store import UploadStore
 from byheart.runtime.language import Runtime
 from byheart.server.access.keys import KeyFile
-from byheart.server.batches import file_routes, worker
-from byheart.server.batches.shelf import Shelf
+from byheart.server.routes import files as file_routes
 from byheart.store.disk import DiskStore
 from tests.server.batches.helpers import CHAT, chat, client_of, ended, eventually, request_file, start, upload
 
@@ -98,9 +99,9 @@ def test_a_batch_past_the_quota_waits_and_says_why(start_server, runtime, tmp_pa
     monkeypatch.setattr(worker, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(worker, "_LOOK_SECONDS", 0.05)
     with start_server(runtime, home=tmp_path, max_files_mb=1) as http, client_of(http) as client:
-        results = Shelf.of(tmp_path, "").folder / "earlier results"
+        results = UploadStore.of(tmp_path, "").folder / "earlier results"
         with monkeypatch.context() as held:
-            held.setattr(worker.BatchWorker, "_start_runs", lambda _: None)
+            held.setattr(worker.BatchWorker, "_start_runs", lambda *_: None)
             batch = start(client, request_file([chat("Hi")]))
             results.write_bytes(bytes(1024 * KB))
         eventually(lambda: "has paused" in caplog.text)

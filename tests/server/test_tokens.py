@@ -1,6 +1,6 @@
 import pytest
 
-from byheart.server.tokens import MAX_TEXT_LENGTH, MAX_TOKENS
+from byheart.protocols.llama_server.tokens import MAX_TEXT_LENGTH, MAX_TOKENS
 
 TEXT = "<|im_start|>Hello 🦩\n"
 

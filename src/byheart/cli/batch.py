@@ -16,7 +16,6 @@ from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 if TYPE_CHECKING:
-    from byheart.jobs.executor import Loader
     from byheart.jobs.job import Job
 
 log = logging.getLogger(__name__)
@@ -102,11 +101,9 @@ def _job(
     """Finds every mistake that can be found without the model."""
     # Slow to import, and --help does without them.
     from byheart.cli.batch_images import find_images
-    from byheart.cli.batch_requests import requests_job
     from byheart.cli.scans import cached_ocr
     from byheart.jobs.job import Job
     from byheart.jobs.output import Output
-    from byheart.server.batches.table_results import as_results
     from byheart.tables.read import read_table
     from byheart.tasks.advice import advise
     from byheart.tasks.definition import Definition
@@ -121,6 +118,8 @@ def _job(
         and prompt_file is None
         and not (has_form or images or expect or examples or method or long or probabilities)
     ):
+        from byheart.jobs.request_file import requests_job
+
         return requests_job(
             model, settings, read_table(source, encoding=encoding, sheet=sheet), target, limit
         )
@@ -154,7 +153,11 @@ def _job(
         log.warning("%s", advice)
     nullable = answers if has_form and labels is None else []
     job = Job(model, settings, table, task, target, limit, scorer, nullable)
-    return as_results(job) if format == "openai" else job
+    if format != "openai":
+        return job
+    from byheart.jobs.table_results import as_results
+
+    return as_results(job)
 
 
 def _one(given: list[str] | None, flag: str) -> str | None:
@@ -197,12 +200,12 @@ def with_job(command: Callable[..., None]) -> Command:
     return with_settings(*ANSWERS, *PASSAGES, *DATES, *ENGINE)(wrapper)
 
 
-def execute(job: "Job", load: "Loader") -> None:
+def execute(job: "Job") -> None:
     from byheart.cli.progress import RowProgress
     from byheart.jobs.job import run_job
 
     with RowProgress() as progress:
-        summary = run_job(job, load, progress.update)
+        summary = run_job(job, progress.update)
     for line in summary.lines():
         typer.echo(line, err=True)
     if summary.failed:
@@ -217,6 +220,4 @@ def batch(job: "Job") -> None:
     --temp 0, --seed 0 and --max-tokens 512. The exit code is 3 if some rows failed. A file in OpenAI's
     batch format needs no prompt.
     """
-    from byheart.cli.batch_requests import loader_for
-
-    execute(job, loader_for(job))
+    execute(job)

@@ -17,7 +17,7 @@ from byheart.chat.sessions import Sessions
 from byheart.cli.options import with_settings
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.server.batches.shelf import Shelf
+from byheart.jobs.uploads.store import UploadStore
 from byheart.store.disk import DiskStore, Summary
 
 
@@ -76,7 +76,7 @@ def cache(
         for id in ids:
             sessions.delete(id)
         print(f"sessions removed: {len(ids):,}")
-        Shelf.of(settings.home, tenant).erase()
+        UploadStore.of(settings.home, tenant).erase()
     if address is not None:
         from byheart.store import shared
 
@@ -97,7 +97,7 @@ def _name_what_stays(home: Path, tenant: str | None) -> None:
         counts = {
             "sessions": len(list(home.glob("sessions/*/*.json"))),
             "uploaded files and batches": sum(
-                len(list(shelf.folder.glob("*.json"))) for shelf in Shelf.all(home)
+                len(list(uploads.folder.glob("*.json"))) for uploads in UploadStore.all(home)
             ),
         }
         advice = "`byheart cache clear --tenant NAME` erases a tenant's, and `--tenant ''` the nameless one's"

@@ -1,5 +1,6 @@
 """`byheart fleet serve` and `byheart fleet batch`"""
 
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from importlib.util import find_spec
@@ -81,10 +82,9 @@ def batch(job: "Job", address: AddressFlag = None, workers: WorkersFlag = None) 
     The output has the same bytes, and either command resumes what the other began.
     """
     _require_extra()
-    from byheart.cli.batch_requests import loader_for
     from byheart.fleet.batching import RayExecutor
 
-    execute(job, partial(RayExecutor, load=loader_for(job), address=address, workers=workers))
+    execute(replace(job, load=partial(RayExecutor, load=job.load, address=address, workers=workers)))
 
 
 def _require_extra() -> None:

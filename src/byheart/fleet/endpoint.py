@@ -17,12 +17,12 @@ from byheart.fleet.affinity import marks_of
 from byheart.fleet.call import Call
 from byheart.fleet.relay import Relay
 from byheart.server.access.admission import Admission
-from byheart.server.access.gate import visit_of
+from byheart.server.access.gate import tenant_of
 from byheart.server.access.keyring import Keyring
 from byheart.server.app import add_gate
-from byheart.server.batches.file_routes import MAX_FILE_MEGABYTES
 from byheart.server.errors import handle_errors
 from byheart.server.reading import chunks_of
+from byheart.server.routes.files import MAX_FILE_MEGABYTES
 
 # They keep users' data in a replica's home. They are not retried either, as they may have been done.
 _STATEFUL_ROUTES = ("/v1/sessions", "/v1/files", "/v1/batches")
@@ -68,7 +68,7 @@ class Endpoint:
     async def _forward(self, request: Request) -> Response:
         _, streaming = self._opened()
         self._loop = asyncio.get_running_loop()
-        scope, tenant = request.scope, visit_of(request).tenant
+        scope, tenant = request.scope, tenant_of(request)
         is_stateful = scope["path"].startswith(_STATEFUL_ROUTES)
         if is_stateful and not self._has_one_home:
             raise RequestError(

@@ -11,7 +11,7 @@ from byheart.errors import ByheartError
 from byheart.fleet.call import Call
 from byheart.fleet.confinement import confine_replica
 from byheart.fleet.orders import Orders
-from byheart.runtime.offers import make_offers
+from byheart.runtime.registry import served_models
 from byheart.server.access.gate import ADMITTED_TENANT
 from byheart.server.app import create_app
 from byheart.server.service import Service
@@ -30,9 +30,9 @@ class Replica:
         own = {"alias": aliases, "api_key": None, "no_auth": True, "cors_origins": []}
         self._service = service = Service(settings.model_copy(update=own))
         self._app = create_app(service)
-        service.open(make_offers([orders.model], service.settings))
-        orders.check(*service.loaded().values())
-        self._app.state.batch_worker.wake()
+        service.models.open(served_models([orders.model], service.settings))
+        orders.check(*service.models.loaded().values())
+        service.batch_worker.start()
 
     async def answer(self, call: Call) -> AsyncIterator[list[Message]]:
         """The response's ASGI messages, as many at a time as are ready: each trip through Ray has a cost."""
@@ -55,14 +55,14 @@ class Replica:
 
     def check_health(self) -> None:
         """Serve replaces a replica for which this raises."""
-        if not all(runtime.alive for runtime in self._service.loaded().values()):
+        if not all(runtime.alive for runtime in self._service.models.loaded().values()):
             raise ByheartError("the engine has stopped")
 
     def __del__(self) -> None:
         """Serve calls it before it ends the process."""
         if hasattr(self, "_app"):
-            self._app.state.batch_worker.stop(_FAREWELL_SECONDS)
-            self._service.close()
+            self._service.batch_worker.stop(_FAREWELL_SECONDS)
+            self._service.models.close()
 
     async def _run(self, call: Call, unsent: asyncio.Queue[Message]) -> None:
         """Puts an empty message last."""

@@ -33,9 +33,10 @@ class Job:
     limit: int | None = None  # only the first rows
     scorer: Scorer | None = None
     fields: Sequence[str] = ()  # the summary counts their nulls
+    load: Loader = LocalExecutor.load
 
 
-def run_job(job: Job, load: Loader = LocalExecutor.load, progress: Progress | None = None) -> Summary:
+def run_job(job: Job, progress: Progress | None = None) -> Summary:
     with ExitStack() as stack:
         journal = stack.enter_context(closing(_open_journal(job)))
         given, total = job.table.columns, len(job.table.rows)
@@ -48,7 +49,7 @@ def run_job(job: Job, load: Loader = LocalExecutor.load, progress: Progress | No
             )
             output = replace(output, path=None, format="jsonl")
         output.check(journal, count, len(job.task.columns(given)))
-        executor = stack.enter_context(closing(load(job.model, _with_date(job.settings, journal))))
+        executor = stack.enter_context(closing(job.load(job.model, _with_date(job.settings, journal))))
         runner = Runner(job.task, executor, journal)
 
         start = time.perf_counter()

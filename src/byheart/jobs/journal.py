@@ -9,7 +9,9 @@ from typing import Any, Self, TypeVar
 
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
+from byheart.jobs.uploads.store import UploadStore
 from byheart.store.protocol import digest
+from byheart.store.records import RecordStore
 from byheart.tasks.task import Result
 
 T = TypeVar("T")
@@ -40,6 +42,8 @@ class Journal:
     def __init__(self, path: Path | None) -> None:
         """Without a path it lasts until it is closed."""
         self._path = path
+        if path and not path.exists():  # closing any descriptor of it would drop this process's lock
+            path.touch(mode=0o600)
         self._database = sqlite3.connect(path or "", timeout=0, isolation_level=None, check_same_thread=False)
         try:
             self._run("PRAGMA locking_mode = EXCLUSIVE")
@@ -53,10 +57,8 @@ class Journal:
 
     @classmethod
     def named(cls, name: str, settings: Settings) -> Self:
-        path = _path(name, settings)
-        if not path.exists():  # closing any descriptor of it would drop this process's lock
-            path.touch(mode=0o600)
-        return cls(path)
+        """Each tenant has names of its own."""
+        return cls(_path(name, settings))
 
     @classmethod
     def among(cls, name: str, job: str, settings: Settings) -> Self:
@@ -118,6 +120,14 @@ class Journal:
         value: T = self.recall(name)
         return value
 
+    def sync(self) -> None:
+        """From now on the results so far survive a power cut too."""
+        self._run("PRAGMA wal_checkpoint")
+
+    def size(self) -> int:
+        """In bytes."""
+        return int(self._run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0])
+
     def close(self) -> None:
         self._database.close()
 
@@ -134,6 +144,8 @@ class Journal:
 
 
 def _path(name: str, settings: Settings) -> Path:
-    folder = settings.make_home() / "batches"
-    folder.mkdir(mode=0o700, exist_ok=True)
+    """A named tenant's journals lie with its uploads, so they count in its quota and are erased with them."""
+    home = settings.make_home()
+    folder = UploadStore.of(home, settings.tenant).folder if settings.tenant else home / "batches"
+    RecordStore(folder).create_folder()
     return folder / f"{digest(name).hex()}.sqlite"

@@ -11,7 +11,7 @@ from byheart.jobs.journal import Journal
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool
 from byheart.tables.table import Row, Unreadable
-from byheart.tasks.task import Executor, Item, Result, Task
+from byheart.tasks.task import Executor, Item, Question, Result, Task
 
 WINDOW_ROWS = 1024
 _WINDOW_CHARACTERS = 8 << 20
@@ -35,7 +35,15 @@ class Runner:
         self._journal = journal
         self._identity = digest(executor.identity, json.dumps(self.task.identity()))
 
-    def answer(self, rows: Iterable[Row], progress: Progress | None = None) -> Iterator[Result]:
+    def key(self, question: Question) -> bytes:
+        return digest(self._identity, json.dumps(question))
+
+    def answer(
+        self,
+        rows: Iterable[Row],
+        progress: Progress | None = None,
+        journalled: Callable[[Result], None] | None = None,
+    ) -> Iterator[Result]:
         """Computes and journals what is missing, and only then returns: each row's result."""
         planned, pending = self._plan(rows)
         report = progress or (lambda done, total: None)
@@ -50,6 +58,8 @@ class Runner:
                     self.tally.computed += 1
                     self.tally.usage.update(result.usage)
                     report(done := done + 1, len(pending))
+                    if journalled:
+                        journalled(result)
         if done < len(pending):
             raise EngineError(f"{len(pending) - done} rows got no answer; the same command carries on")
         return map(self._result, planned)
@@ -65,7 +75,7 @@ class Runner:
             except RequestError as error:
                 planned.append(Result(error=str(error)))
                 continue
-            key = digest(self._identity, json.dumps(question))
+            key = self.key(question)
             planned.append(key)
             if not self._journal.want(key):
                 self.tally.repeated += 1

@@ -11,8 +11,8 @@ from byheart.chat.formats.scanner import Part
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Logprob, Piece, Reply
 from byheart.chat.requests import Chat
-from byheart.protocols.exchange import BaseExchange, Json
-from byheart.server.service import Served
+from byheart.protocols.body import Json
+from byheart.protocols.exchange import StreamableExchange, TenantModel
 
 
 @dataclass
@@ -33,14 +33,14 @@ class Block:
             return {}
 
 
-class BlockExchange(BaseExchange):
+class BlockExchange(StreamableExchange):
     last_line = ""
 
-    def __init__(self, served: Served, chat: Chat, *, streamed: bool) -> None:
+    def __init__(self, model: TenantModel, chat: Chat, *, streamed: bool) -> None:
         self.requests = [chat.request]
         self.streamed = streamed
-        self._model = served.runtime.name
-        self._reader = AnswerReader(served.runtime.tokenizer, *chat)
+        self._model_name = model.runtime.name
+        self._reader = AnswerReader(model.runtime.tokenizer, *chat)
         self._blocks: list[Block] = []
         self._unplaced: list[Logprob] = []  # of tokens whose text the reader still holds back
 

@@ -1,9 +1,11 @@
-"""The fields that the generating routes have in common, under each name that clients use."""
+"""A request's body, and the fields that the generating routes share, under each name that clients use."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from byheart.chat.forms import FORM_OPTIONS
 from byheart.chat.options import ChatOptions, Options
@@ -11,6 +13,9 @@ from byheart.config.groups import MAX_CANDIDATES
 from byheart.errors import RequestError
 
 Body = Mapping[str, Any]
+Json = dict[str, Any]
+
+_PARSER_DEPTH = 200  # the parser's own limit
 
 # Other APIs' names for options, and their ways to leave one open.
 _ALIASES = {
@@ -40,6 +45,22 @@ class CommonFields(BaseModel):
     @property
     def include_usage(self) -> bool:
         return bool(self.stream_options and self.stream_options.include_usage)
+
+
+def parse_body(raw: bytes | bytearray) -> Json:
+    try:
+        body = from_json(raw, allow_inf_nan=False)
+    except ValueError as error:
+        if str(error).startswith("recursion limit"):
+            raise RequestError(f"the body's JSON nests deeper than the limit of {_PARSER_DEPTH}") from None
+        raise RequestError(f"the body is not valid JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise RequestError("the body must be a JSON object")
+    return body
+
+
+def encode_json(reply: Json) -> bytes:
+    return json.dumps(reply, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
 
 
 def options_in(body: Body, fields: CommonFields | None = None) -> dict[str, object]:

@@ -1,34 +1,52 @@
-"""What a completion route does in its own way, and the envelope that all of them share."""
+"""What a wire format provides: the engine's requests for a body, and a body for the engine's replies.
+
+An exchange neither sends nor waits. The server and the runner of batches do that, each in its own way.
+"""
 
 import json
-import time
-import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 from byheart.chat.reply import Piece, Reply
-from byheart.chat.voting.answerer import candidates
+from byheart.chat.requests import RequestBuilder
+from byheart.config.settings import Settings
 from byheart.decoding.request import Request
-from byheart.protocols.body import CommonFields
-from byheart.protocols.usage import usage
+from byheart.protocols.body import Json
 from byheart.runtime.language import Runtime
 
-Json = dict[str, Any]
+
+@dataclass(frozen=True)
+class TenantModel:
+    """A language model, as one tenant sees it."""
+
+    runtime: Runtime
+    requests: RequestBuilder
+    settings: Settings  # from `Settings.for_tenant`
 
 
-class BaseExchange(ABC):
-    """One request over HTTP: what the engine is asked, and how its answers go over the wire."""
+class Exchange(ABC):
+    """One request and its response. It is made from a TenantModel and a body, which can take seconds."""
 
     requests: list[Request]
-    streamed: bool
-    last_line: ClassVar[str] = "data: [DONE]\n\n"
-
-    async def keep(self, replies: Sequence[Reply]) -> None:  # noqa: B027 (most routes keep nothing)
-        """Called once every answer is whole, before the client hears so."""
+    keeps_answer = False  # whether `keep` has anything to write
 
     @abstractmethod
     def whole(self, replies: Sequence[Reply]) -> Json: ...
+
+    def keep(self, replies: Sequence[Reply]) -> None:  # noqa: B027 (most routes keep nothing)
+        """Called once every answer is whole, before the client hears so."""
+
+
+class StreamableExchange(Exchange):
+    """Its stream is of server-sent events, unless a subclass replaces `frame` and these three texts."""
+
+    media_type: ClassVar[str] = "text/event-stream"
+    keep_alive: ClassVar[str] = ": keep-alive\n\n"
+    last_line: ClassVar[str] = "data: [DONE]\n\n"
+
+    streamed: bool
 
     def opening_chunks(self) -> Iterator[Json]:
         yield from ()
@@ -46,59 +64,3 @@ class BaseExchange(ABC):
     def frame(self, chunks: Iterable[Json]) -> str:
         # ASCII only, as some clients split lines at U+2028.
         return "".join(f"data: {json.dumps(chunk, separators=(',', ':'))}\n\n" for chunk in chunks)
-
-
-class Exchange(BaseExchange):
-    """In the envelope of OpenAI's two completion routes, with one choice for each answer."""
-
-    id_prefix: ClassVar[str]
-    whole_object: ClassVar[str]
-    chunk_object: ClassVar[str]
-
-    def __init__(self, runtime: Runtime, request: Request, fields: CommonFields) -> None:
-        self.requests = candidates(request, fields.n) if fields.n and fields.n > 1 else [request]
-        self._wants_logprobs = request.top_logprobs is not None
-        self.streamed = bool(fields.stream)
-        self._include_usage = fields.include_usage
-        self._envelope = {
-            "id": f"{self.id_prefix}-{uuid.uuid4().hex}",
-            "created": int(time.time()),
-            "model": runtime.name,
-            "system_fingerprint": runtime.fingerprint,
-        }
-
-    def whole(self, replies: Sequence[Reply]) -> Json:
-        choices = [
-            {"index": index, **self._whole_choice(index, reply), **_ending(reply)}
-            for index, reply in enumerate(replies)
-        ]
-        return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": usage(replies)}
-
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
-        if isinstance(added, Reply):
-            yield self._chunk(index, self._chunk_choice(index, Piece("", ())) | _ending(added))
-        elif added.text or added.logprobs:
-            yield self._chunk(index, self._chunk_choice(index, added))
-
-    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
-        if self._include_usage:
-            yield {**self._envelope, "object": self.chunk_object, "choices": [], "usage": usage(replies)}
-
-    @abstractmethod
-    def _whole_choice(self, index: int, reply: Reply) -> Json: ...
-
-    @abstractmethod
-    def _chunk_choice(self, index: int, piece: Piece) -> Json: ...
-
-    def _chunk(self, index: int, content: Json) -> Json:
-        choice = {"index": index, "finish_reason": None, **content}
-        chunk = {**self._envelope, "object": self.chunk_object, "choices": [choice]}
-        return {**chunk, "usage": None} if self._include_usage else chunk
-
-
-def _ending(reply: Reply) -> Json:
-    ending: Json = {"finish_reason": reply.finish_reason}
-    if reply.consensus is not None:
-        votes, voters = reply.consensus
-        ending["consensus"] = {"votes": votes, "of": voters}
-    return ending

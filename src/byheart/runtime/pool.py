@@ -24,8 +24,8 @@ M = TypeVar("M", bound=Closable)
 
 
 @dataclass(eq=False)
-class _Stay(Generic[M]):
-    """A model's time in memory, from the request that asks for it until it is unloaded."""
+class _Entry(Generic[M]):
+    """One model, from the request that asks for it until it is unloaded."""
 
     memory: int
     loading: Future[M] = field(default_factory=Future)
@@ -38,8 +38,8 @@ class Pool(Generic[M]):
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._stays: dict[str, _Stay[M]] = {}  # those that new requests may join
-        self._leaving: dict[str, _Stay[M]] = {}  # finishing their requests, to make room
+        self._entries: dict[str, _Entry[M]] = {}  # those that new requests may join
+        self._unloading: dict[str, _Entry[M]] = {}  # finishing their requests, to make room
         self._changed = threading.Condition()
         self._uses = itertools.count(1)
         self._loader = ThreadPoolExecutor(1, thread_name_prefix="byheart-loader")
@@ -50,27 +50,29 @@ class Pool(Generic[M]):
         """Never blocks. The model, which takes `memory` bytes, is not unloaded before the context ends."""
         with self._changed:
             self._check_open()
-            if name not in self._stays:
-                self._stays[name] = stay = _Stay[M](memory)
-                stay.loading.set_running_or_notify_cancel()  # so that no waiter can cancel it for the rest
-                self._loader.submit(self._load, name, stay, load)
-            stay = self._stays[name]
-            stay.users += 1
+            if name not in self._entries:
+                self._entries[name] = entry = _Entry[M](memory)
+                entry.loading.set_running_or_notify_cancel()  # so that no waiter can cancel it for the rest
+                self._loader.submit(self._load, name, entry, load)
+            entry = self._entries[name]
+            entry.users += 1
         try:
-            yield stay.loading
+            yield entry.loading
         finally:
             with self._changed:
-                stay.users -= 1
-                stay.last_use = next(self._uses)
+                entry.users -= 1
+                entry.last_use = next(self._uses)
                 self._changed.notify_all()
 
     def loaded(self) -> dict[str, M]:
         """Do not keep them, or unloading frees nothing."""
         with self._changed:
-            return {name: stay.loading.result() for name, stay in (self._residents() | self._leaving).items()}
+            return {
+                name: entry.loading.result() for name, entry in (self._residents() | self._unloading).items()
+            }
 
-    def is_leaving(self, name: str) -> bool:
-        return name in self._leaving
+    def is_unloading(self, name: str) -> bool:
+        return name in self._unloading
 
     def close(self) -> None:
         """Close every model, in use or not."""
@@ -81,38 +83,38 @@ class Pool(Generic[M]):
         for model in self.loaded().values():
             model.close()
 
-    def _load(self, name: str, stay: _Stay[M], load: Callable[[], M]) -> None:
+    def _load(self, name: str, entry: _Entry[M], load: Callable[[], M]) -> None:
         try:
-            while self._unload_one_for(stay):
+            while self._unload_one_for(entry):
                 _return_memory()
-            stay.loading.set_result(load())
+            entry.loading.set_result(load())
         except Exception as error:
             with self._changed:
-                del self._stays[name]  # the next request tries again
-            stay.loading.set_exception(error)
+                del self._entries[name]  # the next request tries again
+            entry.loading.set_exception(error)
             if not isinstance(error, ByheartError):
                 log.exception("%s failed to load", name)
 
-    def _unload_one_for(self, newcomer: _Stay[M]) -> bool:
+    def _unload_one_for(self, newcomer: _Entry[M]) -> bool:
         """False if there is room already."""
         with self._changed:
             self._check_open()
             residents = self._residents()
-            taken = sum(stay.memory for stay in residents.values())
+            taken = sum(entry.memory for entry in residents.values())
             if not residents or taken + newcomer.memory <= self._budget:
                 return False
             name = min(residents, key=lambda name: (residents[name].users > 0, residents[name].last_use))
             # A busy model takes no more requests, or a steady flow of them would starve the newcomer.
-            self._leaving[name] = stay = self._stays.pop(name)
-            self._changed.wait_for(lambda: stay.users == 0 or self._closed)
+            self._unloading[name] = entry = self._entries.pop(name)
+            self._changed.wait_for(lambda: entry.users == 0 or self._closed)
             self._check_open()
-            del self._leaving[name]
+            del self._unloading[name]
         log.info("unloading %s to make room", name)
-        stay.loading.result().close()
+        entry.loading.result().close()
         return True
 
-    def _residents(self) -> dict[str, _Stay[M]]:
-        return {name: stay for name, stay in self._stays.items() if stay.loading.done()}
+    def _residents(self) -> dict[str, _Entry[M]]:
+        return {name: entry for name, entry in self._entries.items() if entry.loading.done()}
 
     def _check_open(self) -> None:
         if self._closed:

@@ -1,1 +1,1 @@
-"""The OpenAI-compatible HTTP server."""
+"""The HTTP server. What a body means is for protocols/ to say, and batches run in jobs/."""

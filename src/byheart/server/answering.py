@@ -1,12 +1,15 @@
-"""Carries an answer from the engine's thread to a client, and cancels it when the client hangs up."""
+"""What routes do: read a body, give it to a wire format, and send the answer. A hang-up cancels the work."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
+from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
@@ -15,51 +18,76 @@ from byheart.chat.reply import Piece, Reply, ReplyBuilder
 from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.errors import ByheartError
-from byheart.protocols.body import Body
-from byheart.protocols.exchange import BaseExchange
-from byheart.server.errors import describe
+from byheart.protocols.body import Body, Json, encode_json
+from byheart.protocols.errors import describe_error
+from byheart.protocols.exchange import Exchange, StreamableExchange, TenantModel
+from byheart.runtime.encoder import EncoderRuntime
+from byheart.server.access.gate import tenant_of
 from byheart.server.hangups import unless_hung_up
+from byheart.server.metrics import Trace, trace_of
 from byheart.server.reading import read_json
-from byheart.server.service import Served, language_model
+from byheart.server.service import encoder_model, language_model
+from byheart.tasks.task import usage_of
 
 # A long prompt is minutes of silence on a CPU, and proxies and clients give up on silence.
 KEEP_ALIVE_SECONDS = 5.0
 
 
-async def answer(request: Request, begin: Callable[[Served, Body], BaseExchange]) -> Response:
-    """A whole route, for the wire format that `begin` makes of a model and a body."""
-    body = await read_json(request)
-    served = await language_model(request, body)
+async def generate(
+    request: Request, begin: Callable[[TenantModel, Body], Exchange], *, optional_body: bool = False
+) -> Response:
+    """Runs the requests of the exchange that `begin` makes, and answers whole or as a stream."""
+    body = await read_json(request, optional=optional_body)
+    model = await language_model(request, body)
     # Tokenising and compiling take time, and other clients' tokens flow through this loop.
     with abandoned_on_exit():
-        exchange = await unless_hung_up(request, run_in_threadpool(begin, served, body))
-    if exchange.streamed:
-        # Submitted before the response starts, so that a refusal is a 400 even for a stream.
-        return _EventStream(_Generation(served, exchange.requests), exchange)
-    replies = await replies_to(request, served, exchange.requests)
-    await exchange.keep(replies)
-    # With logprobs, a long reply is megabytes of JSON.
-    return await run_in_threadpool(lambda: JSONResponse(exchange.whole(replies)))
-
-
-async def replies_to(request: Request, served: Served, requests: Sequence[engine.Request]) -> list[Reply]:
-    """Runs them together. A hang-up cancels them all."""
-    with closing(_Generation(served, requests)) as generation:
+        exchange = await unless_hung_up(request, run_in_threadpool(begin, model, body))
+    # Submitted before the response starts, so that a refusal is a 400 even for a stream.
+    generation = _Generation(model, exchange, trace_of(request))
+    if isinstance(exchange, StreamableExchange) and exchange.streamed:
+        return _Stream(generation, exchange)
+    with closing(generation):
         await unless_hung_up(request, generation.finish())
-    return generation.replies
+    # With logprobs, a long reply is megabytes of JSON.
+    return _json(await run_in_threadpool(lambda: encode_json(exchange.whole(generation.replies))))
+
+
+async def tokenize(request: Request, reply_to: Callable[[TenantModel, Body], Json]) -> Response:
+    """For the routes that need a model's tokenizer and template, and not its engine."""
+    body = await read_json(request)
+    model = await language_model(request, body)
+    return _json(await run_in_threadpool(lambda: to_json(reply_to(model, body))))
+
+
+async def encode(
+    request: Request, reply_to: Callable[[EncoderRuntime, Body, str], Awaitable[bytes]]
+) -> Response:
+    """For the routes of embedding and reranking models."""
+    body = await read_json(request)
+    encoder = await encoder_model(request, body)
+    return _json(await unless_hung_up(request, reply_to(encoder, body, tenant_of(request))))
+
+
+def _json(content: bytes) -> Response:
+    return Response(content, media_type="application/json")
 
 
 class _Generation:
-    """Requests that run together, as the event loop sees them."""
+    """An exchange's requests, which run together, as the event loop sees them."""
 
-    def __init__(self, served: Served, requests: Sequence[engine.Request]) -> None:
+    def __init__(self, model: TenantModel, exchange: Exchange, trace: Trace) -> None:
+        self._exchange = exchange
+        self.trace = trace
         self._loop = asyncio.get_running_loop()
         self._events: asyncio.Queue[tuple[int, engine.Event]] = asyncio.Queue()
-        self._builders = [ReplyBuilder(served.runtime.tokenizer) for _ in requests]
+        self._builders = [ReplyBuilder(model.runtime.tokenizer) for _ in exchange.requests]
         self._replies: dict[int, Reply] = {}
         with ExitStack() as cancellations:  # if one is refused, those before it must not run on
-            for index, request in enumerate(requests):
-                cancellations.callback(served.submit(request, partial(self._hear, index)).cancel)
+            for index, request in enumerate(exchange.requests):
+                owned = replace(request, tenant=model.settings.tenant)  # however the exchange made it
+                cancellations.callback(
+                    model.runtime.answerer.submit(owned, partial(self._hear, index)).cancel
+                )
             self._cancellations = cancellations.pop_all()
 
     @property
@@ -76,26 +104,32 @@ class _Generation:
         added = self._builders[index].add(event)
         if isinstance(added, Reply):
             self._replies[index] = added
+            self.trace.usage.update(usage_of(added))
         return index, added
 
     async def finish(self) -> None:
         while not self.finished:
             await self.next()
+        await self.keep()
+
+    async def keep(self) -> None:
+        if self._exchange.keeps_answer:
+            await run_in_threadpool(self._exchange.keep, self.replies)
 
     def close(self) -> None:
         self._cancellations.close()
 
     def _hear(self, index: int, event: engine.Event) -> None:
+        if self.trace.first_token_at is None and isinstance(event, engine.Delta):
+            self.trace.first_token_at = time.perf_counter()
         with suppress(RuntimeError):  # the loop may have closed in the step that a cancellation takes
             self._loop.call_soon_threadsafe(self._events.put_nowait, (index, event))
 
 
-class _EventStream(StreamingResponse):
-    media_type = "text/event-stream"
-
-    def __init__(self, generation: _Generation, exchange: BaseExchange) -> None:
+class _Stream(StreamingResponse):
+    def __init__(self, generation: _Generation, exchange: StreamableExchange) -> None:
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or nginx holds tokens back
-        super().__init__(_events(generation, exchange), headers=headers)
+        super().__init__(_events(generation, exchange), headers=headers, media_type=exchange.media_type)
         self._generation = generation
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -104,18 +138,20 @@ class _EventStream(StreamingResponse):
             await unless_hung_up(Request(scope, receive), self.stream_response(send))
 
 
-async def _events(generation: _Generation, exchange: BaseExchange) -> AsyncIterator[str]:
+async def _events(generation: _Generation, exchange: StreamableExchange) -> AsyncIterator[str]:
     yield exchange.frame(exchange.opening_chunks())
     while not generation.finished:
         try:
             async with asyncio.timeout(KEEP_ALIVE_SECONDS):
                 index, added = await generation.next()
             if generation.finished:
-                await exchange.keep(generation.replies)
+                await generation.keep()
         except TimeoutError:
-            yield ": keep-alive\n\n"
+            yield exchange.keep_alive
         except ByheartError as error:
-            yield exchange.frame(exchange.error_chunks(*describe(error)))
+            status, body = describe_error(error)
+            generation.trace.late_status = status
+            yield exchange.frame(exchange.error_chunks(status, body))
             return
         else:
             yield exchange.frame(exchange.chunks(index, added))

@@ -14,9 +14,8 @@ from fastapi import FastAPI
 
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
-from byheart.runtime.offers import make_offers
+from byheart.runtime.registry import served_models
 from byheart.server.app import create_app
-from byheart.server.batches.worker import BatchWorker
 from byheart.server.connections import IDLE_SECONDS, Connections, most_connections, raise_descriptor_limit
 from byheart.server.listener import check_exposure, url_of
 from byheart.server.service import Service
@@ -71,10 +70,9 @@ class HttpThread(AppThread):
     """A service's routes, and the worker that runs its batches."""
 
     def __init__(self, service: Service, listener: socket.socket) -> None:
-        app = create_app(service)
-        super().__init__(app, service.settings, listener)
-        self._batches: BatchWorker = app.state.batch_worker
-        self._batches.wake()
+        super().__init__(create_app(service), service.settings, listener)
+        self._batches = service.batch_worker
+        self._batches.start()
 
     def stop(self, timeout: float) -> None:
         self._server.should_exit = True
@@ -93,16 +91,14 @@ def serve(models: Sequence[str], settings: Settings, listener: socket.socket) ->
             )
         http = HttpThread(service, listener)
         on_exit.callback(http.stop, _FAREWELL_SECONDS)
-        on_exit.callback(service.close)
+        on_exit.callback(service.models.close)
         gc.freeze()  # a full collection stalls every stream, so spare it the imported modules
 
-        service.open(make_offers(models, settings))
+        service.models.open(served_models(models, settings))
         on_exit.callback(http.stop, settings.drain_seconds)
         on_exit.callback(log.info, "shutting down")
-        for offer in service.offers:
-            log.info(
-                "serving %s at %s with a context of %d tokens", offer.name, http.url, offer.outline.context
-            )
+        for model in service.models.served:
+            log.info("serving %s at %s with a context of %d tokens", model.name, http.url, model.info.context)
         http.wait()
         raise ByheartError("the HTTP server stopped unexpectedly")
 

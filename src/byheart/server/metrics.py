@@ -4,11 +4,13 @@ Every label is a served model's name, a route's pattern, a status or a fixed wor
 client, so no series holds users' text, and their number is bounded.
 """
 
+import collections
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request
 from fastapi.routing import iter_route_contexts
 from prometheus_client import (
     CollectorRegistry,
@@ -21,59 +23,33 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from byheart.decoding.request import Delta, Event, Failed, Finished
 from byheart.engine.stats import Stats
 from byheart.runtime.language import Runtime
-from byheart.server.errors import describe
 
 # From a remembered answer to a long prompt on a slow CPU.
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 120, 300, 600)
 
 Loaded = Callable[[], Mapping[str, object]]  # the runtimes, by their served names
+Usage = collections.Counter[str]  # tokens by where they came from, as `usage_of` names them
 
 
+@dataclass
 class Trace:
-    """What only a handler knows of its request."""
+    """What only a route knows of its request."""
 
-    def __init__(self) -> None:
-        self.model = ""  # stays empty if the request is refused before it has one
-        self.first_token_at: float | None = None
-        self.ends: list[Finished] = []
-        self.failure: Exception | None = None
-
-    def hear(self, event: Event) -> None:
-        match event:
-            case Delta() if self.first_token_at is None:
-                self.first_token_at = time.perf_counter()
-            case Finished():
-                self.ends.append(event)
-            case Failed(error):
-                self.failure = error
+    model: str = ""  # stays empty if the request is refused before it has one
+    first_token_at: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    late_status: int | None = None  # of a stream that failed after its 200 was sent
 
 
-def trace(request: Request) -> Trace:
-    found: Trace = request.state.trace
-    return found
+def trace_of(request: Request) -> Trace:
+    trace: Trace = request.state.trace
+    return trace
 
 
-def add_metrics(app: FastAPI, loaded: Loaded) -> Callable[[Trace], None]:
-    """Call it after other middleware is added, so that what they refuse is counted too.
-
-    Returns what counts the tokens of a request that did not come over HTTP. Any thread may call that.
-    """
-    disable_created_metrics()  # type: ignore[no-untyped-call]  # a needless twin for each series
-    metrics = _Metrics(loaded)
-    app.add_middleware(_Measuring, metrics=metrics)
-
-    @app.get("/metrics")
-    async def scrape() -> Response:
-        return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4")
-
-    return metrics.count_reuse
-
-
-class _Measuring:
-    def __init__(self, app: ASGIApp, metrics: "_Metrics") -> None:
+class MetricsMiddleware:
+    def __init__(self, app: ASGIApp, metrics: "Metrics") -> None:
         self._app = app
         self._metrics = metrics
 
@@ -86,9 +62,7 @@ class _Measuring:
             nonlocal is_counted
             if not is_counted:
                 is_counted = True
-                # A stream's status was sent before it failed.
-                outcome = describe(trace.failure)[0] if status == 200 and trace.failure else status
-                self._metrics.count(trace, _route(scope), outcome, start)
+                self._metrics.count(trace, _route(scope), trace.late_status or status, start)
 
         async def send_and_note(message: Message) -> None:
             nonlocal status
@@ -114,14 +88,15 @@ def _route(scope: Scope) -> str:
     return "other"
 
 
-class _Metrics:
+class Metrics:
     """Requests are counted as they end. Engines keep their own totals, which a scrape reads."""
 
     def __init__(self, loaded: Loaded) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # a needless twin for each series
         self._loaded = loaded
-        self._reused: dict[str, _Reused] = {}
+        self._reused: dict[str, Usage] = {}
         self._counting = threading.Lock()
-        self.registry = registry = CollectorRegistry()
+        self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "byheart_requests", "Requests that have ended.", ("model", "route", "status"), registry=registry
         )
@@ -148,12 +123,15 @@ class _Metrics:
             self._duration.labels(trace.model, route).observe(time.perf_counter() - start)
         if trace.first_token_at is not None:
             self._first_token.labels(trace.model).observe(trace.first_token_at - start)
-        self.count_reuse(trace)
+        self.count_reuse(trace.model, trace.usage)
 
-    def count_reuse(self, trace: Trace) -> None:
+    def count_reuse(self, model: str, usage: Usage) -> None:
+        """Tokens that no step computed are missing from an engine's totals. Any thread may call it."""
         with self._counting:
-            for end in trace.ends:
-                self._reused.setdefault(trace.model, _Reused()).add(end)
+            self._reused.setdefault(model, Usage()).update(usage)
+
+    def page(self) -> bytes:
+        return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         loaded = self._loaded()
@@ -164,21 +142,6 @@ class _Metrics:
         yield family
         yield from _engine_metrics(engines)
         yield from _token_metrics(engines, self._reused)
-
-
-class _Reused:
-    """Tokens that no step computed, and that an engine's totals therefore lack."""
-
-    def __init__(self) -> None:
-        self.ram = self.disk = self.memo_prompt = self.memo_answer = 0
-
-    def add(self, end: Finished) -> None:
-        if end.from_memo:
-            self.memo_prompt += end.prompt_tokens
-            self.memo_answer += end.completion_tokens
-        else:
-            self.ram += end.cached_tokens - end.disk_tokens
-            self.disk += end.disk_tokens
 
 
 _FROM_STATS = (
@@ -192,14 +155,14 @@ _FROM_STATS = (
 
 
 def _engine_metrics(engines: dict[str, Stats]) -> Iterator[Metric]:
-    for kind, name, field, meaning in _FROM_STATS:
+    for kind, name, attribute, meaning in _FROM_STATS:
         family = kind(f"byheart_{name}", meaning, labels=["model"])
         for model, stats in engines.items():
-            family.add_metric([model], getattr(stats, field))
+            family.add_metric([model], getattr(stats, attribute))
         yield family
 
 
-def _token_metrics(engines: dict[str, Stats], reused: dict[str, _Reused]) -> Iterator[Metric]:
+def _token_metrics(engines: dict[str, Stats], reused: dict[str, Usage]) -> Iterator[Metric]:
     def family(name: str, meaning: str, *labels: str) -> CounterMetricFamily:
         return CounterMetricFamily(f"byheart_{name}", meaning, labels=["model", "source", *labels])
 
@@ -207,15 +170,15 @@ def _token_metrics(engines: dict[str, Stats], reused: dict[str, _Reused]) -> Ite
     answers = family("answer_tokens", "Answers' tokens, by where they came from.")
     drafts = family("draft_tokens", "Drafted tokens, by who drafted them and what became of them.", "outcome")
     for model, stats in engines.items():
-        found = reused.get(model, _Reused())
+        found = reused.get(model, Usage())
         prompts.add_metric([model, "computed"], stats.prompt_tokens)
-        prompts.add_metric([model, "ram"], found.ram)
-        prompts.add_metric([model, "disk"], found.disk)
-        prompts.add_metric([model, "memo"], found.memo_prompt)
+        prompts.add_metric([model, "ram"], found["ram"])
+        prompts.add_metric([model, "disk"], found["disk"])
+        prompts.add_metric([model, "memo"], found["memo"])
         answers.add_metric([model, "drawn"], stats.drawn_tokens)
         answers.add_metric([model, "drafted"], stats.sampled_tokens - stats.drawn_tokens)
         answers.add_metric([model, "forced"], stats.forced_tokens)
-        answers.add_metric([model, "memo"], found.memo_answer)
+        answers.add_metric([model, "memo"], found["remembered"])
         for source, drafted in stats.drafts.items():
             drafts.add_metric([model, source, "accepted"], drafted.accepted)
             drafts.add_metric([model, source, "rejected"], drafted.rejected)

@@ -3,28 +3,25 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator
-from typing import Any
 
 from fastapi import Request
-from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 
-from byheart.errors import RequestError
+from byheart.protocols.body import Json, parse_body
+from byheart.protocols.errors import TooLargeError
 from byheart.server.service import service_of
 
 SILENCE_SECONDS = 30.0  # a sender that has vanished must not keep its place in the queue
 LEAST_BYTES_PER_SECOND = 1000  # nor one that trickles; this is the mean, after SILENCE_SECONDS of grace
 
-_PARSER_DEPTH = 200  # the parser's own limit
 
-
-async def read_json(request: Request, *, optional: bool = False) -> dict[str, Any]:
+async def read_json(request: Request, *, optional: bool = False) -> Json:
     """With `optional`, no body counts as an empty object."""
     raw = bytearray()
     async for chunk in chunks_of(request, service_of(request).settings.max_body_mb):
         raw += chunk
-    return {} if optional and not raw else await run_in_threadpool(_parse, raw)
+    return {} if optional and not raw else await run_in_threadpool(parse_body, raw)
 
 
 async def chunks_of(
@@ -34,7 +31,7 @@ async def chunks_of(
 
     def refuse_past_limit(size: int) -> None:
         if size > (most_megabytes << 20) + wrapping:
-            raise HTTPException(413, f"the body is larger than the limit of {most_megabytes} MiB")
+            raise TooLargeError("body", most_megabytes)
 
     refuse_past_limit(int(request.headers.get("content-length", 0)))
     size, chunks, start = 0, request.stream(), time.monotonic()
@@ -51,15 +48,3 @@ async def chunks_of(
 
 def _too_slow(reason: str) -> HTTPException:
     return HTTPException(408, reason, headers={"Connection": "close"})
-
-
-def _parse(raw: bytearray) -> dict[str, Any]:
-    try:
-        body = from_json(raw, allow_inf_nan=False)
-    except ValueError as error:
-        if str(error).startswith("recursion limit"):
-            raise RequestError(f"the body's JSON nests deeper than the limit of {_PARSER_DEPTH}") from None
-        raise RequestError(f"the body is not valid JSON: {error}") from None
-    if not isinstance(body, dict):
-        raise RequestError("the body must be a JSON object")
-    return body

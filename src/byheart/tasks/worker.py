@@ -29,9 +29,11 @@ _STOPPED = "the run was stopped"
 class Worker:
     """Shared by the threads of one job, which is the work of the settings' tenant."""
 
-    def __init__(self, runtime: Runtime, settings: Settings) -> None:
+    def __init__(self, runtime: Runtime, settings: Settings, *, background: bool = False) -> None:
+        """In the `background`, its requests run only when a server's live ones leave room."""
         self.runtime = runtime
         self.settings = settings
+        self._background = background
         # A task brings its own options, which are part of its identity.
         defaults = Defaults(Sampling(temperature=0, seed=0), max_tokens=None, system=None, best_of=1)
         self.builder = replace(runtime.request_builder(settings, defaults), tenant=settings.tenant)
@@ -90,7 +92,8 @@ class Worker:
         stack.callback(self._awaited.discard, end)
         if self.is_over:
             raise EngineError(_STOPPED)
-        request = replace(request, tenant=self.settings.tenant)  # a task may have made it by itself
+        # Set here, since a task may have made the request by itself.
+        request = replace(request, tenant=self.settings.tenant, background=self._background)
         stack.callback(self.runtime.answerer.submit(request, hear).cancel)
         return end
 

@@ -1,9 +1,9 @@
 import openai
 import pytest
 
+from byheart.jobs.uploads import batches, checking
+from byheart.jobs.uploads.store import UploadStore
 from byheart.server.access.keys import KeyFile
-from byheart.server.batches import checking, records
-from byheart.server.batches.shelf import Shelf
 from tests.server.batches.helpers import (
     CHAT,
     chat,
@@ -54,7 +54,7 @@ def test_a_batch_gives_the_routes_answers_in_order_and_a_bad_request_fails_alone
         client.batches.create(input_file_id=file.id, endpoint=CHAT, completion_window="24h")
     with pytest.raises(openai.ConflictError, match="the batch is completed"):
         client.batches.cancel(batch.id)
-    folder = Shelf.of(http.service.settings.home, "").folder
+    folder = UploadStore.of(http.service.settings.home, "").folder
     eventually(lambda: [path.suffix for path in folder.glob("batch_*")] == [".json"])
 
 
@@ -108,7 +108,7 @@ def test_cancelling_keeps_what_was_answered_and_names_the_rest(client, runtime, 
     batch = start(client, request_file([endless, chat("Hi")]))
     queued = start(client, request_file([chat("Hi")]))
     eventually(lambda: client.batches.retrieve(batch.id).request_counts.completed == 1)
-    monkeypatch.setattr(records, "MAX_UNFINISHED", 2)
+    monkeypatch.setattr(batches, "MAX_UNFINISHED", 2)
     with pytest.raises(openai.BadRequestError, match="limit of 2 unfinished batches"):
         start(client, request_file([chat("Hi")]))
 
@@ -149,6 +149,6 @@ def test_files_batches_and_their_prefixes_are_private_to_a_tenant(http):
     assert cached[0] == 0 < cached[1]
 
     upload(bob, b"")
-    Shelf.of(home, "ann").erase()
+    UploadStore.of(home, "ann").erase()
     assert list(ann.files.list()) == list(ann.batches.list()) == []
     assert len(list(bob.files.list())) == 1

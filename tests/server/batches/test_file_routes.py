@@ -3,14 +3,14 @@ import time
 import openai
 import pytest
 
-from byheart.server.batches import file_routes
-from byheart.server.batches.files import Files
-from byheart.server.batches.shelf import Shelf
+from byheart.jobs.uploads.files import Files
+from byheart.jobs.uploads.store import UploadStore
+from byheart.server.routes import files as file_routes
 from tests.server.batches.helpers import upload
 
 
 def stored(http):
-    return sorted(Shelf.of(http.service.settings.home, "").folder.glob("file-*"))
+    return sorted(UploadStore.of(http.service.settings.home, "").folder.glob("file-*"))
 
 
 def test_a_file_is_kept_byte_for_byte_and_privately_until_it_is_deleted(client, http):
@@ -41,7 +41,7 @@ def test_a_file_expires_if_it_was_asked_to(client, http, monkeypatch):
     kept = upload(client, b"1")
     file = upload(client, b"2", expires_after={"anchor": "created_at", "seconds": 3600})
     assert file.expires_at == file.created_at + 3600
-    own = Shelf.of(http.service.settings.home, "")
+    own = UploadStore.of(http.service.settings.home, "")
     (own.folder / "file-of-a-crash.jsonl").touch()
     own.clear_litter()
     assert len(stored(http)) == 5

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
@@ -9,10 +10,11 @@ import pytest
 
 from byheart.config.settings import Settings
 from byheart.errors import ModelError, RequestError
-from byheart.runtime.offers import make_offers
-from byheart.server.batches import direct, run, worker
-from byheart.server.batches.journal import Journal
-from byheart.server.batches.shelf import Shelf
+from byheart.jobs.journal import Journal
+from byheart.jobs.request_task import RequestTask
+from byheart.jobs.uploads import background, run, worker
+from byheart.jobs.uploads.store import UploadStore
+from byheart.runtime.registry import served_models
 from tests import release
 from tests.cli.test_restarts import model, serving  # noqa: F401 (a fixture)
 from tests.server.batches.helpers import (
@@ -25,7 +27,7 @@ from tests.server.batches.helpers import (
     results,
     start,
 )
-from tests.server.conftest import as_offer
+from tests.server.conftest import as_served
 
 ENDLESS = chat("Count.", max_tokens=4000, logit_bias={"2": -100})
 
@@ -44,19 +46,19 @@ def test_a_live_request_overtakes_a_batch_that_fills_every_place(client, runtime
 def test_a_batch_makes_way_for_a_live_requests_model_and_carries_on(
     start_server, fresh_home, smollm2, monkeypatch
 ):
-    monkeypatch.setattr(run, "_CALM_SECONDS", 0.1)
+    monkeypatch.setattr(background, "_CALM_SECONDS", 0.1)
     settings = {"home": fresh_home, "memory_mb": 700, "cache": False}
-    offers = make_offers(["chat=smollm2-135m", "embed=all-minilm-l6-v2"], Settings(**settings))
-    with start_server(offers, **settings) as http, closing(http.service), client_of(http) as client:
+    models = served_models(["chat=smollm2-135m", "embed=all-minilm-l6-v2"], Settings(**settings))
+    with start_server(models, **settings) as http, closing(http.service.models), client_of(http) as client:
 
         def is_answering():
-            return (loaded := http.service.loaded().get("chat")) and loaded.engine.stats().running
+            return (loaded := http.service.models.loaded().get("chat")) and loaded.engine.stats().running
 
         endless = start(client, request_file([ENDLESS | {"model": "chat"}]))
         eventually(is_answering)
         body = {"model": "embed", "input": ["Hi", "Bye"]}
         live = http.post("/v1/embeddings", json=body).json()
-        assert list(http.service.loaded()) == ["embed"]
+        assert list(http.service.models.loaded()) == ["embed"]
         eventually(is_answering)
 
         vectors = start(client, request_file([body], "/v1/embeddings"), "/v1/embeddings")
@@ -77,17 +79,21 @@ def test_a_killed_server_keeps_finished_lines_and_the_next_does_the_rest(
     with serving(model, "--parallel", "1", "--threads", "1") as http, client_of(http) as client:
         batch = start(client, request_file(bodies))
         told = eventually(lambda: client.batches.retrieve(batch.id).request_counts.completed)
-    journal = Shelf.of(fresh_home, "").folder / f"{batch.id}.journal"
-    kept = journal.read_bytes().split(b"\n")[:-1]
+    with closing(sqlite3.connect(UploadStore.of(fresh_home, "").folder / f"{batch.id}.sqlite")) as journal:
+        kept = [
+            json.loads(result)["values"]["body"]
+            for (result,) in journal.execute("SELECT result FROM results")
+        ]
     assert told <= len(kept) < len(bodies)
 
-    offer = as_offer(runtime)
-    offer = replace(offer, outline=replace(offer.outline, name=batch.model))
-    with start_server(offer, home=fresh_home) as http, client_of(http) as client:
+    served = as_served(runtime)
+    served = replace(served, info=replace(served.info, name=batch.model))
+    with start_server(served, home=fresh_home) as http, client_of(http) as client:
         batch = ended(client, batch.id)
-        output = client.files.content(batch.output_file_id).content.splitlines()
-        assert set(kept) < set(output)  # a line that ran again would have another id
-        assert choices(map(json.loads, output)) == [http.post(CHAT, json=b).json()["choices"] for b in bodies]
+        output = results(client, batch.output_file_id)
+        replies = [line["response"]["body"] for line in output]
+        assert all(reply in replies for reply in kept)  # a line that ran again would have another id
+        assert choices(output) == [http.post(CHAT, json=b).json()["choices"] for b in bodies]
         assert batch.request_counts.completed == len(bodies)
 
 
@@ -100,14 +106,14 @@ def old_home(tmp_path):
 
 
 def test_a_batch_waits_for_a_server_with_its_model(start_server, runtime, old_home, caplog):
-    offer = as_offer(runtime)
-    with start_server(replace(offer, outline=replace(offer.outline, name="other")), home=old_home):
+    served = as_served(runtime)
+    with start_server(replace(served, info=replace(served.info, name="other")), home=old_home):
         eventually(lambda: "waits for a server that has its model, smollm2-135m" in caplog.text)
 
 
 def test_two_servers_on_one_home_run_each_line_once(start_server, runtime, old_home, monkeypatch):
-    added, add = [], Journal.add
-    monkeypatch.setattr(Journal, "add", lambda self, result: (added.append(result), add(self, result)))
+    asked, answer = [], RequestTask.answer
+    monkeypatch.setattr(RequestTask, "answer", lambda *call: (asked.append(call[-1]), answer(*call))[1])
     with start_server(runtime, home=old_home) as http, start_server(runtime, home=old_home) as other:
         one, another = (client_of(server, release.ANNS_KEY) for server in (http, other))
         batch, _ = one.batches.list()
@@ -117,10 +123,10 @@ def test_two_servers_on_one_home_run_each_line_once(start_server, runtime, old_h
             "row-1",
             "row-2",
         ]
-    assert sorted(result["custom_id"] for result in added) == ["row-1", "row-2"]
+    assert sorted(question["custom_id"] for question in asked) == ["row-1", "row-2"]
 
 
-@pytest.mark.parametrize(("owner", "step"), [(Journal, "add"), (Journal, "read"), (run.Run, "_publish")])
+@pytest.mark.parametrize(("owner", "step"), [(Journal, "put"), (Journal, "get"), (run.BatchRun, "_publish")])
 def test_a_full_disk_only_pauses_a_batch(client, monkeypatch, caplog, owner, step):
     def fail(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -162,16 +168,16 @@ def raising(error):
 )
 def test_a_line_that_lacked_a_resource_is_tried_again(client, runtime, monkeypatch, fail):
     faults, submit = [fail] * 3, runtime.answerer.submit
-    monkeypatch.setattr(direct, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(run, "RETRY_WAITS", [0.01] * 3)
     monkeypatch.setattr(runtime.answerer, "submit", lambda *call: faults.pop()() if faults else submit(*call))
     counts = ended(client, start(client, request_file([chat("Hi")])).id).request_counts
     assert (counts.completed, counts.failed, faults) == (1, 0, [])
 
 
 def test_a_model_that_cannot_be_loaded_fails_no_line(start_server, runtime, caplog):
-    first = as_offer(runtime)
-    outline = replace(first.outline, name="gone")
-    gone = replace(first, names=["gone"], outline=outline, load=raising(ModelError("no such file")))
+    first = as_served(runtime)
+    info = replace(first.info, name="gone")
+    gone = replace(first, names=["gone"], info=info, load=raising(ModelError("no such file")))
     with start_server([first, gone]) as http, client_of(http) as client:
         batch = start(client, request_file([chat("Hi") | {"model": "gone"}]))
         eventually(lambda: "has paused: no such file" in caplog.text)
@@ -179,10 +185,10 @@ def test_a_model_that_cannot_be_loaded_fails_no_line(start_server, runtime, capl
 
 
 def test_a_stopped_engine_fails_no_line(start_server, fresh_home, smollm2, caplog):
-    offers = make_offers(["smollm2-135m"], Settings(home=fresh_home, cache=False))
-    with start_server(offers, home=fresh_home) as http, client_of(http) as client:
+    models = served_models(["smollm2-135m"], Settings(home=fresh_home, cache=False))
+    with start_server(models, home=fresh_home) as http, client_of(http) as client:
         batch = start(client, request_file([ENDLESS]))
-        eventually(lambda: http.service.loaded()["smollm2-135m"].engine.stats().running)
-        http.service.close()
+        eventually(lambda: http.service.models.loaded()["smollm2-135m"].engine.stats().running)
+        http.service.models.close()
         eventually(lambda: "has paused" in caplog.text)
         assert client.batches.retrieve(batch.id) == batch

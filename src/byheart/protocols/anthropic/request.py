@@ -14,10 +14,10 @@ from byheart.chat.requests import Chat, RequestBuilder
 from byheart.chat.tools import MAX_TOOLS, ToolName
 from byheart.chat.validation import renaming, validate
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, chat_fields_in, chat_options_in, options_in, with_thinking
+from byheart.protocols.body import Body, Json, chat_fields_in, chat_options_in, options_in, with_thinking
+from byheart.protocols.exchange import TenantModel
 from byheart.protocols.forms import forms_in
 from byheart.protocols.unread_fields import refuse_fields, refuse_unread, unsupported
-from byheart.server.service import Served
 
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "compaction": (),
@@ -101,7 +101,7 @@ _CONTENT = TypeAdapter[Any](Content)
 _TOOL_RESULT, _TOOL_USE = TypeAdapter(_ToolResult), TypeAdapter(_ToolUse)
 
 
-def read_chat(served: Served, body: Body) -> Chat:
+def read_chat(model: TenantModel, body: Body) -> Chat:
     fields = _read_fields(body)
     options = options_in(body) | _chat_options(body, fields)
     formats = {
@@ -110,16 +110,16 @@ def read_chat(served: Served, body: Body) -> Chat:
     }
     forms = [Form("json_schema", format.source, param) for param, format in formats.items() if format]
     with renaming({"stop": "stop_sequences"}):
-        return _builder(served).chat(_messages(fields), options, [*forms, *forms_in(body)])
+        return _builder(model).chat(_messages(fields), options, [*forms, *forms_in(body)])
 
 
-def count_tokens(served: Served, body: Body) -> int:
+def count_tokens(model: TenantModel, body: Body) -> Json:
     fields = _read_fields(body)
-    return _builder(served).count_chat(_messages(fields), _chat_options(body, fields))
+    return {"input_tokens": _builder(model).count_chat(_messages(fields), _chat_options(body, fields))}
 
 
-def _builder(served: Served) -> RequestBuilder:
-    return replace(served.requests, joins_turns=True)
+def _builder(model: TenantModel) -> RequestBuilder:
+    return replace(model.requests, joins_turns=True)
 
 
 def _read_fields(body: Body) -> _Fields:

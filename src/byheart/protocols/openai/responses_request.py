@@ -14,10 +14,10 @@ from byheart.chat.tools import MAX_TOOLS
 from byheart.chat.validation import renaming, validate
 from byheart.errors import RequestError
 from byheart.protocols.body import Body, chat_fields_in, chat_options_in, options_in
+from byheart.protocols.exchange import TenantModel
 from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.responses_tools import INPUT, SEARCH, Tools, qualified
 from byheart.protocols.unread_fields import refuse_fields, refuse_unread, unsupported
-from byheart.server.service import Served
 
 # Most of these refer to something that OpenAI stores.
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
@@ -131,26 +131,26 @@ class Conversation:
             self._add_item(item, f"input[{index}]")
         self._options |= self.tools.chat_options(fields.tool_choice)
 
-    def chat(self, served: Served) -> Chat:
+    def chat(self, model: TenantModel) -> Chat:
         fields = self.fields
         options = options_in(self._body) | self._options
         wants_logprobs = fields.top_logprobs or "message.output_text.logprobs" in (fields.include or ())
         options["top_logprobs"] = (fields.top_logprobs or 0) if wants_logprobs else None
         if fields.max_output_tokens is not None:
             options["max_tokens"] = fields.max_output_tokens
-        with self._builder(served) as requests:
+        with self._builder(model) as requests:
             return requests.chat(self._messages, options, [*_forms(fields), *forms_in(self._body)])
 
-    def count_tokens(self, served: Served) -> int:
-        with self._builder(served) as requests:
+    def count_tokens(self, model: TenantModel) -> int:
+        with self._builder(model) as requests:
             return requests.count_chat(self._messages, self._options)
 
     @contextmanager
-    def _builder(self, served: Served) -> Iterator[RequestBuilder]:
+    def _builder(self, model: TenantModel) -> Iterator[RequestBuilder]:
         """Its errors name the fields of this API."""
         try:
             with renaming(_NAMES):
-                yield replace(served.requests, joins_turns=True)
+                yield replace(model.requests, joins_turns=True)
         except RequestError as error:
             raise self.tools.blamed(error) from None
 

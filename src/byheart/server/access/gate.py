@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
@@ -19,18 +18,15 @@ from byheart.server.errors import error_response
 ADMITTED_TENANT = "byheart.tenant"
 
 
-@dataclass(frozen=True)
-class Visit:
-    """A request that has passed the gate."""
-
-    tenant: str
-    held: ExitStack  # given back after the response's last byte, or a hang-up, or an error
-    background: bool = False  # a line of a batch, which waits for live requests
+def tenant_of(request: Request) -> str:
+    tenant: str = request.state.tenant
+    return tenant
 
 
-def visit_of(request: Request) -> Visit:
-    visit: Visit = request.state.visit
-    return visit
+def cleanup_of(request: Request) -> ExitStack:
+    """It is closed after the response's last byte, or a hang-up, or an error."""
+    cleanup: ExitStack = request.state.cleanup
+    return cleanup
 
 
 class Gate:
@@ -44,20 +40,20 @@ class Gate:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
-        with ExitStack() as held:
+        with ExitStack() as cleanup:
             try:
-                tenant = scope[ADMITTED_TENANT] if ADMITTED_TENANT in scope else self._admit(request, held)
+                tenant = scope[ADMITTED_TENANT] if ADMITTED_TENANT in scope else self._admit(request, cleanup)
             except HTTPException as refusal:
                 await error_response(request, refusal)(scope, receive, send)
                 return
-            request.state.visit = Visit(tenant, held)
+            request.state.tenant, request.state.cleanup = tenant, cleanup
             await self._app(scope, receive, send)
 
-    def _admit(self, request: Request, held: ExitStack) -> str:
+    def _admit(self, request: Request, cleanup: ExitStack) -> str:
         """Returns its tenant."""
         key = self._identify(request.scope["path"], request.headers)
         if request.method == "POST":  # the others compute nothing
-            held.enter_context(self._admission.slot(key, is_shared=self._keyring.has_several_tenants))
+            cleanup.enter_context(self._admission.slot(key, is_shared=self._keyring.has_several_tenants))
         return key.tenant if key else ""
 
     def _identify(self, path: str, headers: Headers) -> Key | None:

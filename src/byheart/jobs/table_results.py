@@ -1,0 +1,88 @@
+"""Writes a job over a table as if its rows had been a batch of chat completions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from byheart.jobs.job import Job
+from byheart.jobs.journal import Journal
+from byheart.jobs.output import Output
+from byheart.protocols.body import Json
+from byheart.protocols.openai.batch_lines import error_line, response_line
+from byheart.tables.table import Kind, Row, cell_text, match_column
+from byheart.tasks.task import Executor, Notes, Question, Result, Task
+from byheart.tasks.worker import Worker
+
+_KIND = "_CompletionTask"  # in the keys of journals, so it must never change
+_COMPLETION = ""  # its key among a result's values, which is no field's name
+
+
+def as_results(job: Job) -> Job:
+    names = (match_column(job.table.columns, name) for name in ("custom_id", "id", "file"))
+    task = _CompletionTask(job.task, next(filter(None, names), None))
+    return replace(job, task=task, output=_ResultOutput(**vars(job.output)))
+
+
+@dataclass(frozen=True)
+class _CompletionTask(Task):
+    """Journals with each answer what a completion tells about it."""
+
+    inner: Task
+    id_column: str | None
+
+    def identity(self) -> object:
+        return [_KIND, self.inner.identity()]
+
+    def outputs(self) -> dict[str, Kind]:
+        return self.inner.outputs()
+
+    def question(self, row: Row) -> Question:
+        return self.inner.question(row)
+
+    def settle(self, executor: Executor, notes: Notes) -> Task:
+        return replace(self, inner=self.inner.settle(executor, notes))
+
+    def answer(self, worker: Worker, question: Question) -> Result:
+        result = self.inner.answer(worker, question)
+        return replace(result, values=result.values | {_COMPLETION: _completion(worker, result)})
+
+    def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
+        return {
+            "custom_id": cell_text(row.get(self.id_column)) if self.id_column else "",
+            "completion": result.values.get(_COMPLETION),
+            "values": {name: result.values.get(name) for name in self.outputs()},
+            "review": "; ".join(result.review) or None,
+            "error": result.error,
+        }
+
+
+class _ResultOutput(Output):
+    def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row], count: int) -> None:
+        super().write(journal, columns, (_line(number, row) for number, row in enumerate(rows, 1)), count)
+
+
+def _completion(worker: Worker, result: Result) -> Json:
+    read = sum(result.usage[source] for source in ("read", "ram", "disk", "memo"))
+    written = result.usage["answer"]
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": result.text, "refusal": None},
+        "logprobs": None,
+        "finish_reason": "length" if result.truncated else "stop",
+    }
+    return {
+        "created": 0,
+        "model": worker.runtime.name,
+        "system_fingerprint": worker.runtime.fingerprint,
+        "object": "chat.completion",
+        "choices": [choice],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    }
+
+
+def _line(number: int, row: Row) -> Json:
+    custom_id = row["custom_id"] or f"row-{number}"
+    if row["error"] is not None:
+        return error_line(str(number), custom_id, "row_failed", row["error"])
+    line = response_line(str(number), custom_id, 200, row["completion"])
+    line["response"]["body"] = {"id": line["id"].replace("batch_req_", "chatcmpl-"), **row["completion"]}
+    return line | {"values": row["values"], "review": row["review"]}

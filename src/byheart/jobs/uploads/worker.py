@@ -1,0 +1,111 @@
+"""Finds the batches that have work left, and runs each on a thread of its own."""
+
+import logging
+import threading
+import time
+from queue import SimpleQueue
+
+from filelock import Timeout
+
+from byheart.errors import ByheartError
+from byheart.jobs.executor import TICK_SECONDS
+from byheart.jobs.uploads.background import LiveServer
+from byheart.jobs.uploads.batches import Batch, Batches
+from byheart.jobs.uploads.files import Files
+from byheart.jobs.uploads.run import BatchRun
+from byheart.jobs.uploads.store import UploadStore
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 10.0  # after a full disk, or while another process has the batch
+
+_LOOK_SECONDS = 5.0  # for batches that other processes made or left
+_SWEEP_SECONDS = 600.0
+
+
+class BatchWorker:
+    """Each tenant's batches run one after another. Tenants run side by side, on one model at a time."""
+
+    def __init__(self, server: LiveServer) -> None:
+        self._server = server
+        self._runs: dict[str, tuple[Batch, threading.Thread]] = {}  # only the worker's own thread changes it
+        self._ended: SimpleQueue[str] = SimpleQueue()
+        self._resting_until: dict[str, float] = {}
+        self._reported: set[str] = set()
+        self._news, self._stopping = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._work, name="byheart-batches", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        """Look for work now."""
+        self._news.set()
+
+    def stop(self, timeout: float) -> None:
+        """Requests under way are dropped, and run again after the next start."""
+        self._stopping.set()
+        self.wake()
+        if self._thread.is_alive():
+            self._thread.join(timeout)
+
+    def _work(self) -> None:
+        models, next_sweep = self._server.models, 0.0
+        while not self._stopping.is_set():
+            is_open = models.is_open
+            try:
+                stores = UploadStore.all(models.settings.home, models.settings.max_files_mb)
+                if is_open:
+                    self._start_runs(stores)
+                if time.monotonic() >= next_sweep:
+                    next_sweep = time.monotonic() + _SWEEP_SECONDS
+                    for store in stores:
+                        Files(store).delete_expired()
+                        store.clear_litter()
+            except (ByheartError, OSError, RuntimeError) as error:  # the last: no thread could be started
+                self._report(f"cannot look after the batches: {error}")
+            self._news.wait(_LOOK_SECONDS if is_open else TICK_SECONDS)
+            self._news.clear()
+        for _, thread in self._runs.values():
+            thread.join()
+
+    def _start_runs(self, stores: list[UploadStore]) -> None:
+        while not self._ended.empty():
+            del self._runs[self._ended.get()]
+        unfinished = [(batch, store) for store in stores for batch in Batches(store).unfinished()]
+        is_switching = False  # to another model, which younger batches must not put off for ever
+        for batch, store in sorted(unfinished, key=lambda pair: pair[0].id):
+            if batch.id in self._runs or self._resting_until.get(batch.id, 0) > time.monotonic():
+                continue
+            if batch.status == "in_progress":
+                running = [other for other, _ in self._runs.values()]
+                if self._server.models.with_own_name(batch.model) is None:
+                    self._report(f"{batch.id} waits for a server that has its model, {batch.model}")
+                    continue
+                if any(other.tenant == batch.tenant for other in running):
+                    continue
+                if is_switching := is_switching or any(other.model != batch.model for other in running):
+                    continue
+            thread = threading.Thread(target=self._finish, args=(batch, store), name=batch.id, daemon=True)
+            thread.start()
+            self._runs[batch.id] = batch, thread
+
+    def _finish(self, batch: Batch, store: UploadStore) -> None:
+        self._resting_until.pop(batch.id, None)
+        try:
+            BatchRun(self._server, store, batch, self._stopping).finish()
+        except Exception as error:
+            self._resting_until[batch.id] = time.monotonic() + RETRY_SECONDS
+            if not isinstance(error, ByheartError | Timeout):
+                log.exception("%s has paused", batch.id)
+            elif isinstance(error, ByheartError) and not self._stopping.is_set():
+                self._report(f"{batch.id} has paused: {error}")
+        finally:
+            self._ended.put(batch.id)
+            self.wake()
+
+    def _report(self, message: str) -> None:
+        """Once, though it is tried again and again."""
+        if message not in self._reported:
+            self._reported.add(message)
+            log.warning("%s", message)

@@ -1,0 +1,1 @@
+"""The routes that are byheart's own."""

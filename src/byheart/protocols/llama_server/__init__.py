@@ -1,0 +1,1 @@
+"""The routes that llama-server has beyond OpenAI's."""

@@ -1,0 +1,148 @@
+"""The wire format of /v1/chat/completions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import NonNegativeInt, TypeAdapter
+
+from byheart.chat.formats.scanner import Part
+from byheart.chat.messages import Message, parse_messages, split_prefill
+from byheart.chat.reader import AnswerReader
+from byheart.chat.reply import Logprob, Piece, Reply, ToolCall
+from byheart.chat.validation import validate
+from byheart.errors import RequestError
+from byheart.protocols.body import (
+    Body,
+    CommonFields,
+    Json,
+    chat_fields_in,
+    chat_options_in,
+    options_in,
+)
+from byheart.protocols.exchange import TenantModel
+from byheart.protocols.extensions.sessions import sessions_for
+from byheart.protocols.forms import forms_in
+from byheart.protocols.openai.choices import ChoicesExchange
+from byheart.protocols.openai.logprobs import logprob_entries
+from byheart.protocols.unread_fields import refuse_unread, unsupported
+
+
+class _ChatFields(CommonFields):
+    messages: object
+    session: str | None = None
+    max_completion_tokens: NonNegativeInt | None = None
+    logprobs: bool | None = None
+    top_logprobs: NonNegativeInt | None = None
+
+
+_FIELDS = TypeAdapter(_ChatFields)
+
+
+class ChatExchange(ChoicesExchange):
+    id_prefix = "chatcmpl"
+    whole_object = "chat.completion"
+    chunk_object = "chat.completion.chunk"
+
+    def __init__(self, model: TenantModel, body: Body) -> None:
+        refuse_unread(body, reads=[*_ChatFields.model_fields, *chat_fields_in(body)])
+        fields = validate(_FIELDS, body)
+        if fields.top_logprobs and not fields.logprobs:
+            raise RequestError("top_logprobs needs logprobs to be true", param="top_logprobs")
+        options = options_in(body, fields) | chat_options_in(body)
+        options["top_logprobs"] = (fields.top_logprobs or 0) if fields.logprobs else None
+        if fields.max_completion_tokens is not None:
+            options["max_tokens"] = fields.max_completion_tokens
+        if fields.session is not None and fields.n not in (None, 1):
+            raise unsupported("n", "a session keeps one answer, so n above 1")
+
+        self._sessions = sessions_for(model.settings)
+        self._session = None if fields.session is None else self._sessions.get(fields.session)
+        self._messages = parse_messages(fields.messages)
+        history = self._session.messages if self._session else ()
+        request, syntax = model.requests.chat([*history, *self._messages], options, forms_in(body))
+        self.keeps_answer = self._session is not None and request.store
+        self._continues = options["continue_final_message"] is not False
+        super().__init__(model.runtime, request, fields)
+        self._readers = [AnswerReader(model.runtime.tokenizer, request, syntax) for _ in self.requests]
+        self._calls_sent = [0] * len(self.requests)
+
+    def keep(self, replies: Sequence[Reply]) -> None:
+        """Adds the turn to its session."""
+        session = self._session
+        assert session is not None
+        (reply,) = self._read(replies)
+        conversation, prefill = [*session.messages, *self._messages], None
+        if self._continues:
+            conversation, prefill = split_prefill(conversation)
+        if prefill is not None:  # it and its continuation are one message
+            reasoning = prefill.get("reasoning_content", "") + reply.reasoning
+            reply = replace(reply, text=prefill["content"] + reply.text, reasoning=reasoning)
+        self._sessions.extend(
+            session, [*conversation[len(session.messages) :], *parse_messages([_message(reply)])]
+        )
+
+    def whole(self, replies: Sequence[Reply]) -> Json:
+        return super().whole(self._read(replies))
+
+    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
+        if isinstance(added, Reply):
+            reply = self._readers[index].finish(added)
+            yield from self._deltas(index, Piece("", ()))
+            yield from super().chunks(index, reply)
+        else:
+            self._readers[index].add(added.tokens)
+            yield from self._deltas(index, added)
+
+    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
+        return super().closing_chunks(self._read(replies))
+
+    def opening_chunks(self) -> Iterator[Json]:
+        for index in range(len(self.requests)):
+            yield self._chunk(index, {"delta": {"role": "assistant", "content": ""}, "logprobs": None})
+
+    def _whole_choice(self, index: int, reply: Reply) -> Json:
+        return {
+            "message": _message(reply) | {"refusal": None},
+            "logprobs": _logprobs(reply.logprobs) if self._wants_logprobs else None,
+        }
+
+    def _chunk_choice(self, index: int, piece: Piece) -> Json:
+        return {"delta": {}, "logprobs": _logprobs(piece.logprobs) if piece.logprobs else None}
+
+    def _deltas(self, index: int, piece: Piece) -> Iterator[Json]:
+        """A chunk for each new part. The piece's logprobs go with the first, or alone."""
+        deltas = [self._delta(index, part) for part in self._readers[index].take_parts()]
+        if deltas or piece.logprobs:
+            first, *others = deltas or [{}]
+            yield self._chunk(index, self._chunk_choice(index, piece) | {"delta": first})
+            yield from (self._chunk(index, {"delta": delta, "logprobs": None}) for delta in others)
+
+    def _delta(self, index: int, part: Part) -> Json:
+        calls = self._calls_sent[index]
+        if part.kind == "call":
+            self._calls_sent[index] += 1
+            call = ToolCall(id=self._readers[index].call_id(calls), name=part.text, arguments="")
+            return {"tool_calls": [{"index": calls, **_tool_call(call)}]}
+        if part.kind == "arguments":
+            return {"tool_calls": [{"index": calls - 1, "function": {"arguments": part.text}}]}
+        return {"content" if part.kind == "text" else "reasoning_content": part.text}
+
+    def _read(self, replies: Sequence[Reply]) -> list[Reply]:
+        return [reader.finish(reply) for reader, reply in zip(self._readers, replies, strict=True)]
+
+
+def _message(reply: Reply) -> Message:
+    message: Message = {"role": "assistant", "content": reply.text}
+    if reply.reasoning:
+        message["reasoning_content"] = reply.reasoning
+    if reply.tool_calls:
+        message |= {"content": reply.text or None, "tool_calls": list(map(_tool_call, reply.tool_calls))}
+    return message
+
+
+def _tool_call(call: ToolCall) -> Json:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+
+
+def _logprobs(tokens: Sequence[Logprob]) -> Json:
+    return {"content": logprob_entries(tokens), "refusal": None}

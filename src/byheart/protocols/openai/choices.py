@@ -1,0 +1,69 @@
+"""The envelope of /v1/chat/completions and /v1/completions, with one choice for each answer."""
+
+import time
+import uuid
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from byheart.chat.reply import Piece, Reply
+from byheart.chat.voting.answerer import candidates
+from byheart.decoding.request import Request
+from byheart.protocols.body import CommonFields, Json
+from byheart.protocols.exchange import StreamableExchange
+from byheart.protocols.usage import usage
+from byheart.runtime.language import Runtime
+
+
+class ChoicesExchange(StreamableExchange):
+    id_prefix: ClassVar[str]
+    whole_object: ClassVar[str]
+    chunk_object: ClassVar[str]
+
+    def __init__(self, runtime: Runtime, request: Request, fields: CommonFields) -> None:
+        self.requests = candidates(request, fields.n) if fields.n and fields.n > 1 else [request]
+        self._wants_logprobs = request.top_logprobs is not None
+        self.streamed = bool(fields.stream)
+        self._include_usage = fields.include_usage
+        self._envelope = {
+            "id": f"{self.id_prefix}-{uuid.uuid4().hex}",
+            "created": int(time.time()),
+            "model": runtime.name,
+            "system_fingerprint": runtime.fingerprint,
+        }
+
+    def whole(self, replies: Sequence[Reply]) -> Json:
+        choices = [
+            {"index": index, **self._whole_choice(index, reply), **_ending(reply)}
+            for index, reply in enumerate(replies)
+        ]
+        return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": usage(replies)}
+
+    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
+        if isinstance(added, Reply):
+            yield self._chunk(index, self._chunk_choice(index, Piece("", ())) | _ending(added))
+        elif added.text or added.logprobs:
+            yield self._chunk(index, self._chunk_choice(index, added))
+
+    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
+        if self._include_usage:
+            yield {**self._envelope, "object": self.chunk_object, "choices": [], "usage": usage(replies)}
+
+    @abstractmethod
+    def _whole_choice(self, index: int, reply: Reply) -> Json: ...
+
+    @abstractmethod
+    def _chunk_choice(self, index: int, piece: Piece) -> Json: ...
+
+    def _chunk(self, index: int, content: Json) -> Json:
+        choice = {"index": index, "finish_reason": None, **content}
+        chunk = {**self._envelope, "object": self.chunk_object, "choices": [choice]}
+        return {**chunk, "usage": None} if self._include_usage else chunk
+
+
+def _ending(reply: Reply) -> Json:
+    ending: Json = {"finish_reason": reply.finish_reason}
+    if reply.consensus is not None:
+        votes, voters = reply.consensus
+        ending["consensus"] = {"votes": votes, "of": voters}
+    return ending

@@ -1,0 +1,77 @@
+"""POST /v1/embeddings"""
+
+import asyncio
+import base64
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, StrictBool, TypeAdapter, field_validator
+from pydantic_core import to_json
+
+from byheart.chat.validation import validate
+from byheart.protocols.body import Body
+from byheart.protocols.unread_fields import ENCODER_FIELDS, refuse_fields
+from byheart.runtime.encoder import Encoded, EncoderRuntime
+
+MAX_TEXTS = 2048  # in one request, as at OpenAI
+MAX_CHARACTERS = 250_000  # in one text; counting a longer one's tokens would take seconds
+
+InputText = Annotated[str, Field(max_length=MAX_CHARACTERS)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+
+
+class _Fields(BaseModel):
+    input: list[InputText] = Field(min_length=1, max_length=MAX_TEXTS, fail_fast=True)
+    encoding_format: Literal["float", "base64"] | None = None
+    dimensions: Count | None = None
+    truncate: StrictBool | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _as_texts(cls, value: object) -> object:
+        first = value[0] if isinstance(value, list) and value else None
+        if isinstance(first, int | list):
+            raise ValueError(
+                "send text, since token ids from another tokenizer mean nothing to this model; "
+                "in LangChain, pass check_embedding_ctx_length=False"
+            )
+        return [value] if isinstance(value, str) else value
+
+
+_FIELDS = TypeAdapter(_Fields)
+
+
+async def embed(encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
+    refuse_fields(body, ENCODER_FIELDS)
+    fields = validate(_FIELDS, body)
+    embedded = await encoder.embed(
+        fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate), tenant=tenant
+    )
+    return await asyncio.to_thread(_reply, encoder.name, embedded, fields)
+
+
+def encoder_usage(encoded: Encoded) -> dict[str, int]:
+    return {"prompt_tokens": encoded.tokens, "total_tokens": encoded.tokens}
+
+
+def _reply(model: str, embedded: Encoded, fields: _Fields) -> bytes:
+    spell = _in_base64 if fields.encoding_format == "base64" else _in_floats
+    # A vector at a time: one call for a million numbers would hold the GIL, and so the event loop.
+    data = b",".join(
+        to_json({"object": "embedding", "index": index, "embedding": spell(vector)})
+        for index, vector in enumerate(embedded.values)
+    )
+    return b'{"object":"list","data":[%b],"model":%b,"usage":%b}' % (
+        data,
+        to_json(model),
+        to_json(encoder_usage(embedded)),
+    )
+
+
+def _in_floats(vector: NDArray[np.float32]) -> object:
+    return vector.tolist()
+
+
+def _in_base64(vector: NDArray[np.float32]) -> object:
+    return base64.b64encode(vector.astype("<f4").tobytes()).decode()

@@ -1,1 +1,0 @@
-"""OpenAI's batches: files of requests that are answered in the background, or by `byheart batch`."""

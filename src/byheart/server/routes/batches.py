@@ -1,0 +1,43 @@
+"""/v1/batches"""
+
+from fastapi import APIRouter, Request
+from starlette.concurrency import run_in_threadpool
+
+from byheart.chat.validation import validate
+from byheart.jobs.uploads.batches import Batches
+from byheart.protocols.body import Json
+from byheart.protocols.openai.batches import BATCH_QUERY, batch_object, read_new_batch
+from byheart.protocols.openai.lists import list_page
+from byheart.server.access.gate import tenant_of
+from byheart.server.reading import read_json
+from byheart.server.service import service_of, uploads_of
+
+router = APIRouter(prefix="/v1/batches")
+
+
+@router.post("")
+async def create_batch(request: Request) -> Json:
+    fields, service = read_new_batch(await read_json(request)), service_of(request)
+    batch = await run_in_threadpool(
+        Batches(uploads_of(request)).create, fields, tenant_of(request), service.models
+    )
+    service.batch_worker.wake()
+    return batch_object(batch)
+
+
+@router.get("")
+def list_batches(request: Request) -> Json:
+    query = validate(BATCH_QUERY, dict(request.query_params))
+    return list_page(map(batch_object, Batches(uploads_of(request)).listed(query.after)), query.limit)
+
+
+@router.get("/{id}")
+def get_batch(id: str, request: Request) -> Json:
+    return batch_object(Batches(uploads_of(request)).shown(id))
+
+
+@router.post("/{id}/cancel")
+def cancel_batch(id: str, request: Request) -> Json:
+    batch = Batches(uploads_of(request)).cancel(id)
+    service_of(request).batch_worker.wake()
+    return batch_object(batch)

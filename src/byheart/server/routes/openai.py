@@ -1,0 +1,52 @@
+"""OpenAI's routes, less those of files and batches."""
+
+from fastapi import APIRouter, Request, Response
+
+from byheart.protocols.body import Json
+from byheart.protocols.openai.chat import ChatExchange
+from byheart.protocols.openai.completions import CompletionExchange
+from byheart.protocols.openai.embeddings import embed
+from byheart.protocols.openai.models import model_list, model_object
+from byheart.protocols.openai.responses import ResponseExchange, count_input_tokens
+from byheart.server import answering
+from byheart.server.service import service_of
+
+router = APIRouter(prefix="/v1")
+
+
+@router.post("/chat/completions")
+async def chat_completions(request: Request) -> Response:
+    return await answering.generate(request, ChatExchange)
+
+
+@router.post("/completions")
+async def completions(request: Request) -> Response:
+    return await answering.generate(request, CompletionExchange)
+
+
+@router.post("/responses")
+async def responses(request: Request) -> Response:
+    return await answering.generate(request, ResponseExchange)
+
+
+@router.post("/responses/input_tokens")
+async def input_tokens(request: Request) -> Response:
+    return await answering.tokenize(request, count_input_tokens)
+
+
+@router.post("/embeddings")
+async def embeddings(request: Request) -> Response:
+    return await answering.encode(request, embed)
+
+
+@router.get("/models")
+async def list_models(request: Request) -> Json:
+    service = service_of(request)
+    return model_list(service.models.served, service.started_at)
+
+
+@router.get("/models/{name:path}")
+async def get_model(name: str, request: Request) -> Json:
+    service = service_of(request)
+    model = service.models.find(name)
+    return model_object(model, name if name in model.names else model.name, service.started_at)
