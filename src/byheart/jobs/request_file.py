@@ -10,7 +10,6 @@ from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, SettingsError
-from byheart.jobs.executor import RETRY_SECONDS
 from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
@@ -75,9 +74,6 @@ class RequestFileTask(RequestTask):
                 "", row.get("custom_id"), row.get("code", "invalid_json_line"), str(result.error)
             )
         return make_reproducible(response_line("", row["custom_id"], **result.values))
-
-    def _retry_waits(self) -> Sequence[float]:
-        return RETRY_SECONDS
 
     def _request_builder(self, worker: Worker) -> RequestBuilder:
         """The sampling that a model's files recommend does not change a job's answers."""

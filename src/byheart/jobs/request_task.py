@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic_core import from_json
 
@@ -14,7 +14,14 @@ from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings
 from byheart.decoding.abandonment import is_abandoned
 from byheart.errors import ByheartError, EngineError, shortage_behind
-from byheart.jobs.executor import TICK_SECONDS, Answering, LocalExecutor, ThreadedExecutor, with_retries
+from byheart.jobs.executor import (
+    RETRY_SECONDS,
+    TICK_SECONDS,
+    Answering,
+    LocalExecutor,
+    ThreadedExecutor,
+    with_retries,
+)
 from byheart.protocols.body import Json
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import TenantModel
@@ -41,22 +48,20 @@ class EncoderWorker(NamedTuple):
 class RequestTask(Task):
     """A question has a `url` and a `body`. A result's values are the response's `status` and `body`."""
 
+    retry_waits: ClassVar[Sequence[float]] = RETRY_SECONDS
+
     def outputs(self) -> dict[str, Kind]:
         return dict.fromkeys(("id", "custom_id", "response", "error"))
 
     def answer(self, worker: Worker | EncoderWorker, question: Question) -> Result:
         """A refusal is a response too, so nothing is raised."""
         try:
-            return with_retries(partial(self._respond, worker, question), self._retry_waits())
+            return with_retries(partial(self._respond, worker, question), self.retry_waits)
         except Exception as error:
             if not isinstance(error, ByheartError) and not shortage_behind(error):
                 log.exception("a request of a batch failed")
             status, body = describe_error(error)
             return Result({"status": status, "body": body}, error=body["error"]["message"])
-
-    @abstractmethod
-    def _retry_waits(self) -> Sequence[float]:
-        """The seconds between tries, for a request that failed for want of a resource."""
 
     @abstractmethod
     def _request_builder(self, worker: Worker) -> RequestBuilder:

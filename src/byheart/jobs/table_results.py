@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
-from byheart.protocols.body import Json
-from byheart.protocols.openai.batch_lines import error_line, response_line
+from byheart.protocols.openai.batch_lines import row_completion, row_line
 from byheart.tables.table import Kind, Row, cell_text, match_column
 from byheart.tasks.task import Executor, Notes, Question, Result, Task
 from byheart.tasks.worker import Worker
@@ -43,7 +42,11 @@ class _CompletionTask(Task):
 
     def answer(self, worker: Worker, question: Question) -> Result:
         result = self.inner.answer(worker, question)
-        return replace(result, values=result.values | {_COMPLETION: _completion(worker, result)})
+        read = sum(result.usage[source] for source in ("read", "ram", "disk", "memo"))
+        completion = row_completion(
+            worker.runtime, result.text, result.truncated, read, result.usage["answer"]
+        )
+        return replace(result, values=result.values | {_COMPLETION: completion})
 
     def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
         return {
@@ -57,32 +60,6 @@ class _CompletionTask(Task):
 
 class _ResultOutput(Output):
     def write(self, journal: Journal, columns: Mapping[str, Kind], rows: Iterable[Row], count: int) -> None:
-        super().write(journal, columns, (_line(number, row) for number, row in enumerate(rows, 1)), count)
-
-
-def _completion(worker: Worker, result: Result) -> Json:
-    read = sum(result.usage[source] for source in ("read", "ram", "disk", "memo"))
-    written = result.usage["answer"]
-    choice = {
-        "index": 0,
-        "message": {"role": "assistant", "content": result.text, "refusal": None},
-        "logprobs": None,
-        "finish_reason": "length" if result.truncated else "stop",
-    }
-    return {
-        "created": 0,
-        "model": worker.runtime.name,
-        "system_fingerprint": worker.runtime.fingerprint,
-        "object": "chat.completion",
-        "choices": [choice],
-        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
-    }
-
-
-def _line(number: int, row: Row) -> Json:
-    custom_id = row["custom_id"] or f"row-{number}"
-    if row["error"] is not None:
-        return error_line(str(number), custom_id, "row_failed", row["error"])
-    line = response_line(str(number), custom_id, 200, row["completion"])
-    line["response"]["body"] = {"id": line["id"].replace("batch_req_", "chatcmpl-"), **row["completion"]}
-    return line | {"values": row["values"], "review": row["review"]}
+        super().write(
+            journal, columns, (row_line(number, **row) for number, row in enumerate(rows, 1)), count
+        )

@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 from pydantic_core import from_json
 
 from byheart.chat.forms import FORM_OPTIONS
 from byheart.chat.options import ChatOptions, Options
+from byheart.chat.validation import validate
 from byheart.config.groups import MAX_CANDIDATES
 from byheart.errors import RequestError
 
 Body = Mapping[str, Any]
 Json = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
 
 _PARSER_DEPTH = 200  # the parser's own limit
 
@@ -57,6 +59,11 @@ def parse_body(raw: bytes | bytearray) -> Json:
     if not isinstance(body, dict):
         raise RequestError("the body must be a JSON object")
     return body
+
+
+def read_as(fields: type[M], value: object, *, name: str = "") -> M:
+    """An error names the field at fault. `name` is the value's own, where it is only a part of the body."""
+    return validate(TypeAdapter(fields), value, name=name)
 
 
 def encode_json(reply: Json) -> bytes:

@@ -1,4 +1,7 @@
-"""What routes do: read a body, give it to a wire format, and send the answer. A hang-up cancels the work."""
+"""What routes do: read a body, give it to a wire format, and send the answer. A hang-up cancels the work.
+
+`generate`, `tokenize` and `encode` take the wire format first, so `partial` makes a route of them.
+"""
 
 import asyncio
 import time
@@ -33,11 +36,14 @@ from byheart.tasks.task import usage_of
 KEEP_ALIVE_SECONDS = 5.0
 
 
-async def generate(
-    request: Request, begin: Callable[[TenantModel, Body], Exchange], *, optional_body: bool = False
+async def generate(begin: Callable[[TenantModel, Body], Exchange], request: Request) -> Response:
+    return await run_exchange(begin, request, await read_json(request))
+
+
+async def run_exchange(
+    begin: Callable[[TenantModel, Body], Exchange], request: Request, body: Body
 ) -> Response:
-    """Runs the requests of the exchange that `begin` makes, and answers whole or as a stream."""
-    body = await read_json(request, optional=optional_body)
+    """Answers whole, or as a stream if the body asks for one."""
     model = await language_model(request, body)
     # Tokenising and compiling take time, and other clients' tokens flow through this loop.
     with abandoned_on_exit():
@@ -52,7 +58,7 @@ async def generate(
     return _json(await run_in_threadpool(lambda: encode_json(exchange.whole(generation.replies))))
 
 
-async def tokenize(request: Request, reply_to: Callable[[TenantModel, Body], Json]) -> Response:
+async def tokenize(reply_to: Callable[[TenantModel, Body], Json], request: Request) -> Response:
     """For the routes that need a model's tokenizer and template, and not its engine."""
     body = await read_json(request)
     model = await language_model(request, body)
@@ -60,7 +66,7 @@ async def tokenize(request: Request, reply_to: Callable[[TenantModel, Body], Jso
 
 
 async def encode(
-    request: Request, reply_to: Callable[[EncoderRuntime, Body, str], Awaitable[bytes]]
+    reply_to: Callable[[EncoderRuntime, Body, str], Awaitable[bytes]], request: Request
 ) -> Response:
     """For the routes of embedding and reranking models."""
     body = await read_json(request)
@@ -85,9 +91,8 @@ class _Generation:
         with ExitStack() as cancellations:  # if one is refused, those before it must not run on
             for index, request in enumerate(exchange.requests):
                 owned = replace(request, tenant=model.settings.tenant)  # however the exchange made it
-                cancellations.callback(
-                    model.runtime.answerer.submit(owned, partial(self._hear, index)).cancel
-                )
+                ticket = model.runtime.answerer.submit(owned, partial(self._hear, index))
+                cancellations.callback(ticket.cancel)
             self._cancellations = cancellations.pop_all()
 
     @property

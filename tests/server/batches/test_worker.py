@@ -168,7 +168,7 @@ def raising(error):
 )
 def test_a_line_that_lacked_a_resource_is_tried_again(client, runtime, monkeypatch, fail):
     faults, submit = [fail] * 3, runtime.answerer.submit
-    monkeypatch.setattr(run, "RETRY_WAITS", [0.01] * 3)
+    monkeypatch.setattr(run.UploadTask, "retry_waits", [0.01] * 3)
     monkeypatch.setattr(runtime.answerer, "submit", lambda *call: faults.pop()() if faults else submit(*call))
     counts = ended(client, start(client, request_file([chat("Hi")])).id).request_counts
     assert (counts.completed, counts.failed, faults) == (1, 0, [])

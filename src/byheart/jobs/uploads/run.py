@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
@@ -26,18 +26,16 @@ from byheart.tables.table import Row
 from byheart.tasks.task import Question, Result
 from byheart.tasks.worker import Worker
 
-# For an hour, and no longer, since the request may be the one that asks too much.
-RETRY_WAITS = (2.0,) * 1800
-
 _BYTES_BETWEEN_CHECKS = 1 << 20  # of results, between two looks at the tenant's quota
 _ANY_LINE_MEGABYTES = 1024  # lines were checked under the limit of their day
 
 
 @dataclass(frozen=True)
-class _UploadedRequests(RequestTask):
+class UploadTask(RequestTask):
     """Each line is answered as a live request would be, and only once. It never leaves this process."""
 
     models: ModelRegistry
+    retry_waits = (2.0,) * 1800  # an hour and no more, since the request may be the one that asks too much
 
     def identity(self) -> object:
         return "uploaded requests"  # in the keys of journals, so it must never change
@@ -51,9 +49,6 @@ class _UploadedRequests(RequestTask):
         if result.values["status"] >= 500 and not worker.runtime.alive:  # the request is not to blame
             raise EngineError(result.error)
         return replace(result, error=None, retry=False)  # a client may have seen it counted, so it stands
-
-    def _retry_waits(self) -> Sequence[float]:
-        return RETRY_WAITS
 
     def _request_builder(self, worker: Worker) -> RequestBuilder:
         return self.models.request_builder(worker.runtime, worker.settings.tenant)
@@ -72,7 +67,7 @@ class BatchRun:
         self._id = batch.id
         self._input = store.folder / f"{batch.id}.input"
         self._stopping = stopping
-        self._task = _UploadedRequests(server.models)
+        self._task = UploadTask(server.models)
         self._executor = BackgroundExecutor(server, batch.model, batch.tenant, self._poll)
         self._progress = BatchProgress()
         self._next_save = 0.0  # the time at which one is due

@@ -3,13 +3,12 @@
 import uuid
 from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from byheart.chat.reply import Logprob, Reply
-from byheart.chat.validation import validate
 from byheart.protocols.anthropic.request import read_chat
 from byheart.protocols.block_exchange import Block, BlockExchange
-from byheart.protocols.body import Body, Json
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import TenantModel
 
 _ERROR_TYPES = {
@@ -26,9 +25,6 @@ class _Fields(BaseModel):
     stream: bool | None = None
 
 
-_FIELDS = TypeAdapter(_Fields)
-
-
 def anthropic_error(status: int, body: Json) -> Json:
     """From the same error in OpenAI's shape."""
     kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
@@ -37,7 +33,7 @@ def anthropic_error(status: int, body: Json) -> Json:
 
 class MessageExchange(BlockExchange):
     def __init__(self, model: TenantModel, body: Body) -> None:
-        super().__init__(model, read_chat(model, body), streamed=bool(validate(_FIELDS, body).stream))
+        super().__init__(model, read_chat(model, body), streamed=bool(read_as(_Fields, body).stream))
         self._context = model.runtime.context
         self._id = f"msg_{uuid.uuid4().hex}"
 

@@ -14,7 +14,15 @@ from byheart.chat.requests import Chat, RequestBuilder
 from byheart.chat.tools import MAX_TOOLS, ToolName
 from byheart.chat.validation import renaming, validate
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, Json, chat_fields_in, chat_options_in, options_in, with_thinking
+from byheart.protocols.body import (
+    Body,
+    Json,
+    chat_fields_in,
+    chat_options_in,
+    options_in,
+    read_as,
+    with_thinking,
+)
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.forms import forms_in
 from byheart.protocols.unread_fields import refuse_fields, refuse_unread, unsupported
@@ -96,9 +104,7 @@ class _ToolUse(BaseModel):
     input: dict[str, Any]
 
 
-_FIELDS, _TOOL = TypeAdapter(_Fields), TypeAdapter(_Tool)
 _CONTENT = TypeAdapter[Any](Content)
-_TOOL_RESULT, _TOOL_USE = TypeAdapter(_ToolResult), TypeAdapter(_ToolUse)
 
 
 def read_chat(model: TenantModel, body: Body) -> Chat:
@@ -125,7 +131,7 @@ def _builder(model: TenantModel) -> RequestBuilder:
 def _read_fields(body: Body) -> _Fields:
     refuse_fields(body, _UNSUPPORTED)
     refuse_unread(body, reads=[*_Fields.model_fields, *chat_fields_in(body)])
-    return validate(_FIELDS, body)
+    return read_as(_Fields, body)
 
 
 def _chat_options(body: Body, fields: _Fields) -> dict[str, object]:
@@ -163,7 +169,7 @@ def _tools(fields: _Fields) -> list[dict[str, Any]]:
 def _tool(given: dict[str, Any], param: str) -> dict[str, Any]:
     if given.get("type") not in (None, "custom"):
         raise unsupported(param, f"{param}: the built-in tool {str(given['type'])[:40]!r}")
-    tool = validate(_TOOL, given, name=param)
+    tool = read_as(_Tool, given, name=param)
     return {"function": {**tool.model_dump(exclude={"input_schema"}), "parameters": tool.input_schema}}
 
 
@@ -207,10 +213,10 @@ def _turn(role: str, blocks: Sequence[tuple[str, object]]) -> Iterator[Message]:
             case "assistant", {"type": "redacted_thinking"}:
                 pass
             case "assistant", {"type": "tool_use"}:
-                use = validate(_TOOL_USE, block, name=param)
+                use = read_as(_ToolUse, block, name=param)
                 calls.append({"id": use.id, "function": {"name": use.name, "arguments": use.input}})
             case "user", {"type": "tool_result"}:
-                result, has_results = validate(_TOOL_RESULT, block, name=param), True
+                result, has_results = read_as(_ToolResult, block, name=param), True
                 content = located(result.content, f"{param}.content")
                 content = _as_error(content) if result.is_error else content
                 yield {"role": "tool", "tool_call_id": result.tool_use_id, "content": content}

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
+from pydantic import BaseModel, BeforeValidator, Field
 
 from byheart.chat.classify import Classifier
 from byheart.chat.reply import Reply
-from byheart.chat.validation import validate
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, Json
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import Exchange, TenantModel
 from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 
@@ -38,13 +37,10 @@ class _ClassifyFields(BaseModel):
     store: bool | None = None
 
 
-_FIELDS = TypeAdapter(_ClassifyFields)
-
-
 class ClassifyExchange(Exchange):
     def __init__(self, model: TenantModel, body: Body) -> None:
         refuse_fields(body, _UNSUPPORTED, reads=_ClassifyFields.model_fields)
-        fields = validate(_FIELDS, body)
+        fields = read_as(_ClassifyFields, body)
         self._runtime = model.runtime
         self._classifier = classifier = Classifier(model.requests, fields.labels, fields.instructions)
         texts, labels = len(fields.input), len(classifier.labels)

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from byheart.chat.messages import parse_messages
 from byheart.chat.reply import Reply
 from byheart.chat.sessions import Session, Sessions
-from byheart.chat.validation import validate
 from byheart.chat.warming import warm_request
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, Json
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import Exchange, TenantModel
 from byheart.protocols.usage import prompt_tokens_details
@@ -24,15 +23,12 @@ class _NewSession(BaseModel):
     store: bool | None = None
 
 
-_NEW_SESSION = TypeAdapter(_NewSession)
-
-
 def sessions_for(settings: Settings) -> Sessions:
     return Sessions(settings.home, settings.tenant, settings.max_sessions_mb)
 
 
 def create_session(sessions: Sessions, body: Body) -> Json:
-    fields = validate(_NEW_SESSION, body)
+    fields = read_as(_NewSession, body)
     if fields.store is False:
         raise RequestError("a session is kept on disk, which store: false forbids", param="store")
     messages = [] if fields.messages in (None, []) else parse_messages(fields.messages)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
 from byheart.chat.reply import Reply
-from byheart.chat.validation import validate
 from byheart.chat.warming import require_cache, warm_request
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, Json
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import Exchange, TenantModel
 from byheart.protocols.usage import prompt_tokens_details
 
@@ -22,13 +21,10 @@ class _WarmFields(BaseModel):
     store: bool | None = None
 
 
-_FIELDS = TypeAdapter(_WarmFields)
-
-
 class WarmExchange(Exchange):
     def __init__(self, model: TenantModel, body: Body) -> None:
         require_cache(model.settings)
-        fields = validate(_FIELDS, body)
+        fields = read_as(_WarmFields, body)
         if fields.pin and fields.store is False:
             raise RequestError("pin keeps a prompt on disk, which store: false forbids", param="pin")
         request = warm_request(

@@ -4,13 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from byheart.chat.infill import File, Infill
 from byheart.chat.reply import Piece, Reply
-from byheart.chat.validation import validate
 from byheart.decoding.request import Request
-from byheart.protocols.body import Body, CommonFields, Json, options_in
+from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
 from byheart.protocols.exchange import StreamableExchange, TenantModel
 from byheart.protocols.openai.completions import request_without_prompt
 from byheart.protocols.unread_fields import refuse_fields
@@ -30,17 +29,13 @@ class _InfillFields(BaseModel):
     prompt: str | None = None
 
 
-_COMMON = TypeAdapter(CommonFields)
-_INFILL = TypeAdapter(_InfillFields)
-
-
 class ContentExchange(StreamableExchange):
     last_line = ""  # clients parse every line as JSON
     _reads: ClassVar[Collection[str]] = ("prompt",)
 
     def __init__(self, model: TenantModel, body: Body) -> None:
         refuse_fields(body, {"return_tokens": (False,)})
-        fields = validate(_COMMON, body)
+        fields = read_as(CommonFields, body)
         options = request_without_prompt(model, body, options_in(body, fields), self._reads)
         self.requests = [self._with_prompt(model, body, options)]
         self.streamed = bool(fields.stream)
@@ -77,7 +72,7 @@ class InfillExchange(ContentExchange):
     _reads = tuple(_InfillFields.model_fields)
 
     def _with_prompt(self, model: TenantModel, body: Body, options: Request) -> Request:
-        fields = validate(_INFILL, body)
+        fields = read_as(_InfillFields, body)
         # llama-server's README puts `prompt` after the last marker, but its code ends the prefix with it.
         prefix = fields.input_prefix + (fields.prompt or "")
         others = [File(extra.filename, extra.text) for extra in fields.input_extra or ()]

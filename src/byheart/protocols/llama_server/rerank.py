@@ -3,10 +3,9 @@
 import asyncio
 from typing import Annotated
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StrictBool, TypeAdapter
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, StrictBool
 
-from byheart.chat.validation import validate
-from byheart.protocols.body import Body, Json, encode_json
+from byheart.protocols.body import Body, Json, encode_json, read_as
 from byheart.protocols.openai.embeddings import MAX_TEXTS, Count, InputText, encoder_usage
 from byheart.protocols.unread_fields import ENCODER_FIELDS, refuse_fields
 from byheart.runtime.encoder import Encoded, EncoderRuntime
@@ -26,12 +25,9 @@ class _Fields(BaseModel):
     truncate: StrictBool | None = None
 
 
-_FIELDS = TypeAdapter(_Fields)
-
-
 async def rerank(encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
     refuse_fields(body, ENCODER_FIELDS)
-    fields = validate(_FIELDS, body)
+    fields = read_as(_Fields, body)
     scored = await encoder.rerank(
         fields.query, fields.documents, truncate=bool(fields.truncate), tenant=tenant
     )

@@ -2,12 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import AliasChoices, BaseModel, Field, StrictInt, TypeAdapter
+from pydantic import AliasChoices, BaseModel, Field, StrictInt
 
-from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.protocols.body import Body, Json, chat_fields_in, chat_options_in
+from byheart.protocols.body import Body, Json, chat_fields_in, chat_options_in, read_as
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 
@@ -33,17 +32,13 @@ class _DetokenizeFields(BaseModel):
     tokens: list[StrictInt] = Field(max_length=MAX_TOKENS, fail_fast=True)
 
 
-_TOKENIZE = TypeAdapter(_TokenizeFields)
-_DETOKENIZE = TypeAdapter(_DetokenizeFields)
-
-
 def tokenizer_info(tokenizer: Tokenizer) -> Json:
     """With this, lm-evaluation-harness needs no tokenizer of its own."""
     return {**tokenizer.named_tokens, "chat_template": tokenizer.chat_template}
 
 
 def tokenize(model: TenantModel, body: Body) -> Json:
-    fields = validate(_TOKENIZE, body)
+    fields = read_as(_TokenizeFields, body)
     if [fields.content, fields.prompt, fields.messages].count(None) != 2:
         raise RequestError("give one of content, prompt and messages", param="content")
     refuse_fields(body, PROMPT_FIELDS, reads=["prompt", "messages", *chat_fields_in(body)])
@@ -78,7 +73,7 @@ def _piece(label: bytes) -> str | list[int]:
 
 
 def detokenize(model: TenantModel, body: Body) -> Json:
-    tokens = validate(_DETOKENIZE, body).tokens
+    tokens = read_as(_DetokenizeFields, body).tokens
     tokenizer, size = model.runtime.tokenizer, model.runtime.backend.vocabulary
     labels = {}
     for token in set(tokens):

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from byheart.protocols.body import Json
 from byheart.protocols.openai.batch_endpoints import ENDPOINTS
+from byheart.runtime.language import Runtime
 from byheart.store.protocol import digest
 
 MAX_ID_LENGTH = 512
@@ -94,6 +95,32 @@ def error_line(batch: str, custom_id: str | None, code: str, message: str) -> Js
     error = {"code": code, "message": message}
     id = _id(batch, custom_id or message)
     return {"id": f"batch_req_{id}", "custom_id": custom_id, "response": None, "error": error}
+
+
+def row_completion(runtime: Runtime, text: str, truncated: bool, read: int, written: int) -> Json:
+    """The answer to a table's row as a chat completion, which `row_line` gives its id."""
+    choice = {
+        "index": 0,
+        "message": {"role": "assistant", "content": text, "refusal": None},
+        "logprobs": None,
+        "finish_reason": "length" if truncated else "stop",
+    }
+    return {
+        "created": 0,
+        "model": runtime.name,
+        "system_fingerprint": runtime.fingerprint,
+        "object": "chat.completion",
+        "choices": [choice],
+        "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
+    }
+
+
+def row_line(number: int, custom_id: str, completion: Json, error: str | None, **columns: object) -> Json:
+    custom_id = custom_id or f"row-{number}"
+    if error is not None:
+        return error_line(str(number), custom_id, "row_failed", error)
+    body = {"id": f"chatcmpl-{_id(str(number), custom_id)}", **completion}
+    return response_line(str(number), custom_id, 200, body) | columns
 
 
 def make_reproducible(result: Json) -> Json:

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
-from byheart.chat.validation import validate
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, Json
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.openai.batch_endpoints import ENDPOINTS
 from byheart.protocols.openai.batch_lines import LineError
 from byheart.protocols.openai.files import Expiry
@@ -73,11 +72,8 @@ class BatchInfo(BaseModel):
         return self.status in ("completed", "cancelled", "failed")
 
 
-BATCH_QUERY, _NEW_BATCH = TypeAdapter(BatchQuery), TypeAdapter(NewBatch)
-
-
 def read_new_batch(body: Body) -> NewBatch:
-    fields = validate(_NEW_BATCH, body)
+    fields = read_as(NewBatch, body)
     if fields.endpoint not in ENDPOINTS:
         raise RequestError(f"endpoint must be one of {', '.join(ENDPOINTS)}", param="endpoint")
     return fields

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pydantic import NonNegativeInt, TypeAdapter
+from pydantic import NonNegativeInt
 
 from byheart.chat.formats.scanner import Part
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Logprob, Piece, Reply, ToolCall
-from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.protocols.body import (
     Body,
@@ -18,6 +17,7 @@ from byheart.protocols.body import (
     chat_fields_in,
     chat_options_in,
     options_in,
+    read_as,
 )
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.extensions.sessions import sessions_for
@@ -35,9 +35,6 @@ class _ChatFields(CommonFields):
     top_logprobs: NonNegativeInt | None = None
 
 
-_FIELDS = TypeAdapter(_ChatFields)
-
-
 class ChatExchange(ChoicesExchange):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
@@ -45,7 +42,7 @@ class ChatExchange(ChoicesExchange):
 
     def __init__(self, model: TenantModel, body: Body) -> None:
         refuse_unread(body, reads=[*_ChatFields.model_fields, *chat_fields_in(body)])
-        fields = validate(_FIELDS, body)
+        fields = read_as(_ChatFields, body)
         if fields.top_logprobs and not fields.logprobs:
             raise RequestError("top_logprobs needs logprobs to be true", param="top_logprobs")
         options = options_in(body, fields) | chat_options_in(body)
@@ -62,7 +59,7 @@ class ChatExchange(ChoicesExchange):
         request, syntax = model.requests.chat([*history, *self._messages], options, forms_in(body))
         self.keeps_answer = self._session is not None and request.store
         self._continues = options["continue_final_message"] is not False
-        super().__init__(model.runtime, request, fields)
+        super().__init__(model.runtime, [request], fields)
         self._readers = [AnswerReader(model.runtime.tokenizer, request, syntax) for _ in self.requests]
         self._calls_sent = [0] * len(self.requests)
 

@@ -20,9 +20,14 @@ class ChoicesExchange(StreamableExchange):
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
 
-    def __init__(self, runtime: Runtime, request: Request, fields: CommonFields) -> None:
-        self.requests = candidates(request, fields.n) if fields.n and fields.n > 1 else [request]
-        self._wants_logprobs = request.top_logprobs is not None
+    def __init__(self, runtime: Runtime, prompts: Sequence[Request], fields: CommonFields) -> None:
+        """Each prompt gets `n` choices."""
+        n = fields.n or 1
+        self.requests = [
+            each for prompt in prompts for each in (candidates(prompt, n) if n > 1 else [prompt])
+        ]
+        self._prompts = len(prompts)
+        self._wants_logprobs = prompts[0].top_logprobs is not None
         self.streamed = bool(fields.stream)
         self._include_usage = fields.include_usage
         self._envelope = {
@@ -37,7 +42,8 @@ class ChoicesExchange(StreamableExchange):
             {"index": index, **self._whole_choice(index, reply), **_ending(reply)}
             for index, reply in enumerate(replies)
         ]
-        return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": usage(replies)}
+        used = usage(replies, self._prompts)
+        return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": used}
 
     def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
         if isinstance(added, Reply):
@@ -47,7 +53,8 @@ class ChoicesExchange(StreamableExchange):
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
         if self._include_usage:
-            yield {**self._envelope, "object": self.chunk_object, "choices": [], "usage": usage(replies)}
+            used = usage(replies, self._prompts)
+            yield {**self._envelope, "object": self.chunk_object, "choices": [], "usage": used}
 
     @abstractmethod
     def _whole_choice(self, index: int, reply: Reply) -> Json: ...

@@ -1,25 +1,21 @@
 """The wire format of /v1/completions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field
 
 from byheart.chat.infill import Infill, tokens_named
 from byheart.chat.reply import Piece, Reply
-from byheart.chat.validation import validate
-from byheart.chat.voting.answerer import candidates
 from byheart.decoding.request import Request
 from byheart.engine.loop import MAX_TOP_LOGPROBS
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, CommonFields, Json, options_in
+from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.choices import ChoicesExchange
 from byheart.protocols.openai.logprobs import LogprobColumns, spell
 from byheart.protocols.unread_fields import refuse_unread, unsupported
-from byheart.protocols.usage import usage
 
 MAX_CHOICES = 256  # prompts times `n`
 
@@ -29,9 +25,6 @@ class _CompletionFields(CommonFields):
     suffix: str | None = None
     echo: bool | None = None
     logprobs: int | None = Field(default=None, ge=0, le=MAX_TOP_LOGPROBS)
-
-
-_FIELDS = TypeAdapter(_CompletionFields)
 
 
 def request_without_prompt(
@@ -53,7 +46,7 @@ class CompletionExchange(ChoicesExchange):
     whole_object = chunk_object = "text_completion"
 
     def __init__(self, model: TenantModel, body: Body) -> None:
-        fields = validate(_FIELDS, body)
+        fields = read_as(_CompletionFields, body)
         prompts = _prompts(fields)
         top_logprobs = None if body.get("logprobs") is False else fields.logprobs
         common = request_without_prompt(
@@ -62,9 +55,7 @@ class CompletionExchange(ChoicesExchange):
             options_in(body, fields) | {"top_logprobs": top_logprobs},
             _CompletionFields.model_fields,
         )
-        super().__init__(model.runtime, common, fields)
-        self._n = fields.n or 1
-        self.requests = []
+        requests, n = [], fields.n or 1
         self._echoed: list[str] = []
         self._columns: list[LogprobColumns] = []
         tokenizer = model.runtime.tokenizer
@@ -72,17 +63,12 @@ class CompletionExchange(ChoicesExchange):
             request = _with_prompt(model, common, prompt, fields.suffix)
             tokens = request.prompt if fields.echo else ()
             echoed = prompt if fields.echo and isinstance(prompt, str) else spell(tokenizer, tokens)
-            if fields.echo and self._wants_logprobs:
+            if fields.echo and top_logprobs is not None:
                 request = replace(request, prompt=tokens[:1], scored=tokens[1:])
-            self.requests += candidates(request, self._n) if self._n > 1 else [request]
-            self._echoed += [echoed] * self._n
-            self._columns += [LogprobColumns(tokenizer, tokens, echoed) for _ in range(self._n)]
-
-    def whole(self, replies: Sequence[Reply]) -> Json:
-        return super().whole(replies) | {"usage": self._usage(replies)}
-
-    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
-        return (chunk | {"usage": self._usage(replies)} for chunk in super().closing_chunks(replies))
+            requests.append(request)
+            self._echoed += [echoed] * n
+            self._columns += [LogprobColumns(tokenizer, tokens, echoed) for _ in range(n)]
+        super().__init__(model.runtime, requests, fields)
 
     def opening_chunks(self) -> Iterator[Json]:
         for index, echoed in enumerate(self._echoed):
@@ -97,10 +83,6 @@ class CompletionExchange(ChoicesExchange):
     def _chunk_choice(self, index: int, piece: Piece) -> Json:
         logprobs = self._columns[index].add(piece.logprobs) if piece.logprobs else None
         return {"text": piece.text, "logprobs": logprobs}
-
-    def _usage(self, replies: Sequence[Reply]) -> Json:
-        """Each prompt counts once, however many choices it has."""
-        return reduce(_add, (usage(replies[at : at + self._n]) for at in range(0, len(replies), self._n)))
 
 
 def _prompts(fields: _CompletionFields) -> list[object]:
@@ -123,13 +105,3 @@ def _with_prompt(model: TenantModel, request: Request, prompt: object, suffix: s
     if not isinstance(prompt, str):
         raise RequestError("with a suffix, a prompt must be a text", param="prompt")
     return Infill(model.requests, "suffix").request(request, prompt, suffix)
-
-
-def _add(counts: Json, more: Json) -> Json:
-    total = dict(counts)
-    for name, count in more.items():
-        if isinstance(count, dict):
-            total[name] = _add(total.get(name, {}), count)
-        else:
-            total[name] = total.get(name, 0) + count
-    return total

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, StrictBool, TypeAdapter, field_validator
+from pydantic import BaseModel, Field, StrictBool, field_validator
 from pydantic_core import to_json
 
-from byheart.chat.validation import validate
-from byheart.protocols.body import Body
+from byheart.protocols.body import Body, read_as
 from byheart.protocols.unread_fields import ENCODER_FIELDS, refuse_fields
 from byheart.runtime.encoder import Encoded, EncoderRuntime
 
@@ -39,12 +38,9 @@ class _Fields(BaseModel):
         return [value] if isinstance(value, str) else value
 
 
-_FIELDS = TypeAdapter(_Fields)
-
-
 async def embed(encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
     refuse_fields(body, ENCODER_FIELDS)
-    fields = validate(_FIELDS, body)
+    fields = read_as(_Fields, body)
     embedded = await encoder.embed(
         fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate), tenant=tenant
     )

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
-from byheart.chat.validation import validate
-from byheart.protocols.body import Json
+from byheart.protocols.body import Json, read_as
 
 Purpose = Literal["batch", "batch_output"]
 
@@ -40,12 +39,9 @@ class FileInfo(BaseModel):
     expires_at: int | None
 
 
-FILE_QUERY, _NEW_FILE = TypeAdapter(FileQuery), TypeAdapter(NewFile)
-
-
 def read_new_file(form: Mapping[str, object], filename: str | None) -> NewFile:
     expiry = {name: form[key] for name in Expiry.model_fields if (key := f"expires_after[{name}]") in form}
-    return validate(_NEW_FILE, {**form, "filename": filename, "expires_after": expiry or None})
+    return read_as(NewFile, {**form, "filename": filename, "expires_after": expiry or None})
 
 
 def file_object(file: FileInfo) -> Json:

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
+from pydantic import BaseModel, Field, NonNegativeInt
 
 from byheart.chat.forms import Form
 from byheart.chat.messages import MAX_MESSAGES, Content, Message, Text, located
 from byheart.chat.requests import Chat, RequestBuilder
 from byheart.chat.tools import MAX_TOOLS
-from byheart.chat.validation import renaming, validate
+from byheart.chat.validation import renaming
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, chat_fields_in, chat_options_in, options_in
+from byheart.protocols.body import Body, chat_fields_in, chat_options_in, options_in, read_as
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.responses_tools import INPUT, SEARCH, Tools, qualified
@@ -102,19 +102,13 @@ class _OutputItem(BaseModel):
     output: Content
 
 
-_FIELDS, _TOOLS, _UPDATE = TypeAdapter(Fields), TypeAdapter(_ToolsItem), TypeAdapter(_UpdateItem)
-_CUSTOM_CALL, _SEARCH_CALL = TypeAdapter(_CustomCallItem), TypeAdapter(_SearchCallItem)
-_MESSAGE, _REASONING = TypeAdapter(_MessageItem), TypeAdapter(_ReasoningItem)
-_CALL, _OUTPUT = TypeAdapter(_CallItem), TypeAdapter(_OutputItem)
-
-
 class Conversation:
     """A request's input and tools, which items of the input can add to."""
 
     def __init__(self, body: Body) -> None:
         refuse_fields(body, _UNSUPPORTED)
         refuse_unread(body, reads=[*Fields.model_fields, *chat_fields_in(body)])
-        self.fields = fields = validate(_FIELDS, body)
+        self.fields = fields = read_as(Fields, body)
         self.tools = Tools()
         self.tools.add(fields.tools or [], "tools")
         self._body = body
@@ -157,31 +151,31 @@ class Conversation:
     def _add_item(self, item: Any, param: str) -> None:
         match item.get("type", "message") if isinstance(item, dict) else "message":
             case "message":
-                self._add_message(validate(_MESSAGE, item, name=param), f"{param}.content")
+                self._add_message(read_as(_MessageItem, item, name=param), f"{param}.content")
             case "reasoning":
-                turn, text = self._assistants_turn(), validate(_REASONING, item, name=param).content
+                turn, text = self._assistants_turn(), read_as(_ReasoningItem, item, name=param).content
                 turn["reasoning_content"] = "\n".join(filter(None, [turn.get("reasoning_content"), text]))
             case "function_call":
-                call = validate(_CALL, item, name=param)
+                call = read_as(_CallItem, item, name=param)
                 self._add_call(call.call_id, qualified(call.name, call.namespace), call.arguments)
             case "custom_tool_call":
-                custom = validate(_CUSTOM_CALL, item, name=param)
+                custom = read_as(_CustomCallItem, item, name=param)
                 self._add_call(
                     custom.call_id, qualified(custom.name, custom.namespace), {INPUT: custom.input}
                 )
             case "tool_search_call":
-                search = validate(_SEARCH_CALL, item, name=param)
+                search = read_as(_SearchCallItem, item, name=param)
                 self._add_call(search.call_id, SEARCH, search.arguments)
             case "function_call_output" | "custom_tool_call_output":
-                output = validate(_OUTPUT, item, name=param)
+                output = read_as(_OutputItem, item, name=param)
                 self._add_result(output.call_id, located(output.output, f"{param}.output"))
             case "tool_search_output" | "additional_tools" as kind:
-                found = validate(_TOOLS, item, name=param)
+                found = read_as(_ToolsItem, item, name=param)
                 names = self.tools.add(found.tools, f"{param}.tools", may_repeat=True)
                 if kind == "tool_search_output":
                     self._add_result(found.call_id, f"Tools found: {', '.join(names) or 'none'}")
             case "configuration_update" if item.keys().isdisjoint(("text", "tools")):
-                effort = validate(_UPDATE, item, name=param).reasoning.effort
+                effort = read_as(_UpdateItem, item, name=param).reasoning.effort
                 self._options["reasoning_effort"] = effort or self._options["reasoning_effort"]
             case "web_search_call":  # from a turn that another server answered; it holds no results
                 pass

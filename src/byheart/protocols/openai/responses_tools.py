@@ -3,12 +3,12 @@
 import logging
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from byheart.chat.tools import MAX_TOOLS, Function, ToolName
-from byheart.chat.validation import validate
 from byheart.decoding.grammar.schema_widening import TEXT_FORM
 from byheart.errors import RequestError
+from byheart.protocols.body import read_as
 from byheart.protocols.unread_fields import unsupported
 
 log = logging.getLogger(__name__)
@@ -44,9 +44,6 @@ class _Namespace(BaseModel):
     name: ToolName
     description: str | None = None
     tools: list[dict[str, Any]] = Field(max_length=MAX_TOOLS, fail_fast=True)
-
-
-_FUNCTION, _CUSTOM, _NAMESPACE = TypeAdapter(Function), TypeAdapter(_Custom), TypeAdapter(_Namespace)
 
 
 def qualified(name: str, namespace: str | None) -> str:
@@ -95,7 +92,7 @@ class Tools:
     def _read(self, tool: dict[str, Any], param: str) -> list[tuple[Origin, Function]]:
         match tool:
             case {"type": "namespace"}:
-                space = validate(_NAMESPACE, tool, name=param)
+                space = read_as(_Namespace, tool, name=param)
                 return [
                     # Said once, as every token of a prompt costs time.
                     _inside(
@@ -106,7 +103,7 @@ class Tools:
                     for index, inner in enumerate(space.tools)
                 ]
             case {"type": "tool_search", "execution": "client"}:
-                function = validate(_FUNCTION, tool | {"name": SEARCH}, name=param)
+                function = read_as(Function, tool | {"name": SEARCH}, name=param)
                 return [(Origin("tool_search", SEARCH, None, param), function)]
             case {"type": str(kind)} if kind not in ("function", "custom") and "name" not in tool:
                 self._left_out.add(kind)
@@ -144,11 +141,11 @@ class Tools:
 
 def _callable(tool: dict[str, Any], param: str) -> tuple[Origin, Function]:
     if tool.get("type") == "function":
-        function = validate(_FUNCTION, tool, name=param)
+        function = read_as(Function, tool, name=param)
         return Origin("function", function.name, None, param), function
     if tool.get("type") != "custom":
         raise unsupported(param, f"{param}: a tool of type {str(tool.get('type'))[:40]!r}")
-    custom = validate(_CUSTOM, tool, name=param)
+    custom = read_as(_Custom, tool, name=param)
     text: dict[str, Any] = {"type": "string", "description": "The tool's whole input, as plain text"}
     if custom.format and custom.format.type == "grammar":
         text[TEXT_FORM] = ["grammar" if custom.format.syntax == "lark" else "regex", custom.format.definition]

@@ -3,10 +3,9 @@
 from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
-from byheart.chat.validation import validate
 from byheart.jobs.uploads.batches import Batches
-from byheart.protocols.body import Json
-from byheart.protocols.openai.batches import BATCH_QUERY, batch_object, read_new_batch
+from byheart.protocols.body import Json, read_as
+from byheart.protocols.openai.batches import BatchQuery, batch_object, read_new_batch
 from byheart.protocols.openai.lists import list_page
 from byheart.server.access.gate import tenant_of
 from byheart.server.reading import read_json
@@ -27,7 +26,7 @@ async def create_batch(request: Request) -> Json:
 
 @router.get("")
 def list_batches(request: Request) -> Json:
-    query = validate(BATCH_QUERY, dict(request.query_params))
+    query = read_as(BatchQuery, dict(request.query_params))
     return list_page(map(batch_object, Batches(uploads_of(request)).listed(query.after)), query.limit)
 
 

@@ -15,16 +15,8 @@ from byheart.server.reading import read_json
 from byheart.server.service import settings_of
 
 router = APIRouter(prefix="/v1")
-
-
-@router.post("/classify")
-async def classify(request: Request) -> Response:
-    return await answering.generate(request, ClassifyExchange)
-
-
-@router.post("/warm")
-async def warm(request: Request) -> Response:
-    return await answering.generate(request, WarmExchange)
+router.post("/classify")(partial(answering.generate, ClassifyExchange))
+router.post("/warm")(partial(answering.generate, WarmExchange))
 
 
 @router.post("/sessions")
@@ -62,7 +54,7 @@ async def load_session(id: str, request: Request) -> Response:
 async def _read_history(id: str, request: Request, *, is_saving: bool) -> Response:
     session = await run_in_threadpool(_sessions_of(request).get, id)
     exchange = partial(sessions.HistoryExchange, session=session, is_saving=is_saving)
-    return await answering.generate(request, exchange, optional_body=True)
+    return await answering.run_exchange(exchange, request, await read_json(request, optional=True))
 
 
 def _sessions_of(request: Request) -> Sessions:

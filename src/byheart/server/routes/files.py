@@ -12,13 +12,12 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from byheart.chat.validation import validate
 from byheart.errors import RequestError
 from byheart.jobs.uploads.files import Files, StoredFile
 from byheart.jobs.uploads.store import storing
-from byheart.protocols.body import Json
+from byheart.protocols.body import Json, read_as
 from byheart.protocols.errors import TooLargeError
-from byheart.protocols.openai.files import FILE_QUERY, file_object, read_new_file
+from byheart.protocols.openai.files import FileQuery, file_object, read_new_file
 from byheart.protocols.openai.lists import list_page
 from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.reading import chunks_of
@@ -43,7 +42,7 @@ async def create_file(request: Request) -> Json:
 
 @router.get("")
 def list_files(request: Request) -> Json:
-    query = validate(FILE_QUERY, dict(request.query_params))
+    query = read_as(FileQuery, dict(request.query_params))
     return list_page(map(file_object, Files(uploads_of(request)).listed(query)), query.limit)
 
 

@@ -1,6 +1,8 @@
 """llama-server's routes."""
 
-from fastapi import APIRouter, Request, Response
+from functools import partial
+
+from fastapi import APIRouter, Request
 
 from byheart.protocols.body import Json
 from byheart.protocols.llama_server import tokens
@@ -10,33 +12,13 @@ from byheart.server import answering
 from byheart.server.service import language_model
 
 router = APIRouter()
-
-
-@router.post("/infill")
-async def infill(request: Request) -> Response:
-    return await answering.generate(request, InfillExchange)
-
-
+router.post("/infill")(partial(answering.generate, InfillExchange))
 # Continue's llama.cpp provider writes the model's markers itself, and has used both names.
-@router.post("/completion")
-@router.post("/completions")
-async def completion(request: Request) -> Response:
-    return await answering.generate(request, ContentExchange)
-
-
-@router.post("/v1/rerank")
-async def reranking(request: Request) -> Response:
-    return await answering.encode(request, rerank)
-
-
-@router.post("/tokenize")
-async def tokenize(request: Request) -> Response:
-    return await answering.tokenize(request, tokens.tokenize)
-
-
-@router.post("/detokenize")
-async def detokenize(request: Request) -> Response:
-    return await answering.tokenize(request, tokens.detokenize)
+router.post("/completion")(partial(answering.generate, ContentExchange))
+router.post("/completions")(partial(answering.generate, ContentExchange))
+router.post("/v1/rerank")(partial(answering.encode, rerank))
+router.post("/tokenize")(partial(answering.tokenize, tokens.tokenize))
+router.post("/detokenize")(partial(answering.tokenize, tokens.detokenize))
 
 
 @router.get("/tokenizer_info")

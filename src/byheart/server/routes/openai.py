@@ -1,6 +1,8 @@
 """OpenAI's routes, less those of files and batches."""
 
-from fastapi import APIRouter, Request, Response
+from functools import partial
+
+from fastapi import APIRouter, Request
 
 from byheart.protocols.body import Json
 from byheart.protocols.openai.chat import ChatExchange
@@ -12,31 +14,11 @@ from byheart.server import answering
 from byheart.server.service import service_of
 
 router = APIRouter(prefix="/v1")
-
-
-@router.post("/chat/completions")
-async def chat_completions(request: Request) -> Response:
-    return await answering.generate(request, ChatExchange)
-
-
-@router.post("/completions")
-async def completions(request: Request) -> Response:
-    return await answering.generate(request, CompletionExchange)
-
-
-@router.post("/responses")
-async def responses(request: Request) -> Response:
-    return await answering.generate(request, ResponseExchange)
-
-
-@router.post("/responses/input_tokens")
-async def input_tokens(request: Request) -> Response:
-    return await answering.tokenize(request, count_input_tokens)
-
-
-@router.post("/embeddings")
-async def embeddings(request: Request) -> Response:
-    return await answering.encode(request, embed)
+router.post("/chat/completions")(partial(answering.generate, ChatExchange))
+router.post("/completions")(partial(answering.generate, CompletionExchange))
+router.post("/responses")(partial(answering.generate, ResponseExchange))
+router.post("/responses/input_tokens")(partial(answering.tokenize, count_input_tokens))
+router.post("/embeddings")(partial(answering.encode, embed))
 
 
 @router.get("/models")
