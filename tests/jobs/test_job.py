@@ -12,6 +12,8 @@ from byheart.errors import ByheartError
 from byheart.jobs.journal import Journal
 from byheart.jobs.runner import Tally
 from byheart.jobs.summary import Summary
+from byheart.jobs.uploads.store import UploadStore
+from byheart.store.protocol import digest
 from tests.jobs.fake import FakeModel, run
 
 
@@ -210,6 +212,21 @@ def test_a_resume_on_another_day_keeps_the_first_days_date(tmp_path):
             run(tmp_path, FakeModel())
     run(tmp_path, model := FakeModel())
     assert model.settings.date == datetime.date(2026, 1, 31)
+
+
+def test_each_tenant_has_journals_of_its_own_which_go_with_its_uploads(tmp_path):
+    def owner(tenant):
+        with closing(Journal.named("job", Settings(home=tmp_path).for_tenant(tenant))) as journal:
+            return journal.recall("owner") or journal.note("owner", f"<{tenant}>")
+
+    tenants = ("", "ann", "bob")
+    assert list(map(owner, tenants)) == [None] * 3
+    assert (tmp_path / "batches" / f"{digest('job').hex()}.sqlite").exists()
+    for file in tmp_path.rglob("*.sqlite"):
+        os.utime(file, (0, 0))
+    UploadStore.of(tmp_path, "ann").clear_litter()
+    UploadStore.of(tmp_path, "bob").erase()
+    assert list(map(owner, tenants)) == ["<>", "<ann>", None]
 
 
 def test_a_newer_or_damaged_journal_names_the_cause(tmp_path):

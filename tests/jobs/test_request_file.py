@@ -12,7 +12,7 @@ from openai.types.responses import Response
 import byheart
 from byheart.cli import main
 from tests.cli.test_restarts import PATIENCE, model, running  # noqa: F401 (a fixture)
-from tests.server.batches.helpers import CHAT, chat, request_file
+from tests.jobs.uploads.helpers import CHAT, chat, request_file
 
 ENDLESS = chat("Count.", max_tokens=4000, logit_bias={"2": -100})
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo"]}}, "required": ["city"]}

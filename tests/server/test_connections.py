@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from byheart.server import connections, lifecycle
-from tests.server.batches.helpers import client_of
+from tests.jobs.uploads.helpers import client_of
+from tests.server.access.test_gate import COMPLETIONS, SHORT, make_certificate
 from tests.server.conftest import PATIENCE
 from tests.server.test_answering import wait_until
-from tests.server.test_gate import COMPLETIONS, SHORT, make_certificate
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 

@@ -13,7 +13,7 @@ from byheart.server.access.keys import KeyFile
 from byheart.store.protocol import digest
 from tests import release
 from tests.cli.test_cache import byheart
-from tests.server.batches.helpers import CHAT, chat, client_of, ended, results
+from tests.jobs.uploads.helpers import CHAT, chat, client_of, ended, results
 
 
 @pytest.fixture
@@ -56,16 +56,41 @@ def test_uploaded_files_and_batches(start_server, runtime, old_home):
         assert cut_short.metadata == {"job": "nightly"}
 
 
+def resume(home, old_output, output, source, *arguments):
+    old, new = (digest(name).hex() for name in (old_output, os.path.realpath(output)))
+    for file in list(home.glob(f"batches/{old}.*")):
+        file.rename(file.with_stem(new))
+    return byheart(home, "batch", "smollm2-135m", release.FOLDER / source, *arguments, "-o", output)
+
+
 def test_a_half_done_table_keeps_its_finished_rows(smollm2, old_home, tmp_path):
-    output, batches = tmp_path / "filled.csv", old_home / "batches"
-    old, new = (digest(name).hex() for name in (release.BATCH_OUTPUT, os.path.realpath(output)))
-    for suffix in (".sqlite", ".sqlite-wal"):
-        (batches / f"{old}{suffix}").rename(batches / f"{new}{suffix}")
-    table = release.FOLDER / "tickets.csv"
-    done = byheart(old_home, "batch", "smollm2-135m", table, *release.BATCH_ARGUMENTS, "-o", output)
+    output = tmp_path / "filled.csv"
+    done = resume(old_home, release.BATCH_OUTPUT, output, "tickets.csv", *release.BATCH_ARGUMENTS)
     assert done.returncode == 0 and "4 from an earlier run" in done.stderr, done.stderr
     rows = list(csv.DictReader(output.read_text(encoding="utf-8-sig").splitlines()))
     assert [row["id"] for row in rows if row["label"] in ("bug", "billing")] == list("12345678")
+
+
+@pytest.mark.parametrize(
+    ("old_output", "arguments", "ids"),
+    [
+        (release.REQUESTS_OUTPUT, ["requests.jsonl", "--kv-type", "f16"], [f"row-{n}" for n in range(4)]),
+        (
+            release.RESULTS_OUTPUT,
+            ["tickets.csv", *release.BATCH_ARGUMENTS, "--format", "openai"],
+            list("12345678"),
+        ),
+    ],
+    ids=["requests", "table"],
+)
+def test_half_done_results_in_openais_format_keep_their_lines(
+    smollm2, old_home, tmp_path, old_output, arguments, ids
+):
+    output = tmp_path / "results.jsonl"
+    done = resume(old_home, old_output, output, *arguments)
+    assert done.returncode == 0 and "2 from an earlier run" in done.stderr, done.stderr
+    lines = [json.loads(line) for line in output.read_text().splitlines()]
+    assert [line["custom_id"] for line in lines if line["response"]["body"]["choices"]] == ids
 
 
 def test_tuning(smollm2, old_home, monkeypatch):

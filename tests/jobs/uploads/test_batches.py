@@ -4,7 +4,7 @@ import pytest
 from byheart.jobs.uploads import batches, checking
 from byheart.jobs.uploads.store import UploadStore
 from byheart.server.access.keys import KeyFile
-from tests.server.batches.helpers import (
+from tests.jobs.uploads.helpers import (
     CHAT,
     chat,
     client_of,

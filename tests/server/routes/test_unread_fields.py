@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.server.test_agents import prompts  # noqa: F401 (a fixture)
+from tests.server.routes.test_agents import prompts  # noqa: F401 (a fixture)
 
 HI = [{"role": "user", "content": "Hi"}]
 BODIES = {

@@ -6,7 +6,7 @@ import pytest
 from byheart.jobs.uploads.files import Files
 from byheart.jobs.uploads.store import UploadStore
 from byheart.server.routes import files as file_routes
-from tests.server.batches.helpers import upload
+from tests.jobs.uploads.helpers import upload
 
 
 def stored(http):

@@ -12,12 +12,15 @@ from byheart.config.settings import Settings
 from byheart.errors import ModelError, RequestError
 from byheart.jobs.journal import Journal
 from byheart.jobs.request_task import RequestTask
+from byheart.jobs.runner import Runner
 from byheart.jobs.uploads import background, run, worker
+from byheart.jobs.uploads.batches import Batches
 from byheart.jobs.uploads.store import UploadStore
+from byheart.protocols.openai.batch_lines import encode_line, response_line
 from byheart.runtime.registry import served_models
 from tests import release
 from tests.cli.test_restarts import model, serving  # noqa: F401 (a fixture)
-from tests.server.batches.helpers import (
+from tests.jobs.uploads.helpers import (
     CHAT,
     chat,
     client_of,
@@ -28,6 +31,7 @@ from tests.server.batches.helpers import (
     start,
 )
 from tests.server.conftest import as_served
+from tests.server.test_metrics import Scrape
 
 ENDLESS = chat("Count.", max_tokens=4000, logit_bias={"2": -100})
 
@@ -126,15 +130,56 @@ def test_two_servers_on_one_home_run_each_line_once(start_server, runtime, old_h
     assert sorted(question["custom_id"] for question in asked) == ["row-1", "row-2"]
 
 
+@pytest.mark.parametrize("step", ["put", "sync"])
+def test_a_migration_that_is_cut_short_loses_no_line(
+    start_server, runtime, tmp_path, monkeypatch, caplog, step
+):
+    old = next(release.copy_home(tmp_path).glob("batches/server/*/*.journal"))
+    answered = old.read_bytes()
+    refused = encode_line(response_line(old.stem, "row-2", 400, {"error": {"message": "too long that day"}}))
+    old.write_bytes(answered + b"\0\0\0\n" + refused)  # a power cut can leave zeros
+    with monkeypatch.context() as full:
+        full.setattr(Journal, step, raising(OSError(errno.ENOSPC, "No space left on device")))
+        with start_server(runtime, home=tmp_path):
+            eventually(lambda: "has paused" in caplog.text)
+    with start_server(runtime, home=tmp_path) as http, client_of(http, release.ANNS_KEY) as client:
+        batch = ended(client, old.stem)
+        assert batch.request_counts.to_dict() == {"total": 3, "completed": 2, "failed": 1}
+        assert client.files.content(batch.output_file_id).content.startswith(answered)
+        assert client.files.content(batch.error_file_id).content == refused
+    assert not old.exists()
+
+
+def test_a_lines_key_in_the_journal_never_changes():
+    task, row = run.UploadTask(None), {"number": 1, "custom_id": "a", "url": CHAT, "body": {"n": 1}}
+    key = Runner(task, background.BackgroundExecutor, None).key(task.question(row))
+    assert key.hex() == "64982f6679dc18eb84eeba95ec042147"
+
+
+def test_a_refusal_stands_after_a_restart(start_server, runtime, tmp_path):
+    with start_server(runtime, home=tmp_path) as http, client_of(http) as client:
+        batch = start(client, request_file([ENDLESS, chat("Hi", temperature=-1)]))
+        eventually(lambda: client.batches.retrieve(batch.id).request_counts.failed)
+    Batches(UploadStore.of(tmp_path, "")).cancel(batch.id)  # so that no line can run again
+    with start_server(runtime, home=tmp_path) as http, client_of(http) as client:
+        cancelled, refused = results(client, ended(client, batch.id).error_file_id)
+    assert (cancelled["error"]["code"], refused["response"]["status_code"]) == ("batch_cancelled", 400)
+
+
+def test_equal_bodies_each_get_an_answer_and_their_reuse_is_counted(client, http):
+    batch = ended(client, start(client, request_file([chat("Name a colour.", temperature=1)] * 3)).id)
+    assert len({line["response"]["body"]["id"] for line in results(client, batch.output_file_id)}) == 3
+    total = Scrape(http)
+    reused = sum(total("prompt_tokens_total", source=source) for source in ("ram", "disk", "memo"))
+    assert reused == batch.usage.input_tokens_details.cached_tokens > 0
+
+
 @pytest.mark.parametrize(("owner", "step"), [(Journal, "put"), (Journal, "get"), (run.BatchRun, "_publish")])
 def test_a_full_disk_only_pauses_a_batch(client, monkeypatch, caplog, owner, step):
-    def fail(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
     monkeypatch.setattr(worker, "RETRY_SECONDS", 0.05)
     monkeypatch.setattr(worker, "_LOOK_SECONDS", 0.05)
     with monkeypatch.context() as full:
-        full.setattr(owner, step, fail)
+        full.setattr(owner, step, raising(OSError(errno.ENOSPC, "No space left on device")))
         batch = start(client, request_file([chat("Hi"), chat("Bye")]))
         eventually(lambda: "has paused" in caplog.text and "No space left" in caplog.text)
     batch = ended(client, batch.id)
@@ -150,7 +195,7 @@ def blamed_on_the_request():
 
 
 def raising(error):
-    def fail():
+    def fail(*arguments):
         raise error
 
     return fail

@@ -9,7 +9,7 @@ from anthropic.types import ModelInfo
 from openai.types.responses import Response
 
 from tests.chat.test_rendering import TWO_ROLES
-from tests.server.test_responses import GREEDY, RESPONSES, checked_kinds
+from tests.server.routes.test_responses import GREEDY, RESPONSES, checked_kinds
 from tests.server.tooling import CAPITAL, CITY, WEATHER, events_of, thinking_server
 
 MESSAGES = "/v1/messages"

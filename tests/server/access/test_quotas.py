@@ -15,7 +15,7 @@ from byheart.runtime.language import Runtime
 from byheart.server.access.keys import KeyFile
 from byheart.server.routes import files as file_routes
 from byheart.store.disk import DiskStore
-from tests.server.batches.helpers import CHAT, chat, client_of, ended, eventually, request_file, start, upload
+from tests.jobs.uploads.helpers import CHAT, chat, client_of, ended, eventually, request_file, start, upload
 
 KB = 1024
 OVER = (400, "storage_limit_exceeded")
