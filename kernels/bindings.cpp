@@ -25,7 +25,8 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 template <class T> nb::ndarray<nb::numpy, T> new_array(std::initializer_list<size_t> shape) {
   size_t count = 1;
-  for (size_t extent : shape) count *= extent;
+  for (size_t extent : shape)
+    count *= extent;
   T* data = new T[count];
   return {data, shape, nb::capsule(data, [](void* owned) noexcept { delete[] static_cast<T*>(owned); })};
 }
@@ -49,32 +50,60 @@ auto repack_rows(const std::string& name, Bytes source, int rows, int columns) {
 Draw to_draw(nb::handle draw) {
   Draw out;
   const auto read = [&]<class T>(const char* name, T& field) { field = nb::cast<T>(draw.attr(name)); };
-  read("row", out.row), read("temperature", out.temperature), read("top_k", out.top_k);
-  read("top_p", out.top_p), read("min_p", out.min_p), read("repeat_penalty", out.repeat_penalty);
-  read("presence_penalty", out.presence_penalty), read("frequency_penalty", out.frequency_penalty);
-  read("recent", out.recent), read("answer", out.answer), read("bias", out.bias);
-  read("seed", out.seed), read("candidate", out.candidate), read("position", out.position);
-  if (!draw.attr("forced").is_none()) read("forced", out.forced);
+  read("row", out.row);
+  read("temperature", out.temperature);
+  read("top_k", out.top_k);
+  read("top_p", out.top_p);
+  read("min_p", out.min_p);
+  read("repeat_penalty", out.repeat_penalty);
+  read("presence_penalty", out.presence_penalty);
+  read("frequency_penalty", out.frequency_penalty);
+  read("recent", out.recent);
+  read("answer", out.answer);
+  read("bias", out.bias);
+  read("seed", out.seed);
+  read("candidate", out.candidate);
+  read("position", out.position);
+  if (!draw.attr("forced").is_none())
+    read("forced", out.forced);
   if (!draw.attr("allowed").is_none()) {
     const auto allowed = nb::cast<nb::bytes>(draw.attr("allowed"));
     out.allowed.assign(allowed.c_str(), allowed.c_str() + allowed.size());
   }
-  if (!draw.attr("top_logprobs").is_none()) read("top_logprobs", out.top_logprobs);
+  if (!draw.attr("top_logprobs").is_none())
+    read("top_logprobs", out.top_logprobs);
   return out;
 }
 
 auto sample_draws(Program& program, const Buffer& logits, nb::sequence wanted) {
   std::vector<Draw> draws;
-  for (nb::handle draw : wanted) draws.push_back(to_draw(draw));
+  for (nb::handle draw : wanted)
+    draws.push_back(to_draw(draw));
   nb::gil_scoped_release release;
   std::vector<std::tuple<int, float, decltype(Sample::top)>> results;
-  for (Sample& sample : sample_rows(program.step(), logits, draws)) results.emplace_back(sample.token, sample.logprob, std::move(sample.top));
+  for (Sample& sample : sample_rows(program.step(), logits, draws))
+    results.emplace_back(sample.token, sample.logprob, std::move(sample.top));
   return results;
+}
+
+auto read_buffer(const Buffer& buffer) {
+  auto values = new_array<float>({size_t(buffer.rows()), size_t(buffer.width)});
+  for (int row = 0; row < buffer.rows(); ++row)
+    std::copy_n(buffer.row(row), buffer.width, values.data() + size_t(row) * buffer.width);
+  return values;
+}
+
+void write_buffer(Buffer& buffer, nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu> values) {
+  require(values.shape(1) == size_t(buffer.width), "the rows' width does not match");
+  buffer.resize(int(values.shape(0)));
+  for (int row = 0; row < buffer.rows(); ++row)
+    std::copy_n(&values(row, 0), buffer.width, buffer.row(row));
 }
 
 void bind_weights(nb::module_& m) {
   std::vector<std::string> names;
-  for (const auto& type : weight_types()) names.push_back(type.name);
+  for (const auto& type : weight_types())
+    names.push_back(type.name);
   m.attr("WEIGHT_TYPES") = names;
   m.attr("PANEL_ROWS") = kLanes;
   m.def("packed_bytes", packed_bytes);
@@ -82,7 +111,8 @@ void bind_weights(nb::module_& m) {
   nb::class_<Matrix>(m, "Matrix")
       .def("__init__",
            [](Matrix* self, const std::string& type, Bytes data, int experts, int rows, int columns) {
-             new (self) Matrix(weight_type(type), {std::make_shared<Bytes>(data), data.data()}, data.size(), experts, rows, columns);
+             new (self) Matrix(weight_type(type), {std::make_shared<Bytes>(data), data.data()}, data.size(), experts,
+                               rows, columns);
            })
       .def_ro("rows", &Matrix::rows)
       .def("with_bias", &Matrix::with_bias)
@@ -117,25 +147,29 @@ void bind_kv(nb::module_& m) {
 
 void bind_ops(nb::module_& m) {
   nb::class_<Op>(m, "Op");
-  nb::class_<Buffer>(m, "Buffer").def(nb::init<int>()).def_ro("width", &Buffer::width).def("read", [](const Buffer& buffer) {
-    auto values = new_array<float>({size_t(buffer.rows()), size_t(buffer.width)});
-    for (int row = 0; row < buffer.rows(); ++row) std::copy_n(buffer.row(row), buffer.width, values.data() + size_t(row) * buffer.width);
-    return values;
-  }).def("write", [](Buffer& buffer, nb::ndarray<const float, nb::ndim<2>, nb::c_contig, nb::device::cpu> values) {
-    require(values.shape(1) == size_t(buffer.width), "the rows' width does not match");
-    buffer.resize(int(values.shape(0)));
-    for (int row = 0; row < buffer.rows(); ++row) std::copy_n(&values(row, 0), buffer.width, buffer.row(row));
-  });
+  nb::class_<Buffer>(m, "Buffer")
+      .def(nb::init<int>())
+      .def_ro("width", &Buffer::width)
+      .def("read", read_buffer)
+      .def("write", write_buffer);
   nb::enum_<Activation>(m, "Activation")
-      .value("SILU", Activation::kSilu).value("GELU", Activation::kGelu).value("EXACT_GELU", Activation::kExactGelu)
-      .value("TANH", Activation::kTanh).value("SIGMOID", Activation::kSigmoid);
-  nb::enum_<ExpertSoftmax>(m, "ExpertSoftmax").value("OVER_USED", ExpertSoftmax::kOverUsed).value("OVER_ALL", ExpertSoftmax::kOverAll);
+      .value("SILU", Activation::kSilu)
+      .value("GELU", Activation::kGelu)
+      .value("EXACT_GELU", Activation::kExactGelu)
+      .value("TANH", Activation::kTanh)
+      .value("SIGMOID", Activation::kSigmoid);
+  nb::enum_<ExpertSoftmax>(m, "ExpertSoftmax")
+      .value("OVER_USED", ExpertSoftmax::kOverUsed)
+      .value("OVER_ALL", ExpertSoftmax::kOverAll);
   nb::enum_<Pairing>(m, "Pairing").value("ADJACENT", Pairing::kAdjacent).value("HALVES", Pairing::kHalves);
   m.def("embed", embed).def("embed_position", embed_position).def("embed_segment", embed_segment);
   m.def("rms_norm", rms_norm).def("layer_norm", layer_norm).def("activate", activate);
   m.def("scale", scale).def("add", add).def("average_texts", average_texts);
   m.def("keep_outputs", keep_outputs).def("linear", linear).def("gated_linear", gated_linear).def("experts", experts);
-  m.def("rotary_angles", rotary_angles).def("rotate", byheart::rotate).def("store_kv", store_kv).def("attention", attention);
+  m.def("rotary_angles", rotary_angles)
+      .def("rotate", byheart::rotate)
+      .def("store_kv", store_kv)
+      .def("attention", attention);
 }
 
 }  // namespace
@@ -144,14 +178,18 @@ NB_MODULE(_core, m) {
   nb::set_leak_warnings(false);  // a model that is still open at exit is no fault
   m.attr("NUMERICS_VERSION") = kNumericsVersion;
   m.def("instruction_sets", instruction_sets);
-  bind_weights(m), bind_kv(m), bind_ops(m);
-  m.def("measure_bandwidth", measure_bandwidth, WithoutGil()).def("measure_products", measure_products, WithoutGil());
+  bind_weights(m);
+  bind_kv(m);
+  bind_ops(m);
+  m.def("measure_bandwidth", measure_bandwidth, WithoutGil());
+  m.def("measure_products", measure_products, WithoutGil());
   nb::class_<Placement>(m, "Placement").def(nb::init<std::vector<int>, std::vector<int>>());
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, const std::string&, int, Placement>())
       .def(nb::init<std::vector<Op>, const std::string&, int>())
-      .def_prop_rw("tile_tokens", [](Program& program) { return program.step().tile_tokens; },
-                   [](Program& program, int tokens) { program.step().tile_tokens = tokens; })
+      .def_prop_rw(
+          "tile_tokens", [](Program& program) { return program.step().tile_tokens; },
+          [](Program& program, int tokens) { program.step().tile_tokens = tokens; })
       .def("run", &Program::run, WithoutGil())
       .def("encode", &Program::encode, WithoutGil())
       .def("sample", sample_draws);

@@ -21,7 +21,8 @@ template <class Work> double best_seconds(Pool& pool, Work work) {
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
     pool.run(pool.threads(), [&](int begin, int end, int) {
-      for (int share = begin; share < end; ++share) work(share);
+      for (int share = begin; share < end; ++share)
+        work(share);
     });
     best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
   }
@@ -33,16 +34,21 @@ template <class Work> double best_seconds(Pool& pool, Work work) {
 double measure_bandwidth(const std::string& instruction_set, int threads, size_t bytes) {
   const Kernels& kernels = kernels_for(instruction_set);
   Pool pool(threads);
-  const size_t each = std::max(bytes / pool.threads() / kHugePage, size_t(1)) * kHugePage, total = each * pool.threads();
+  const size_t each = std::max(bytes / pool.threads() / kHugePage, size_t(1)) * kHugePage;
+  const size_t total = each * pool.threads();
   const std::unique_ptr<char, decltype(&free)> memory(static_cast<char*>(aligned_alloc(kHugePage, total)), free);
-  if (!memory) throw std::bad_alloc();
+  if (!memory)
+    throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   madvise(memory.get(), total, MADV_HUGEPAGE);
 #endif
-  pool.run(pool.threads(), [&](int begin, int end, int) { std::memset(memory.get() + begin * each, 1, (end - begin) * each); });
+  pool.run(pool.threads(),
+           [&](int begin, int end, int) { std::memset(memory.get() + begin * each, 1, (end - begin) * each); });
   double best = 0;
   for (int streams : {1, 2, 4})
-    best = std::max(best, total / best_seconds(pool, [&](int share) { kernels.read_lines(memory.get() + share * each, each, streams); }));
+    best = std::max(best, total / best_seconds(pool, [&](int share) {
+                            kernels.read_lines(memory.get() + share * each, each, streams);
+                          }));
   return best;
 }
 
@@ -50,7 +56,8 @@ double measure_products(const std::string& instruction_set, int threads) {
   constexpr long kRounds = 4'000'000;
   const Kernels& kernels = kernels_for(instruction_set);
   Pool pool(threads);
-  return pool.threads() * kernels.make_products(kRounds) / best_seconds(pool, [&](int) { kernels.make_products(kRounds); });
+  return pool.threads() * kernels.make_products(kRounds) /
+         best_seconds(pool, [&](int) { kernels.make_products(kRounds); });
 }
 
 }  // namespace byheart

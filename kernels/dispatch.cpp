@@ -11,10 +11,18 @@
 
 namespace byheart {
 
-namespace avx512_vnni { extern const Kernels kKernels; }
-namespace avx2 { extern const Kernels kKernels; }
-namespace neon { extern const Kernels kKernels; }
-namespace portable { extern const Kernels kKernels; }
+namespace avx512_vnni {
+extern const Kernels kKernels;
+}
+namespace avx2 {
+extern const Kernels kKernels;
+}
+namespace neon {
+extern const Kernels kKernels;
+}
+namespace portable {
+extern const Kernels kKernels;
+}
 
 namespace {
 
@@ -28,9 +36,11 @@ std::vector<std::pair<std::string, const Kernels*>> runnable() {
   if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
     sets.emplace_back("avx512_vnni", &avx512_vnni::kKernels);
-  if (has_avx2) sets.emplace_back("avx2", &avx2::kKernels);
+  if (has_avx2)
+    sets.emplace_back("avx2", &avx2::kKernels);
 #elif defined(__aarch64__) && defined(__linux__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) sets.emplace_back("neon", &neon::kKernels);
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    sets.emplace_back("neon", &neon::kKernels);
 #elif defined(__aarch64__) && defined(__APPLE__)
   sets.emplace_back("neon", &neon::kKernels);
 #endif
@@ -42,13 +52,15 @@ std::vector<std::pair<std::string, const Kernels*>> runnable() {
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
-  for (const auto& set : runnable()) names.push_back(set.first);
+  for (const auto& set : runnable())
+    names.push_back(set.first);
   return names;
 }
 
 const Kernels& kernels_for(const std::string& instruction_set) {
   for (const auto& [name, kernels] : runnable())
-    if (name == instruction_set) return *kernels;
+    if (name == instruction_set)
+      return *kernels;
   throw std::invalid_argument("this CPU cannot run the " + instruction_set + " kernels");
 }
 

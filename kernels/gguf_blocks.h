@@ -22,27 +22,35 @@ template <class T> T read(const uint8_t* bytes) {
 // GGUF's usual packing: `count` bytes give count * 8 / Width codes, the lowest bits' run first.
 template <int Width> void spread(const uint8_t* bytes, int count, uint8_t* codes) {
   for (int shift = 0; shift < 8; shift += Width)
-    for (int i = 0; i < count; ++i) *codes++ = bytes[i] >> shift & ((1 << Width) - 1);
+    for (int i = 0; i < count; ++i)
+      *codes++ = bytes[i] >> shift & ((1 << Width) - 1);
 }
 
 // The same, for the bits above a nibble.
 template <int Width> void spread_high(const uint8_t* bytes, int count, uint8_t* codes) {
   for (int shift = 0; shift < 8; shift += Width)
-    for (int i = 0; i < count; ++i) *codes++ |= (bytes[i] >> shift & ((1 << Width) - 1)) << 4;
+    for (int i = 0; i < count; ++i)
+      *codes++ |= (bytes[i] >> shift & ((1 << Width) - 1)) << 4;
 }
 
 inline void parse_five_bits(const uint8_t* bytes, Fields& out) {
   spread<4>(bytes + 4, 16, out.codes);
-  for (int i = 0; i < 4; ++i) spread_high<1>(bytes + i, 1, out.codes + 8 * i);
+  for (int i = 0; i < 4; ++i)
+    spread_high<1>(bytes + i, 1, out.codes + 8 * i);
 }
 
 // Two halves, then eight scales and eight minima of 6 bits in 12 bytes.
 inline void parse_k_header(const uint8_t* bytes, Fields& out) {
-  out.scale = read<Half>(bytes), out.minimum = read<Half>(bytes + 2);
+  out.scale = read<Half>(bytes);
+  out.minimum = read<Half>(bytes + 2);
   for (int i = 0; i < 4; ++i) {
-    const int scale = bytes[4 + i], minimum = bytes[8 + i], late = bytes[12 + i];
-    out.sub_scale[i] = int8_t(scale % 64), out.sub_scale[i + 4] = int8_t(scale / 64 * 16 + late % 16);
-    out.sub_minimum[i] = int8_t(minimum % 64), out.sub_minimum[i + 4] = int8_t(minimum / 64 * 16 + late / 16);
+    const int scale = bytes[4 + i];
+    const int minimum = bytes[8 + i];
+    const int late = bytes[12 + i];
+    out.sub_scale[i] = int8_t(scale % 64);
+    out.sub_scale[i + 4] = int8_t(scale / 64 * 16 + late % 16);
+    out.sub_minimum[i] = int8_t(minimum % 64);
+    out.sub_minimum[i + 4] = int8_t(minimum / 64 * 16 + late / 16);
   }
 }
 
@@ -56,7 +64,8 @@ inline void parse(Q4_0, const uint8_t* bytes, Fields& out) {
 
 constexpr size_t source_bytes(Q4_1) { return 20; }
 inline void parse(Q4_1, const uint8_t* bytes, Fields& out) {
-  out.scale = read<Half>(bytes), out.minimum = read<Half>(bytes + 2);
+  out.scale = read<Half>(bytes);
+  out.minimum = read<Half>(bytes + 2);
   spread<4>(bytes + 4, 16, out.codes);
 }
 
@@ -68,7 +77,8 @@ inline void parse(Q5_0, const uint8_t* bytes, Fields& out) {
 
 constexpr size_t source_bytes(Q5_1) { return 24; }
 inline void parse(Q5_1, const uint8_t* bytes, Fields& out) {
-  out.scale = read<Half>(bytes), out.minimum = read<Half>(bytes + 2);
+  out.scale = read<Half>(bytes);
+  out.minimum = read<Half>(bytes + 2);
   parse_five_bits(bytes + 4, out);
 }
 
@@ -91,13 +101,15 @@ inline void parse(MXFP4, const uint8_t* bytes, Fields& out) {
 constexpr size_t source_bytes(Q4_K) { return 144; }
 inline void parse(Q4_K, const uint8_t* bytes, Fields& out) {
   parse_k_header(bytes, out);
-  for (int i = 0; i < 4; ++i) spread<4>(bytes + 16 + 32 * i, 32, out.codes + 64 * i);
+  for (int i = 0; i < 4; ++i)
+    spread<4>(bytes + 16 + 32 * i, 32, out.codes + 64 * i);
 }
 
 constexpr size_t source_bytes(Q5_K) { return 176; }
 inline void parse(Q5_K, const uint8_t* bytes, Fields& out) {
   parse_k_header(bytes, out);
-  for (int i = 0; i < 4; ++i) spread<4>(bytes + 48 + 32 * i, 32, out.codes + 64 * i);
+  for (int i = 0; i < 4; ++i)
+    spread<4>(bytes + 48 + 32 * i, 32, out.codes + 64 * i);
   spread_high<1>(bytes + 16, 32, out.codes);
 }
 
@@ -114,7 +126,8 @@ inline void parse(Q6_K, const uint8_t* bytes, Fields& out) {
 constexpr size_t source_bytes(IQ4_XS) { return 136; }
 inline void parse(IQ4_XS, const uint8_t* bytes, Fields& out) {
   out.scale = read<Half>(bytes);
-  const uint32_t high = read<uint16_t>(bytes + 2), low = read<uint32_t>(bytes + 4);
+  const uint32_t high = read<uint16_t>(bytes + 2);
+  const uint32_t low = read<uint32_t>(bytes + 4);
   for (int i = 0; i < 8; ++i) {
     out.sub_scale[i] = int8_t((high >> 2 * i & 3) * 16 + (low >> 4 * i & 15) - 32);
     spread<4>(bytes + 8 + 16 * i, 16, out.codes + 32 * i);
@@ -123,7 +136,8 @@ inline void parse(IQ4_XS, const uint8_t* bytes, Fields& out) {
 
 constexpr size_t source_bytes(TQ2_0) { return 66; }
 inline void parse(TQ2_0, const uint8_t* bytes, Fields& out) {
-  for (int i = 0; i < 2; ++i) spread<2>(bytes + 32 * i, 32, out.codes + 128 * i);
+  for (int i = 0; i < 2; ++i)
+    spread<2>(bytes + 32 * i, 32, out.codes + 128 * i);
   out.scale = read<Half>(bytes + 64);
 }
 

@@ -16,14 +16,20 @@ HeadLayout head_layout(KvType type, int head_size) {
   const int padded = round_up(head_size, kGroup);
   const size_t numbers = size_t(padded) * kBlockTokens;
   const size_t code_bytes = type == KvType::kF16 ? 2 * numbers : type == KvType::kQ8_0 ? numbers : numbers / 2;
-  return {type, head_size, padded, code_bytes, code_bytes + (type == KvType::kF16 ? 0 : numbers / kGroup * sizeof(Half))};
+  return {type, head_size, padded, code_bytes,
+          code_bytes + (type == KvType::kF16 ? 0 : numbers / kGroup * sizeof(Half))};
 }
 
 KvCache::KvCache(KvType type, int blocks, int layers, int heads, int head_size)
-    : layout(head_layout(type, head_size)), blocks(blocks), layers(layers), heads(heads),
+    : layout(head_layout(type, head_size)),
+      blocks(blocks),
+      layers(layers),
+      heads(heads),
       block_bytes(size_t(layers) * heads * 2 * layout.half_bytes) {
-  void* memory = mmap(nullptr, blocks * block_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (memory == MAP_FAILED) throw std::bad_alloc();
+  void* memory =
+      mmap(nullptr, blocks * block_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED)
+    throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
   madvise(memory, blocks * block_bytes, MADV_HUGEPAGE);
 #endif
@@ -33,19 +39,23 @@ KvCache::KvCache(KvType type, int blocks, int layers, int heads, int head_size)
 KvCache::~KvCache() { munmap(memory_, blocks * block_bytes); }
 
 void KvCache::check_block(int block) const {
-  if (block < 0 || block >= blocks) throw std::out_of_range("block " + std::to_string(block) + " is outside the KV cache");
+  if (block < 0 || block >= blocks)
+    throw std::out_of_range("block " + std::to_string(block) + " is outside the KV cache");
 }
 
 void KvCache::copy_block(int from, int to) {
-  check_block(from), check_block(to);
+  check_block(from);
+  check_block(to);
   std::memmove(head(to, 0, 0), head(from, 0, 0), block_bytes);
 }
 
 void KvCache::export_block(int block, int tokens, uint8_t* out) const {
   check_block(block);
-  if (tokens < 0 || tokens > kBlockTokens) throw std::out_of_range("a block has no such position");
+  if (tokens < 0 || tokens > kBlockTokens)
+    throw std::out_of_range("a block has no such position");
   std::memcpy(out, head(block, 0, 0), block_bytes);
-  if (tokens == kBlockTokens) return;
+  if (tokens == kBlockTokens)
+    return;
   // `bytes` are rows of 32 positions, each `width` bytes wide.
   const auto clear = [&](uint8_t* rows, size_t bytes, size_t width) {
     for (size_t row = 0; row < bytes; row += kBlockTokens * width)

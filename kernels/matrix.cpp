@@ -31,28 +31,34 @@ template <class Format> int get_value(const Block<Format>& block, int row, int c
     const auto [plane, from, width, to] = pieces.piece[index];
     code |= (block.codes[column / kGroup].planes[plane][row][column % 4] >> from & ((1 << width) - 1)) << to;
   }
-  if constexpr (Format::kHasTable) code = Format::kTable[code];
+  if constexpr (Format::kHasTable)
+    code = Format::kTable[code];
   return int8_t(code) - Format::kZero;
 }
 
 template <class Format> void pack_row(const uint8_t* source, int blocks, int row, void* panel) {
   auto* out = static_cast<Block<Format>*>(panel);
-  for (int block = 0; block < blocks; ++block, ++out, source += source_bytes(Format{})) {
+  for (int block = 0; block < blocks; ++block) {
     if constexpr (Format::kInput == InputKind::kFloats) {
       out->values[row] = read<typename Format::Value>(source);
     } else {
       Fields fields;
       parse(Format{}, source, fields);
-      for (int group = 0; group < Format::kColumns / kGroup; ++group) put_codes(fields.codes + group * kGroup, row, out->codes[group]);
+      for (int group = 0; group < Format::kColumns / kGroup; ++group)
+        put_codes(fields.codes + group * kGroup, row, out->codes[group]);
       out->scale[row] = std::remove_reference_t<decltype(out->scale[row])>(fields.scale);
-      if constexpr (Format::kHasMinimum) out->minimum[row] = fields.minimum;
+      if constexpr (Format::kHasMinimum)
+        out->minimum[row] = fields.minimum;
       if constexpr (Format::kInput == InputKind::kSupers)
         if constexpr (Format::kSubs > 1)
           for (int sub = 0; sub < Format::kSubs; ++sub) {
             out->sub_scale[sub / 2][row][sub % 2] = fields.sub_scale[sub];
-            if constexpr (Format::kHasMinimum) out->sub_minimum[sub / 2][row][sub % 2] = fields.sub_minimum[sub];
+            if constexpr (Format::kHasMinimum)
+              out->sub_minimum[sub / 2][row][sub % 2] = fields.sub_minimum[sub];
           }
     }
+    ++out;
+    source += source_bytes(Format{});
   }
 }
 
@@ -61,14 +67,17 @@ template <class Format> float get_weight(const Block<Format>& block, int row, in
     return widen(block.values[row]);
   } else if constexpr (Format::kInput == InputKind::kGroups) {
     const float weight = widen(block.scale[row]) * float(get_value(block, row, column));
-    if constexpr (Format::kHasMinimum) return weight + widen(block.minimum[row]);
+    if constexpr (Format::kHasMinimum)
+      return weight + widen(block.minimum[row]);
     return weight;
   } else {
     const int sub = column / Format::kSubColumns;
     float scale = widen(block.scale[row]);
-    if constexpr (Format::kSubs > 1) scale *= block.sub_scale[sub / 2][row][sub % 2];
+    if constexpr (Format::kSubs > 1)
+      scale *= block.sub_scale[sub / 2][row][sub % 2];
     const float weight = scale * float(get_value(block, row, column));
-    if constexpr (Format::kHasMinimum) return weight - widen(block.minimum[row]) * block.sub_minimum[sub / 2][row][sub % 2];
+    if constexpr (Format::kHasMinimum)
+      return weight - widen(block.minimum[row]) * block.sub_minimum[sub / 2][row][sub % 2];
     return weight;
   }
 }
@@ -81,8 +90,9 @@ template <class Format> void read_row(const void* panel, int blocks, int row, fl
 
 }  // namespace
 
-#define BYHEART_DESCRIBE(Format) \
-  {#Format, Format::kInput, Format::kColumns, source_bytes(Format{}), sizeof(Block<Format>), pack_row<Format>, read_row<Format>},
+#define BYHEART_DESCRIBE(Format)                                                                       \
+  {#Format,          Format::kInput,  Format::kColumns, source_bytes(Format{}), sizeof(Block<Format>), \
+   pack_row<Format>, read_row<Format>},
 
 const std::vector<WeightType>& weight_types() {
   static const std::vector<WeightType> types = {BYHEART_FORMATS(BYHEART_DESCRIBE)};
@@ -91,7 +101,8 @@ const std::vector<WeightType>& weight_types() {
 
 const WeightType& weight_type(const std::string& name) {
   for (const auto& type : weight_types())
-    if (name == type.name) return type;
+    if (name == type.name)
+      return type;
   throw std::invalid_argument("the weight type " + name + " is not supported");
 }
 
@@ -106,20 +117,28 @@ void repack(const WeightType& type, const uint8_t* source, int rows, int columns
   const int blocks = columns / type.block_columns;
   for (int row = 0; row < rows; ++row, source += blocks * type.source_bytes) {
     uint8_t* panel = out + row / kLanes * panel_bytes;
-    if (row % kLanes == 0) std::memset(panel, 0, panel_bytes);
+    if (row % kLanes == 0)
+      std::memset(panel, 0, panel_bytes);
     type.pack(source, blocks, row % kLanes, panel);
   }
 }
 
-Matrix::Matrix(const WeightType& type, std::shared_ptr<const uint8_t> data, size_t bytes, int experts, int rows, int columns)
-    : type(&type), data(std::move(data)), format(int(&type - weight_types().data())), experts(experts), rows(rows),
-      columns(columns), panel_bytes(type.panel_bytes(columns)) {
+Matrix::Matrix(const WeightType& type, std::shared_ptr<const uint8_t> data, size_t bytes, int experts, int rows,
+               int columns)
+    : type(&type),
+      data(std::move(data)),
+      format(int(&type - weight_types().data())),
+      experts(experts),
+      rows(rows),
+      columns(columns),
+      panel_bytes(type.panel_bytes(columns)) {
   if (experts <= 0 || rows <= 0 || bytes != size_t(experts) * panels() * panel_bytes)
     throw std::invalid_argument("a matrix's bytes do not match its shape");
 }
 
 void Matrix::read_row(int row, float* out) const {
-  if (row < 0 || row >= rows) throw std::out_of_range("row " + std::to_string(row) + " is outside the matrix");
+  if (row < 0 || row >= rows)
+    throw std::out_of_range("row " + std::to_string(row) + " is outside the matrix");
   type->read(panel(0, row / kLanes), columns / type->block_columns, row % kLanes, out);
 }
 
@@ -129,12 +148,14 @@ Matrix Matrix::slice(int first_row, int count) const {
   Matrix part = *this;
   part.data = {data, panel(0, first_row / kLanes)};
   part.rows = count;
-  if (!bias.empty()) part.bias.erase(part.bias.begin(), part.bias.begin() + first_row);
+  if (!bias.empty())
+    part.bias.erase(part.bias.begin(), part.bias.begin() + first_row);
   return part;
 }
 
 Matrix Matrix::with_bias(std::vector<float> values) const {
-  if (experts != 1 || int(values.size()) != rows) throw std::invalid_argument("a bias does not match its matrix");
+  if (experts != 1 || int(values.size()) != rows)
+    throw std::invalid_argument("a bias does not match its matrix");
   Matrix biased = *this;
   biased.bias = std::move(values);
   biased.bias.resize(panels() * kLanes);

@@ -37,7 +37,9 @@ struct Matrix {
   Matrix(const WeightType&, std::shared_ptr<const uint8_t> data, size_t bytes, int experts, int rows, int columns);
 
   int panels() const { return round_up(rows, kLanes) / kLanes; }
-  const uint8_t* panel(int expert, int index) const { return data.get() + (size_t(expert) * panels() + index) * panel_bytes; }
+  const uint8_t* panel(int expert, int index) const {
+    return data.get() + (size_t(expert) * panels() + index) * panel_bytes;
+  }
   void read_row(int row, float* out) const;
   // Some rows of a fused matrix, from a panel's start.
   Matrix slice(int first_row, int count) const;

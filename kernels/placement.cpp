@@ -11,17 +11,21 @@ namespace byheart {
 void Placement::settle([[maybe_unused]] int thread) const {
 #ifdef __linux__
   thread_local int settled_on = -1;
-  if (cpus.empty() || settled_on == cpus[thread % cpus.size()]) return;
+  if (cpus.empty() || settled_on == cpus[thread % cpus.size()])
+    return;
   settled_on = cpus[thread % cpus.size()];
   cpu_set_t set = {};
   CPU_SET(settled_on, &set);
   sched_setaffinity(0, sizeof set, &set);
 
   // Any thread may take any panel, so no page has a best node, and spreading them uses every node's bandwidth.
-  constexpr int kInterleave = 3, kMostNodes = 64;
+  constexpr int kInterleave = 3;
+  constexpr int kMostNodes = 64;
   unsigned long mask = 0;
-  for (int node : nodes) mask |= node < kMostNodes ? 1ul << node : 0;
-  if (mask) syscall(SYS_set_mempolicy, kInterleave, &mask, kMostNodes + 1);
+  for (int node : nodes)
+    mask |= node < kMostNodes ? 1ul << node : 0;
+  if (mask)
+    syscall(SYS_set_mempolicy, kInterleave, &mask, kMostNodes + 1);
 #endif
 }
 

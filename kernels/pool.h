@@ -23,7 +23,8 @@ class Pool {
   // share, so it reads one run of weights, and the rows that it wrote itself; then it helps the others.
   // The caller takes part, as thread 0, so a thread that lost its core before it began holds nobody up.
   template <class Work> void run(int count, const Work& work) {
-    if (count == 1 || (count > 0 && threads_ == 1)) return work(0, count, 0);
+    if (count == 1 || (count > 0 && threads_ == 1))
+      return work(0, count, 0);
     if (count > 0)
       share(count, &work, [](const void* work, int begin, int end, int thread) {
         (*static_cast<const Work*>(work))(begin, end, thread);

@@ -14,7 +14,8 @@ void Program::run(const std::vector<Chunk>& chunks) {
   for (const auto& [tokens, start, blocks, outputs] : chunks) {
     const int count = int(tokens.size());
     require(start >= 0 && start + tokens.size() <= blocks.size() * kBlockTokens, "a chunk runs past its KV blocks");
-    for (int i = 0; i < count; ++i) step_.rows.push_back({tokens[i], start + i, start + i + 1, 0, &blocks, i >= count - outputs});
+    for (int i = 0; i < count; ++i)
+      step_.rows.push_back({tokens[i], start + i, start + i + 1, 0, &blocks, i >= count - outputs});
   }
   run_ops();
 }
@@ -28,8 +29,10 @@ void Program::encode(const std::vector<Text>& texts) {
     const int count = int(tokens.size());
     require(count > 0, "a text has no tokens");
     std::vector<int>& blocks = tables.emplace_back(round_up(count, kBlockTokens) / kBlockTokens);
-    for (int& block : blocks) block = next_block++;
-    for (int i = 0; i < count; ++i) step_.rows.push_back({tokens[i], i, count, i >= second, &blocks, i == 0});
+    for (int& block : blocks)
+      block = next_block++;
+    for (int i = 0; i < count; ++i)
+      step_.rows.push_back({tokens[i], i, count, i >= second, &blocks, i == 0});
   }
   run_ops();
 }
@@ -37,7 +40,8 @@ void Program::encode(const std::vector<Text>& texts) {
 void Program::run_ops() {
   std::fesetenv(FE_DFL_ENV);  // another library may have left subnormals flushed to zero
   step_.pool.settle_caller();
-  for (const Op& op : ops_) op(step_);
+  for (const Op& op : ops_)
+    op(step_);
 }
 
 }  // namespace byheart

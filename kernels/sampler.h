@@ -12,12 +12,16 @@ struct Draw {
   int row = 0;
   float temperature = 0;
   int top_k = 0;
-  float top_p = 1, min_p = 0;
-  float repeat_penalty = 1, presence_penalty = 0, frequency_penalty = 0;
+  float top_p = 1;
+  float min_p = 0;
+  float repeat_penalty = 1;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
   std::vector<int> recent, answer;
   std::vector<std::pair<int, float>> bias;
   uint64_t seed = 0;
-  int candidate = 0, position = 0;
+  int candidate = 0;
+  int position = 0;
   std::vector<uint8_t> allowed;  // empty: every token is
   int forced = -1;
   int top_logprobs = -1;  // -1: no logprobs at all

@@ -14,8 +14,10 @@ struct SineCosine {
 inline SineCosine sine_cosine(double x) {
   constexpr double kQuarterTurn = 1.5707963267948966;
   const int64_t quarters = int64_t(x / kQuarterTurn + 0.5);
-  const double rest = x - double(quarters) * kQuarterTurn, square = rest * rest;
-  double sine = 1, cosine = 1;
+  const double rest = x - double(quarters) * kQuarterTurn;
+  const double square = rest * rest;
+  double sine = 1;
+  double cosine = 1;
   for (int n = 14; n > 0; n -= 2) {
     sine = 1 - sine * square * (1.0 / (n * (n + 1)));
     cosine = 1 - cosine * square * (1.0 / (n * (n - 1)));
@@ -30,10 +32,15 @@ inline double logarithm(double x) {
   const uint64_t bits = std::bit_cast<uint64_t>(x);
   int exponent = int(bits >> 52) - 1023;
   double mantissa = std::bit_cast<double>((bits & ((1ull << 52) - 1)) | 1023ull << 52);
-  if (mantissa > 1.4142135623730951) mantissa /= 2, ++exponent;
-  const double ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
+  if (mantissa > 1.4142135623730951) {
+    mantissa /= 2;
+    ++exponent;
+  }
+  const double ratio = (mantissa - 1) / (mantissa + 1);
+  const double square = ratio * ratio;
   double series = 0;
-  for (int n = 17; n > 0; n -= 2) series = series * square + 1.0 / n;
+  for (int n = 17; n > 0; n -= 2)
+    series = series * square + 1.0 / n;
   return 2 * ratio * series + exponent * 0.6931471805599453;
 }
 

@@ -18,7 +18,8 @@ class Scratch {
  public:
   template <class T> T* reserve(size_t count) {
     if (count * sizeof(T) > bytes_) {
-      memory_.reset(), bytes_ = 0;
+      memory_.reset();
+      bytes_ = 0;
       memory_.reset(::operator new(count * sizeof(T), kAlignment));
       bytes_ = count * sizeof(T);
     }
@@ -42,7 +43,10 @@ constexpr int row_stride(int width) { return round_up(width, kLanes) | kLanes; }
 class Buffer {
  public:
   explicit Buffer(int width) : width(width), stride(row_stride(width)) {}
-  void resize(int rows) { memory_.reserve<float>(size_t(rows) * stride), rows_ = rows; }
+  void resize(int rows) {
+    memory_.reserve<float>(size_t(rows) * stride);
+    rows_ = rows;
+  }
   int rows() const { return rows_; }
   float* row(int index) const { return memory_.data<float>() + size_t(index) * stride; }
 
@@ -63,17 +67,21 @@ struct Row {
 };
 
 struct Step {
-  Step(const Kernels& kernels, int threads, Placement placement) : kernels(kernels), pool(threads, std::move(placement)) {}
+  Step(const Kernels& kernels, int threads, Placement placement)
+      : kernels(kernels), pool(threads, std::move(placement)) {}
 
   int size() const { return int(rows.size()); }
 
   // Calls work(index) from 0 to count, on this thread alone where sharing would cost more.
   template <class Work> void for_each(int count, const Work& work) {
     const auto range = [&](int begin, int end, int) {
-      for (int index = begin; index < end; ++index) work(index);
+      for (int index = begin; index < end; ++index)
+        work(index);
     };
-    if (count < 4) range(0, count, 0);
-    else pool.run(count, range);
+    if (count < 4)
+      range(0, count, 0);
+    else
+      pool.run(count, range);
   }
 
   const Kernels& kernels;
@@ -87,7 +95,8 @@ struct Step {
 using Op = std::function<void(Step&)>;
 
 inline void require(bool holds, const char* message) {
-  if (!holds) throw std::invalid_argument(message);
+  if (!holds)
+    throw std::invalid_argument(message);
 }
 
 }  // namespace byheart

@@ -34,21 +34,28 @@ struct Pieces {
 // Most quads lie whole in the low bits of a plane, so that one AND unpacks them.
 constexpr Pieces pieces_of(int bits, int quad) {
   if (bits == 5) {
-    if (quad < 5) return {1, {{quad, 0, 5, 0}}};
-    if (quad < 7) return {2, {{quad - 5, 5, 3, 0}, {quad - 2, 6, 2, 3}}};
+    if (quad < 5)
+      return {1, {{quad, 0, 5, 0}}};
+    if (quad < 7)
+      return {2, {{quad - 5, 5, 3, 0}, {quad - 2, 6, 2, 3}}};
     return {3, {{2, 5, 3, 0}, {3, 5, 1, 3}, {4, 5, 1, 4}}};
   }
   if (bits == 6) {
     const int first = quad / 4 * 3;
-    if (quad % 4 < 3) return {1, {{first + quad % 4, 0, 6, 0}}};
+    if (quad % 4 < 3)
+      return {1, {{first + quad % 4, 0, 6, 0}}};
     return {3, {{first, 6, 2, 0}, {first + 1, 6, 2, 2}, {first + 2, 6, 2, 4}}};
   }
   return {1, {{quad * bits / 8, quad * bits % 8, bits, 0}}};
 }
 
 struct Absent {};
-template <bool Present, class T> struct Optional { using Type = T; };
-template <class T> struct Optional<false, T> { using Type = Absent; };
+template <bool Present, class T> struct Optional {
+  using Type = T;
+};
+template <class T> struct Optional<false, T> {
+  using Type = Absent;
+};
 
 // Activations are quantised per token to -127..127, with one scale for each block of columns.
 struct GroupInput {
@@ -70,17 +77,26 @@ enum class InputKind { kFloats, kGroups, kSupers };
 // Values take kValueBits: they are unsigned below 8 bits, and signed at 8.
 template <int Bits, int Zero = 0, bool HasMinimum = false> struct GroupFormat {
   static constexpr InputKind kInput = InputKind::kGroups;
-  static constexpr int kColumns = kGroup, kBits = Bits, kValueBits = Bits, kZero = Zero;
-  static constexpr bool kHasMinimum = HasMinimum, kHasTable = false;
+  static constexpr int kColumns = kGroup;
+  static constexpr int kBits = Bits;
+  static constexpr int kValueBits = Bits;
+  static constexpr int kZero = Zero;
+  static constexpr bool kHasMinimum = HasMinimum;
+  static constexpr bool kHasTable = false;
   using Scale = Half;
 };
 
 // weight = scale * sub_scale * (value - kZero) - minimum * sub_minimum
 template <int Bits, int SubColumns, int Zero = 0, bool HasMinimum = false> struct SuperFormat {
   static constexpr InputKind kInput = InputKind::kSupers;
-  static constexpr int kColumns = kSuper, kBits = Bits, kValueBits = Bits, kZero = Zero;
-  static constexpr int kSubColumns = SubColumns, kSubs = kSuper / SubColumns;
-  static constexpr bool kHasMinimum = HasMinimum, kHasTable = false;
+  static constexpr int kColumns = kSuper;
+  static constexpr int kBits = Bits;
+  static constexpr int kValueBits = Bits;
+  static constexpr int kZero = Zero;
+  static constexpr int kSubColumns = SubColumns;
+  static constexpr int kSubs = kSuper / SubColumns;
+  static constexpr bool kHasMinimum = HasMinimum;
+  static constexpr bool kHasTable = false;
 };
 
 template <class T> struct FloatFormat {
@@ -121,9 +137,11 @@ struct MXFP4 : GroupFormat<4, 12> {
   using Scale = Brain;  // holds every power of two that the format's exponent byte can
 };
 
+// clang-format off
 #define BYHEART_FORMATS(X) \
   X(F32) X(F16) X(BF16) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q8_0) \
   X(Q4_K) X(Q5_K) X(Q6_K) X(IQ4_NL) X(IQ4_XS) X(MXFP4) X(TQ2_0)
+// clang-format on
 
 // 16 rows by Format::kColumns.
 template <class Format, InputKind = Format::kInput> struct Block;

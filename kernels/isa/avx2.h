@@ -8,7 +8,9 @@
 
 namespace byheart::BYHEART_ISA {
 
-constexpr int kTile = 4, kFloatTile = 6, kFloatRegisters = 16;
+constexpr int kTile = 4;
+constexpr int kFloatTile = 6;
+constexpr int kFloatRegisters = 16;
 constexpr int kSignedBias = 0;
 
 inline __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }
@@ -31,7 +33,9 @@ inline IntPart look_up(const int8_t* table, IntPart codes) {
   return IntPart(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), __m256i(codes)));
 }
 
-inline IntPart add_pair_products(IntPart sums, IntPart a, IntPart b) { return sums + IntPart(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
+inline IntPart add_pair_products(IntPart sums, IntPart a, IntPart b) {
+  return sums + IntPart(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+}
 
 inline IntPart add_products(IntPart sums, IntPart a, IntPart b) {
   return IntPart(_mm256_add_epi16(__m256i(sums), _mm256_maddubs_epi16(__m256i(a), __m256i(b))));
@@ -44,7 +48,8 @@ inline IntPart multiplier(IntPart pairs, int which) {
 }
 
 template <int Bits, int Quads, int Count, class Weights>
-inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers, Ints (&sums)[Count]) {
+inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers,
+                     Ints (&sums)[Count]) {
   constexpr int kRun = products_in_16_bits(Bits, Quads);
   __m256i words[Count][kParts];
   BYHEART_UNROLLED(quad, Quads) {

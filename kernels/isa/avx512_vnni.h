@@ -8,7 +8,9 @@
 
 namespace byheart::BYHEART_ISA {
 
-constexpr int kTile = 12, kFloatTile = 8, kFloatRegisters = 32;
+constexpr int kTile = 12;
+constexpr int kFloatTile = 8;
+constexpr int kFloatRegisters = 32;
 constexpr int kSignedBias = 128;  // `dpbusd` wants unsigned weights
 
 inline __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }
@@ -55,15 +57,18 @@ template <int Bits, int Quads, int Count, class Weights>
 inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, Ones, Ints (&sums)[Count]) {
   BYHEART_UNROLLED(quad, Quads) {
     const IntPart w = weights(quad, 0) ^ int32_t(Bits == 8 ? 0x80808080 : 0);
-    BYHEART_UNROLLED(token, Count) sums[token].part[0] = add_quad_products(sums[token].part[0], w, inputs + token * stride + 4 * quad);
+    BYHEART_UNROLLED(token, Count)
+      sums[token].part[0] = add_quad_products(sums[token].part[0], w, inputs + token * stride + 4 * quad);
   }
 }
 
 template <int Bits, int Quads, int Count, class Weights>
-inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers, Ints (&sums)[Count]) {
+inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers,
+                     Ints (&sums)[Count]) {
   Ints dots[Count] = {};
   add_dots<Bits, Quads>(weights, inputs, stride, Ones{}, dots);
-  BYHEART_UNROLLED(token, Count) sums[token].part[0] += dots[token].part[0] * multipliers.part[0];
+  BYHEART_UNROLLED(token, Count)
+    sums[token].part[0] += dots[token].part[0] * multipliers.part[0];
 }
 
 }  // namespace byheart::BYHEART_ISA

@@ -8,7 +8,9 @@
 
 namespace byheart::BYHEART_ISA {
 
-constexpr int kTile = 4, kFloatTile = 6, kFloatRegisters = 32;
+constexpr int kTile = 4;
+constexpr int kFloatTile = 6;
+constexpr int kFloatRegisters = 32;
 constexpr int kSignedBias = 0;
 
 inline FloatPart fma(FloatPart a, FloatPart b, FloatPart c) {
@@ -35,7 +37,8 @@ inline IntPart look_up(const int8_t* table, IntPart codes) {
 }
 
 inline IntPart add_pair_products(IntPart sums, IntPart a, IntPart b) {
-  const int16x8_t x = int16x8_t(a), y = int16x8_t(b);
+  const int16x8_t x = int16x8_t(a);
+  const int16x8_t y = int16x8_t(b);
   return sums + IntPart(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
@@ -46,12 +49,14 @@ inline IntPart add_products(IntPart sums, IntPart a, IntPart b) {
 inline IntPart multiplier(IntPart pairs, int which) { return half_of_pairs(pairs, which); }
 
 template <int Bits, int Quads, int Count, class Weights>
-inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers, Ints (&sums)[Count]) {
+inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers,
+                     Ints (&sums)[Count]) {
   int32x4_t dots[Count][kParts] = {};
   BYHEART_UNROLLED(run, Quads / 4) {
     BYHEART_UNROLLED(part, kParts) {
       int8x16_t w[4];
-      BYHEART_UNROLLED(quad, 4) w[quad] = int8x16_t(weights(4 * run + quad, part));
+      BYHEART_UNROLLED(quad, 4)
+        w[quad] = int8x16_t(weights(4 * run + quad, part));
       BYHEART_UNROLLED(token, Count) {
         const int8x16_t x = vld1q_s8(inputs + token * stride + 16 * run);
         int32x4_t& dot = dots[token][part];
@@ -61,7 +66,8 @@ inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const
     }
   }
   BYHEART_UNROLLED(token, Count) {
-    BYHEART_UNROLLED(part, kParts) sums[token].part[part] += IntPart(dots[token][part]) * multipliers.part[part];
+    BYHEART_UNROLLED(part, kParts)
+      sums[token].part[part] += IntPart(dots[token][part]) * multipliers.part[part];
   }
 }
 

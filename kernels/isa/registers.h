@@ -17,7 +17,8 @@
 
 namespace byheart::BYHEART_ISA {
 
-constexpr int kWidth = BYHEART_REGISTER_BYTES / 4, kParts = kLanes / kWidth;
+constexpr int kWidth = BYHEART_REGISTER_BYTES / 4;
+constexpr int kParts = kLanes / kWidth;
 
 using FloatPart = float __attribute__((vector_size(BYHEART_REGISTER_BYTES)));
 using IntPart = int32_t __attribute__((vector_size(BYHEART_REGISTER_BYTES)));
@@ -38,7 +39,12 @@ struct Ones {};
 
 // The lanes whose register i is `expression`.
 #define BYHEART_LANEWISE(Lanes, expression) \
-  ({ Lanes made; BYHEART_UNROLLED(i, kParts) made.part[i] = (expression); made; })
+  ({                                        \
+    Lanes made;                             \
+    BYHEART_UNROLLED(i, kParts)             \
+      made.part[i] = (expression);          \
+    made;                                   \
+  })
 
 template <class Part> inline Part load_register(const void* p) {
   Part part;
@@ -49,7 +55,9 @@ template <class Part> inline Part load_register(const void* p) {
 // Four bytes, in every lane.
 inline IntPart splat_quad(const void* p) { return IntPart{} + load_register<int32_t>(p); }
 
-inline IntPart half_of_pairs(IntPart pairs, int which) { return IntPart(UnsignedPart(pairs) << (which ? 0 : 16)) >> 16; }
+inline IntPart half_of_pairs(IntPart pairs, int which) {
+  return IntPart(UnsignedPart(pairs) << (which ? 0 : 16)) >> 16;
+}
 
 // How many sums of two products fit in an int16: 8 * 2 * 15 * 127 < 32768, and so on.
 constexpr int products_in_16_bits(int bits, int most) {

@@ -24,13 +24,20 @@ struct Readers {
 class Attention {
  public:
   Attention(Step& step, const Buffer& queries, const KvCache& cache, int layer, float scale, int window)
-      : step_(step), queries_(queries), cache_(cache), layer_(layer), scale_(scale), window_(window),
-        heads_(queries.width / cache.layout.size), group_(heads_ / cache.heads),
+      : step_(step),
+        queries_(queries),
+        cache_(cache),
+        layer_(layer),
+        scale_(scale),
+        window_(window),
+        heads_(queries.width / cache.layout.size),
+        group_(heads_ / cache.heads),
         partial_size_(1 + cache.layout.padded_size * sizeof(float) / sizeof(Partial)) {}
 
   void run(Buffer& out) {
     int spans = 0;
-    for (int row = 0; row < step_.size(); ++row) spans = std::max(spans, last_span(row) + 1);
+    for (int row = 0; row < step_.size(); ++row)
+      spans = std::max(spans, last_span(row) + 1);
     const size_t span_size = size_t(step_.size()) * heads_ * partial_size_;
     const int round = std::clamp(int(kRoundBytes / sizeof(Partial) / span_size), 1, spans);
     partials_ = step_.partials.reserve<Partial>((1 + round) * span_size);
@@ -38,13 +45,17 @@ class Attention {
 
     for (begin_ = 0; begin_ < spans; begin_ += round) {
       const int end = std::min(spans, begin_ + round);
-      readers_.clear(), members_.clear();
-      for (int span = begin_; span < end; ++span) find_readers(span);
+      readers_.clear();
+      members_.clear();
+      for (int span = begin_; span < end; ++span)
+        find_readers(span);
       step_.pool.run(int(readers_.size()) * cache_.heads, [&](int first, int last, int thread) {
-        for (int task = first; task < last; ++task) attend(task, std::min(task + 1, last - 1), scratch_[thread]);
+        for (int task = first; task < last; ++task)
+          attend(task, std::min(task + 1, last - 1), scratch_[thread]);
       });
       step_.for_each(step_.size() * cache_.heads, [&](int task) {
-        for (int head = task % cache_.heads * group_, i = 0; i < group_; ++i) merge(task / cache_.heads, head + i, end, out);
+        for (int head = task % cache_.heads * group_, i = 0; i < group_; ++i)
+          merge(task / cache_.heads, head + i, end, out);
       });
     }
   }
@@ -62,14 +73,16 @@ class Attention {
   }
 
   static bool share_span(const std::vector<int>* a, const std::vector<int>* b, int span) {
-    const size_t first = span * kSpanBlocks, end = first + kSpanBlocks;
+    const size_t first = span * kSpanBlocks;
+    const size_t end = first + kSpanBlocks;
     return a == b || (a->size() >= end && b->size() >= end && std::equal(&(*a)[first], a->data() + end, &(*b)[first]));
   }
 
   void find_readers(int span) {
     const size_t start = members_.size();
     for (int row = 0; row < step_.size(); ++row)
-      if (first_span(row) <= span && span <= last_span(row)) members_.push_back(row);
+      if (first_span(row) <= span && span <= last_span(row))
+        members_.push_back(row);
     const auto first_block = [&](int row) { return (*step_.rows[row].blocks)[span * kSpanBlocks]; };
     std::sort(members_.begin() + start, members_.end(),
               [&](int a, int b) { return std::pair(first_block(a), a) < std::pair(first_block(b), b); });
@@ -94,12 +107,14 @@ class Attention {
     const Readers& readers = readers_[task / cache_.heads];
     const int origin = readers.span * kSpanTokens;
     const uint8_t* heads[kSpanBlocks];
-    for (int block = 0; block < kSpanBlocks; ++block) heads[block] = head_in_block(task, block);
+    for (int block = 0; block < kSpanBlocks; ++block)
+      heads[block] = head_in_block(task, block);
     Query queries[kMaxQueries];
     for (int index = 0, total = readers.count * group_; index < total;) {
       int count = 0;
       for (; count < kMaxQueries && index < total; ++index) {
-        const int row = members_[readers.first + index / group_], head = task % cache_.heads * group_ + index % group_;
+        const int row = members_[readers.first + index / group_];
+        const int head = task % cache_.heads * group_ + index % group_;
         queries[count++] = {queries_.row(row) + head * cache_.layout.size, std::max(first_position(row) - origin, 0),
                             std::min(end_position(row) - origin, kSpanTokens), partial(readers.span, row, head)};
       }
@@ -111,7 +126,8 @@ class Attention {
     Partial* total = partial(first_span(row), row, head);
     for (int span = std::max(begin_, first_span(row) + 1); span < std::min(end, last_span(row) + 1); ++span)
       step_.kernels.merge(cache_.layout, partial(span, row, head), total);
-    if (last_span(row) < begin_ || last_span(row) >= end) return;
+    if (last_span(row) < begin_ || last_span(row) >= end)
+      return;
     const float* sums = reinterpret_cast<const float*>(total + 1);
     std::transform(sums, sums + cache_.layout.size, out.row(row) + head * cache_.layout.size,
                    [factor = 1 / total->sum](float sum) { return sum * factor; });
@@ -134,18 +150,23 @@ class Attention {
 }  // namespace
 
 Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, int layer) {
-  const int size = cache->layout.size, heads = cache->heads;
+  const int size = cache->layout.size;
+  const int heads = cache->heads;
   require(keys->width == heads * size && values->width == keys->width && layer >= 0 && layer < cache->layers,
           "the keys and values do not match the KV cache");
   return [=](Step& step) {
     if (layer == 0)
       for (int row = 0; row < step.size(); ++row)
         if (row == 0 || step.rows[row].blocks != step.rows[row - 1].blocks)
-          for (int block : *step.rows[row].blocks) cache->check_block(block);
+          for (int block : *step.rows[row].blocks)
+            cache->check_block(block);
     // Head by head, because neighbouring positions' keys share cache lines.
     step.for_each(heads * step.size(), [&](int task) {
-      const int head = task / step.size(), row = task % step.size(), position = step.rows[row].position;
-      step.kernels.store_kv(cache->layout, keys->row(row) + head * size, values->row(row) + head * size, position % kBlockTokens,
+      const int head = task / step.size();
+      const int row = task % step.size();
+      const int position = step.rows[row].position;
+      step.kernels.store_kv(cache->layout, keys->row(row) + head * size, values->row(row) + head * size,
+                            position % kBlockTokens,
                             cache->head((*step.rows[row].blocks)[position / kBlockTokens], layer, head));
     });
   };
@@ -157,7 +178,8 @@ Op attention(BufferPtr queries, std::shared_ptr<KvCache> cache, int layer, float
           "the queries do not match the KV cache");
   return [=](Step& step) {
     out->resize(step.size());
-    if (step.size() > 0) Attention(step, *queries, *cache, layer, scale, window).run(*out);
+    if (step.size() > 0)
+      Attention(step, *queries, *cache, layer, scale, window).run(*out);
   };
 }
 

@@ -11,24 +11,31 @@ namespace {
 constexpr int kMaxExperts = 1024;
 
 // Writes a row's experts, best first and the lowest on a tie, and their weights.
-void route(const Kernels& kernels, const float* scores, int count, int used, ExpertSoftmax softmax, int* chosen, float* weights) {
+void route(const Kernels& kernels, const float* scores, int count, int used, ExpertSoftmax softmax, int* chosen,
+           float* weights) {
   bool taken[kMaxExperts];
   std::fill_n(taken, count, false);
   for (int rank = 0; rank < used; ++rank) {
     int best = -1;
     for (int expert = 0; expert < count; ++expert)
-      if (!taken[expert] && (best < 0 || scores[expert] > scores[best])) best = expert;
-    taken[best] = true, chosen[rank] = best, weights[rank] = scores[best];
+      if (!taken[expert] && (best < 0 || scores[expert] > scores[best]))
+        best = expert;
+    taken[best] = true;
+    chosen[rank] = best;
+    weights[rank] = scores[best];
   }
   const float highest = weights[0];
   float sum = kernels.exp_sum(weights, used, highest, weights);
-  if (softmax == ExpertSoftmax::kOverAll) sum = kernels.exp_sum(scores, count, highest, nullptr);
-  for (int rank = 0; rank < used; ++rank) weights[rank] /= sum;
+  if (softmax == ExpertSoftmax::kOverAll)
+    sum = kernels.exp_sum(scores, count, highest, nullptr);
+  for (int rank = 0; rank < used; ++rank)
+    weights[rank] /= sum;
 }
 
 }  // namespace
 
-Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, int used, ExpertSoftmax softmax, BufferPtr out) {
+Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, int used, ExpertSoftmax softmax,
+           BufferPtr out) {
   const int count = scores->width;
   require(used > 0 && used <= count && count <= kMaxExperts, "the number of experts is out of range");
   require(gate.experts == count && up.experts == count && down.experts == count && gate.columns == in->width &&
@@ -43,19 +50,23 @@ Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, 
       route(step.kernels, scores->row(row), count, used, softmax, &chosen[row * used], &weights[row * used]);
     });
     std::vector<int> visits(count), next_slot(count);
-    for (int expert : chosen) ++visits[expert];
+    for (int expert : chosen)
+      ++visits[expert];
     std::exclusive_scan(visits.begin(), visits.end(), next_slot.begin(), 0);
 
-    const size_t hidden_stride = row_stride(gate.rows), out_stride = out->stride;
+    const size_t hidden_stride = row_stride(gate.rows);
+    const size_t out_stride = out->stride;
     float* hidden = step.expert_hidden.reserve<float>(slot_count * hidden_stride);
     float* outputs = step.expert_outputs.reserve<float>(slot_count * out_stride);
     std::vector<Product> widen, narrow;
     for (int expert = 0; expert < count; ++expert) {
-      if (visits[expert] == 0) continue;
+      if (visits[expert] == 0)
+        continue;
       widen.push_back({&gate, expert, next_slot[expert], visits[expert], hidden, hidden_stride, &up});
       narrow.push_back({&down, expert, next_slot[expert], visits[expert], outputs, out_stride});
     }
-    for (int visit = 0; visit < slot_count; ++visit) slots[visit] = next_slot[chosen[visit]]++;
+    for (int visit = 0; visit < slot_count; ++visit)
+      slots[visit] = next_slot[chosen[visit]]++;
     multiply(step, {in->row(0), size_t(in->stride), step.size(), slots.data(), used}, widen);
     multiply(step, {hidden, hidden_stride, slot_count}, narrow);
 

@@ -13,7 +13,8 @@ void check_shape(const Matrix& matrix, const BufferPtr& in, const BufferPtr& out
 
 Op linear(BufferPtr in, std::vector<std::pair<Matrix, BufferPtr>> outputs) {
   require(!outputs.empty(), "a product needs a matrix");
-  for (const auto& [matrix, out] : outputs) check_shape(matrix, in, out);
+  for (const auto& [matrix, out] : outputs)
+    check_shape(matrix, in, out);
   return [=](Step& step) {
     std::vector<Product> products;
     for (const auto& [matrix, out] : outputs) {
@@ -25,7 +26,8 @@ Op linear(BufferPtr in, std::vector<std::pair<Matrix, BufferPtr>> outputs) {
 }
 
 Op gated_linear(BufferPtr in, Matrix gate, Matrix up, Activation activation, BufferPtr out) {
-  check_shape(gate, in, out), check_shape(up, in, out);
+  check_shape(gate, in, out);
+  check_shape(up, in, out);
   return [=](Step& step) {
     out->resize(step.size());
     const Product product = {&gate, 0, 0, step.size(), out->row(0), size_t(out->stride), &up, activation};

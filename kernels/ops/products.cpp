@@ -16,15 +16,20 @@ class Slots {
       : step_(step), input_(input), columns_(products[0].weights->columns), count_(input.rows * input.copies) {
     for (const Product& product : products) {
       reserve(product.weights->type->input);
-      if (product.up) reserve(product.up->type->input);
+      if (product.up)
+        reserve(product.up->type->input);
     }
-    if (floats_ || groups_ || supers_) step.for_each(input.rows, [&](int row) { fill(row); });
+    if (floats_ || groups_ || supers_)
+      step.for_each(input.rows, [&](int row) { fill(row); });
   }
 
   Tokens tokens(const Matrix& weights, int first, int count) const {
-    if (weights.type->input == InputKind::kGroups) return {groups_ + first, size_t(count_), count};
-    if (weights.type->input == InputKind::kSupers) return {supers_ + first, size_t(count_), count};
-    if (floats_) return {floats_ + size_t(first) * columns_, size_t(columns_), count};
+    if (weights.type->input == InputKind::kGroups)
+      return {groups_ + first, size_t(count_), count};
+    if (weights.type->input == InputKind::kSupers)
+      return {supers_ + first, size_t(count_), count};
+    if (floats_)
+      return {floats_ + size_t(first) * columns_, size_t(columns_), count};
     return {input_.data + first * input_.stride, input_.stride, count};
   }
 
@@ -32,9 +37,12 @@ class Slots {
   void reserve(InputKind kind) {
     Scratch& scratch = step_.inputs[int(kind)];
     const size_t values = size_t(count_) * columns_;
-    if (kind == InputKind::kGroups) groups_ = scratch.reserve<GroupInput>(values / kGroup);
-    else if (kind == InputKind::kSupers) supers_ = scratch.reserve<SuperInput>(values / kSuper);
-    else if (input_.slots) floats_ = scratch.reserve<float>(values);
+    if (kind == InputKind::kGroups)
+      groups_ = scratch.reserve<GroupInput>(values / kGroup);
+    else if (kind == InputKind::kSupers)
+      supers_ = scratch.reserve<SuperInput>(values / kSuper);
+    else if (input_.slots)
+      floats_ = scratch.reserve<float>(values);
   }
 
   void fill(int row) const {
@@ -46,10 +54,13 @@ class Slots {
         for (size_t block = 0; block < size_t(columns_ / block_columns); ++block)
           blocks[block * count_ + slots[copy]] = blocks[block * count_ + slots[0]];
     };
-    if (groups_) quantize(step_.kernels.quantize_groups, groups_, kGroup);
-    if (supers_) quantize(step_.kernels.quantize_supers, supers_, kSuper);
+    if (groups_)
+      quantize(step_.kernels.quantize_groups, groups_, kGroup);
+    if (supers_)
+      quantize(step_.kernels.quantize_supers, supers_, kSuper);
     if (floats_)
-      for (int copy = 0; copy < input_.copies; ++copy) std::copy_n(x, columns_, floats_ + size_t(slots[copy]) * columns_);
+      for (int copy = 0; copy < input_.copies; ++copy)
+        std::copy_n(x, columns_, floats_ + size_t(slots[copy]) * columns_);
   }
 
   Step& step_;
@@ -64,12 +75,15 @@ void multiply_panel(const Kernels& kernels, const Slots& slots, const Product& p
   const auto run = [&](const Matrix& matrix, float* out, size_t out_stride) {
     kernels.multiply[matrix.format](matrix.panel(product.expert, panel), matrix.columns,
                                     slots.tokens(matrix, product.first, product.count), out, out_stride);
-    if (matrix.bias.empty()) return;
+    if (matrix.bias.empty())
+      return;
     for (int token = 0; token < product.count; ++token)
-      for (int lane = 0; lane < kLanes; ++lane) out[token * out_stride + lane] += matrix.bias[panel * kLanes + lane];
+      for (int lane = 0; lane < kLanes; ++lane)
+        out[token * out_stride + lane] += matrix.bias[panel * kLanes + lane];
   };
   float* out = product.out + product.first * product.out_stride + panel * kLanes;
-  if (!product.up) return run(*product.weights, out, product.out_stride);
+  if (!product.up)
+    return run(*product.weights, out, product.out_stride);
   alignas(64) float gates[kMaxProductTokens * kLanes], ups[kMaxProductTokens * kLanes];
   run(*product.weights, gates, kLanes);
   run(*product.up, ups, kLanes);
@@ -79,7 +93,8 @@ void multiply_panel(const Kernels& kernels, const Slots& slots, const Product& p
 }  // namespace
 
 void multiply(Step& step, const ProductInput& input, std::span<const Product> products) {
-  if (input.rows == 0) return;
+  if (input.rows == 0)
+    return;
   const Slots slots(step, input, products);
 
   // Each product is cut into equal runs of tokens; the pool shares out all their panels.
@@ -98,7 +113,8 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
   step.pool.run(ends.back(), [&](int begin, int end, int) {
     size_t run = std::upper_bound(ends.begin(), ends.end(), begin) - ends.begin();
     for (int task = begin; task < end; ++task) {
-      if (task == ends[run]) ++run;
+      if (task == ends[run])
+        ++run;
       multiply_panel(step.kernels, slots, runs[run], task - (run ? ends[run - 1] : 0));
     }
   });

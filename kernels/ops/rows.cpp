@@ -7,10 +7,11 @@
 namespace byheart {
 namespace {
 
-Op look_up(Matrix table, int Row::*key, const char* refusal, BufferPtr out) {
+Op look_up(Matrix table, int Row::* key, const char* refusal, BufferPtr out) {
   require(table.columns == out->width, "the embedding's width does not match");
   return [=](Step& step) {
-    for (const Row& row : step.rows) require(row.*key >= 0 && row.*key < table.rows, refusal);
+    for (const Row& row : step.rows)
+      require(row.*key >= 0 && row.*key < table.rows, refusal);
     out->resize(step.size());
     step.for_each(step.size(), [&](int row) { table.read_row(step.rows[row].*key, out->row(row)); });
   };
@@ -20,7 +21,9 @@ Op look_up(Matrix table, int Row::*key, const char* refusal, BufferPtr out) {
 
 Op embed(Matrix table, BufferPtr out) { return look_up(table, &Row::token, "a token is outside the vocabulary", out); }
 Op embed_position(Matrix table, BufferPtr out) { return look_up(table, &Row::position, "a text is too long", out); }
-Op embed_segment(Matrix table, BufferPtr out) { return look_up(table, &Row::segment, "the model knows no second text", out); }
+Op embed_segment(Matrix table, BufferPtr out) {
+  return look_up(table, &Row::segment, "the model knows no second text", out);
+}
 
 Op rms_norm(BufferPtr in, std::vector<float> weight, float epsilon, BufferPtr out) {
   const int size = int(weight.size());
@@ -63,7 +66,8 @@ Op add(BufferPtr target, BufferPtr addend, float factor) {
   return [=](Step& step) {
     step.for_each(step.size(), [&](int row) {
       float* x = target->row(row);
-      std::transform(x, x + target->width, addend->row(row), x, [factor = factor](float a, float b) { return a + b * factor; });
+      std::transform(x, x + target->width, addend->row(row), x,
+                     [factor = factor](float a, float b) { return a + b * factor; });
     });
   };
 }
@@ -73,8 +77,10 @@ Op average_texts(BufferPtr target) {
     for (int first = 0; first < step.size(); first += step.rows[first].end) {
       const int count = step.rows[first].end;
       require(step.rows[first].position == 0 && first + count <= step.size(), "the step does not hold whole texts");
-      float *sum = target->row(first), *end = sum + target->width;
-      for (int row = first + 1; row < first + count; ++row) std::transform(sum, end, target->row(row), sum, std::plus());
+      float* sum = target->row(first);
+      float* end = sum + target->width;
+      for (int row = first + 1; row < first + count; ++row)
+        std::transform(sum, end, target->row(row), sum, std::plus());
       std::transform(sum, end, sum, [count](float value) { return value / float(count); });
     }
   };
@@ -84,9 +90,11 @@ Op keep_outputs(std::vector<BufferPtr> buffers) {
   return [=](Step& step) {
     int kept = 0;
     for (int row = 0; row < step.size(); ++row) {
-      if (!step.rows[row].wants_logits) continue;
+      if (!step.rows[row].wants_logits)
+        continue;
       if (kept != row)
-        for (const auto& buffer : buffers) std::memcpy(buffer->row(kept), buffer->row(row), buffer->width * sizeof(float));
+        for (const auto& buffer : buffers)
+          std::memcpy(buffer->row(kept), buffer->row(row), buffer->width * sizeof(float));
       step.rows[kept++] = step.rows[row];
     }
     step.rows.resize(kept);

@@ -14,16 +14,19 @@ constexpr int kStride = AttentionScratch::kStride;
 // out[query][0..width) (+)= sum over i < depth of factors[query][i] * rows[i][0..width)
 // Prefetches as many bytes at `ahead` as it reads of `rows`.
 template <int Queries, bool Adding, class T>
-[[gnu::flatten, gnu::noinline]] void weigh_tile(const float* factors, const T* rows, int depth, int width, const uint8_t* ahead,
-                                                float* out) {
+[[gnu::flatten, gnu::noinline]] void weigh_tile(const float* factors, const T* rows, int depth, int width,
+                                                const uint8_t* ahead, float* out) {
   constexpr int kStrips = (2 * Queries + 3) * kParts <= kFloatRegisters ? 2 : 1;
   for (int column = 0; column < width; column += kStrips * kLanes) {
     Floats sums[Queries * kStrips] = {};
     const auto place = [&](int sum) { return out + sum / kStrips * kStride + column + sum % kStrips * kLanes; };
-    if constexpr (Adding) BYHEART_UNROLLED(sum, Queries * kStrips) sums[sum] = load(place(sum));
+    if constexpr (Adding)
+      BYHEART_UNROLLED(sum, Queries * kStrips)
+        sums[sum] = load(place(sum));
     const T* row = rows + column;
-    for (int i = 0; i < depth; ++i, row += width, ahead += kStrips * kLanes * sizeof(Half)) {
-      if constexpr (sizeof(T) == sizeof(Half)) __builtin_prefetch(ahead);
+    for (int i = 0; i < depth; ++i) {
+      if constexpr (sizeof(T) == sizeof(Half))
+        __builtin_prefetch(ahead);
       BYHEART_UNROLLED(strip, kStrips) {
         const Floats values = load(row + strip * kLanes);
         BYHEART_UNROLLED(query, Queries) {
@@ -31,13 +34,17 @@ template <int Queries, bool Adding, class T>
           sum = fma(splat(factors[query * kStride + i]), values, sum);
         }
       }
+      row += width;
+      ahead += kStrips * kLanes * sizeof(Half);
     }
-    BYHEART_UNROLLED(sum, Queries * kStrips) store(place(sum), sums[sum]);
+    BYHEART_UNROLLED(sum, Queries * kStrips)
+      store(place(sum), sums[sum]);
   }
 }
 
 template <bool Adding, class T>
-void weigh_rows(const float* factors, int queries, const T* rows, int depth, int width, const uint8_t* ahead, float* out) {
+void weigh_rows(const float* factors, int queries, const T* rows, int depth, int width, const uint8_t* ahead,
+                float* out) {
   for_each_tile<kFloatTile>(queries, [&](int query, auto count) {
     weigh_tile<count, Adding>(factors + query * kStride, rows, depth, width, ahead, out + query * kStride);
   });
@@ -45,29 +52,38 @@ void weigh_rows(const float* factors, int queries, const T* rows, int depth, int
 
 // Turns the scores from `begin` to `end` into weights, of which the query's largest is 1.
 inline void soften(const Query& query, int begin, int end, float* scores) {
-  for (int i = begin; i < query.begin; ++i) scores[i] = -kInfinity;
-  for (int i = query.end; i < end; ++i) scores[i] = -kInfinity;
+  for (int i = begin; i < query.begin; ++i)
+    scores[i] = -kInfinity;
+  for (int i = query.end; i < end; ++i)
+    scores[i] = -kInfinity;
   query.result->max = max_of(scores + begin, end - begin);
   query.result->sum = exp_sum(scores + begin, end - begin, query.result->max, scores + begin);
 }
 
 inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const uint8_t* upcoming, const Query* queries,
                    int count, float scale, AttentionScratch& scratch) {
-  int first = kSpanBlocks, last = 0;
+  int first = kSpanBlocks;
+  int last = 0;
   for (int query = 0; query < count; ++query) {
     first = lesser(first, queries[query].begin / kBlockTokens);
     last = greater(last, (queries[query].end - 1) / kBlockTokens);
-    for (int i = 0; i < layout.size; ++i) scratch.queries[query][i] = queries[query].values[i] * scale;
+    for (int i = 0; i < layout.size; ++i)
+      scratch.queries[query][i] = queries[query].values[i] * scale;
     __builtin_memset(scratch.sums[query], 0, layout.padded_size * sizeof(float));
   }
 
   for (int block = first; block <= last; ++block) {
     const uint8_t* ahead = block < last ? heads[block + 1] : heads[first] + layout.half_bytes;
     const auto score = [&](const auto* keys) {
-      weigh_rows<false>(scratch.queries[0], count, keys, layout.size, kBlockTokens, ahead, scratch.scores[0] + block * kBlockTokens);
+      weigh_rows<false>(scratch.queries[0], count, keys, layout.size, kBlockTokens, ahead,
+                        scratch.scores[0] + block * kBlockTokens);
     };
-    if (layout.type == KvType::kF16) score(reinterpret_cast<const Half*>(heads[block]));
-    else decode_keys(layout, heads[block], ahead, scratch.block), score(scratch.block);
+    if (layout.type == KvType::kF16) {
+      score(reinterpret_cast<const Half*>(heads[block]));
+    } else {
+      decode_keys(layout, heads[block], ahead, scratch.block);
+      score(scratch.block);
+    }
   }
 
   for (int query = 0; query < count; ++query)
@@ -77,22 +93,30 @@ inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const 
     const uint8_t* half = heads[block] + layout.half_bytes;
     const uint8_t* ahead = block < last ? heads[block + 1] + layout.half_bytes : upcoming;
     const auto add = [&](const auto* values) {
-      weigh_rows<true>(scratch.scores[0] + block * kBlockTokens, count, values, kBlockTokens, layout.padded_size, ahead, scratch.sums[0]);
+      weigh_rows<true>(scratch.scores[0] + block * kBlockTokens, count, values, kBlockTokens, layout.padded_size, ahead,
+                       scratch.sums[0]);
     };
-    if (layout.type == KvType::kF16) add(reinterpret_cast<const Half*>(half));
-    else decode_values(layout, half, ahead, scratch.block), add(scratch.block);
+    if (layout.type == KvType::kF16) {
+      add(reinterpret_cast<const Half*>(half));
+    } else {
+      decode_values(layout, half, ahead, scratch.block);
+      add(scratch.block);
+    }
   }
 
   for (int query = 0; query < count; ++query)
-    __builtin_memcpy(static_cast<void*>(queries[query].result + 1), scratch.sums[query], layout.padded_size * sizeof(float));
+    __builtin_memcpy(static_cast<void*>(queries[query].result + 1), scratch.sums[query],
+                     layout.padded_size * sizeof(float));
 }
 
 [[gnu::flatten]] inline void merge(const HeadLayout& layout, const Partial* next, Partial* total) {
   // One of the two factors is exp(0).
   const bool rises = next->max > total->max;
   const float shrink = exp(splat(rises ? total->max - next->max : next->max - total->max)).part[0][0];
-  const float old_factor = rises ? shrink : 1.f, new_factor = rises ? 1.f : shrink;
-  if (rises) total->max = next->max;
+  const float old_factor = rises ? shrink : 1.f;
+  const float new_factor = rises ? 1.f : shrink;
+  if (rises)
+    total->max = next->max;
   total->sum = total->sum * old_factor + next->sum * new_factor;
   const float* added = reinterpret_cast<const float*>(next + 1);
   float* sums = reinterpret_cast<float*>(total + 1);

@@ -21,11 +21,15 @@ inline void read_lines(const char* memory, size_t bytes, int streams) {
 inline double make_products(long rounds) {
   constexpr int kChains = 12;  // enough to hide the instruction's latency
   volatile IntPart unknown = {};
-  IntPart sums[kChains], inputs = unknown;
-  BYHEART_UNROLLED(chain, kChains) sums[chain] = unknown;
+  IntPart sums[kChains];
+  IntPart inputs = unknown;
+  BYHEART_UNROLLED(chain, kChains)
+    sums[chain] = unknown;
   for (long round = 0; round < rounds; ++round)
-    BYHEART_UNROLLED(chain, kChains) sums[chain] = add_products(sums[chain], sums[(chain + 1) % kChains], inputs);
-  BYHEART_UNROLLED(chain, kChains) unknown = sums[chain];
+    BYHEART_UNROLLED(chain, kChains)
+      sums[chain] = add_products(sums[chain], sums[(chain + 1) % kChains], inputs);
+  BYHEART_UNROLLED(chain, kChains)
+    unknown = sums[chain];
   return double(rounds) * kChains * sizeof(IntPart);
 }
 

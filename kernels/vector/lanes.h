@@ -19,10 +19,16 @@ inline Floats operator-(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.
 inline Floats operator*(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] * b.part[i]); }
 inline Floats operator/(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] / b.part[i]); }
 inline Floats operator-(Floats a) { return BYHEART_LANEWISE(Floats, -a.part[i]); }
-inline Floats fma(Floats a, Floats b, Floats c) { return BYHEART_LANEWISE(Floats, fma(a.part[i], b.part[i], c.part[i])); }
+inline Floats fma(Floats a, Floats b, Floats c) {
+  return BYHEART_LANEWISE(Floats, fma(a.part[i], b.part[i], c.part[i]));
+}
 // Both give b where a is NaN.
-inline Floats max(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] > b.part[i] ? a.part[i] : b.part[i]); }
-inline Floats min(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] < b.part[i] ? a.part[i] : b.part[i]); }
+inline Floats max(Floats a, Floats b) {
+  return BYHEART_LANEWISE(Floats, a.part[i] > b.part[i] ? a.part[i] : b.part[i]);
+}
+inline Floats min(Floats a, Floats b) {
+  return BYHEART_LANEWISE(Floats, a.part[i] < b.part[i] ? a.part[i] : b.part[i]);
+}
 
 inline Ints operator+(Ints a, Ints b) { return BYHEART_LANEWISE(Ints, a.part[i] + b.part[i]); }
 inline Ints operator*(Ints a, int b) { return BYHEART_LANEWISE(Ints, a.part[i] * b); }
@@ -39,40 +45,49 @@ inline Ints load(const int8_t* p) { return BYHEART_LANEWISE(Ints, load_part(p + 
 
 inline Floats load(const Brain* p) {
   using Words = uint16_t __attribute__((vector_size(2 * kWidth)));
-  return BYHEART_LANEWISE(Floats, FloatPart(__builtin_convertvector(load_register<Words>(p + i * kWidth), UnsignedPart) << 16));
+  return BYHEART_LANEWISE(Floats,
+                          FloatPart(__builtin_convertvector(load_register<Words>(p + i * kWidth), UnsignedPart) << 16));
 }
 
 inline void store_part(float* p, FloatPart x) { __builtin_memcpy(p, &x, sizeof x); }
 template <class T, class Lanes> inline void store(T* p, Lanes x) {
-  BYHEART_UNROLLED(part, kParts) store_part(p + part * kWidth, x.part[part]);
+  BYHEART_UNROLLED(part, kParts)
+    store_part(p + part * kWidth, x.part[part]);
 }
 
 // The next 16 of `count` values, with `filler` past the end.
 inline Floats load_up_to(const float* p, int count, float filler) {
-  if (count >= kLanes) return load(p);
+  if (count >= kLanes)
+    return load(p);
   float padded[kLanes];
-  for (int i = 0; i < kLanes; ++i) padded[i] = i < count ? p[i] : filler;
+  for (int i = 0; i < kLanes; ++i)
+    padded[i] = i < count ? p[i] : filler;
   return load(padded);
 }
 
 inline void store_up_to(float* p, int count, Floats x) {
-  if (count >= kLanes) return store(p, x);
+  if (count >= kLanes)
+    return store(p, x);
   float padded[kLanes];
   store(padded, x);
-  for (int i = 0; i < count; ++i) p[i] = padded[i];
+  for (int i = 0; i < count; ++i)
+    p[i] = padded[i];
 }
 
 inline Floats to_floats(Ints x) { return BYHEART_LANEWISE(Floats, __builtin_convertvector(x.part[i], FloatPart)); }
 
 // To nearest, ties to even, for |x| < 2^22: the sum's last place is 1.
-inline Ints round(Floats x) { return BYHEART_LANEWISE(Ints, IntPart(UnsignedPart(x.part[i] + 0x1.8p23f) - 0x4b400000)); }
+inline Ints round(Floats x) {
+  return BYHEART_LANEWISE(Ints, IntPart(UnsignedPart(x.part[i] + 0x1.8p23f) - 0x4b400000));
+}
 
 // The one tree that every sum across lanes takes.
 inline float sum_lanes(Floats x) {
   float lanes[kLanes];
   store(lanes, x);
   for (int width = kLanes / 2; width > 0; width /= 2)
-    for (int i = 0; i < width; ++i) lanes[i] += lanes[i + width];
+    for (int i = 0; i < width; ++i)
+      lanes[i] += lanes[i + width];
   return lanes[0];
 }
 
@@ -94,15 +109,18 @@ inline Floats exp(Floats x) {
   const Floats rest = fma(n, splat(-1.42860677e-6f), fma(n, splat(-0.693145752f), bounded));
   constexpr float kTaylor[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 0.5f, 1.f, 1.f};
   Floats series = splat(1.f / 5040);
-  BYHEART_UNROLLED(term, 7) series = fma(series, rest, splat(kTaylor[term]));
-  return BYHEART_LANEWISE(
-      Floats, FloatPart((UnsignedPart(series.part[i]) + (UnsignedPart(twos.part[i]) << 23)) & UnsignedPart(x.part[i] > -60.f)));
+  BYHEART_UNROLLED(term, 7)
+    series = fma(series, rest, splat(kTaylor[term]));
+  return BYHEART_LANEWISE(Floats, FloatPart((UnsignedPart(series.part[i]) + (UnsignedPart(twos.part[i]) << 23)) &
+                                            UnsignedPart(x.part[i] > -60.f)));
 }
 
 // Calls body with `count`, which is from 1 to Most, as a compile-time constant.
 template <int Most, class Body> inline void with_constant(int count, Body body) {
-  if (count == Most) body(std::integral_constant<int, Most>{});
-  else if constexpr (Most > 1) with_constant<Most - 1>(count, body);
+  if (count == Most)
+    body(std::integral_constant<int, Most>{});
+  else if constexpr (Most > 1)
+    with_constant<Most - 1>(count, body);
 }
 
 // Calls body(first, constant size) on the fewest tiles that cover `count`. They are of nearly equal

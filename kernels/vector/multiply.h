@@ -11,12 +11,14 @@ namespace byheart::BYHEART_ISA {
 constexpr int kPrefetchBytes = 3072;  // how far ahead of the arithmetic the weights are fetched
 
 template <int Bytes> inline void prefetch(const char* p) {
-  BYHEART_UNROLLED(line, (Bytes + 63) / 64) __builtin_prefetch(p + 64 * line);
+  BYHEART_UNROLLED(line, (Bytes + 63) / 64)
+    __builtin_prefetch(p + 64 * line);
 }
 
 // One register of a quad's values, a byte each. Codes<8> hold them as they are.
 template <class Format, int Bits> inline IntPart unpack(const Codes<Bits>& codes, int quad, int part) {
-  if constexpr (Bits == 8) return load_register<IntPart>(codes.planes[quad][part * kWidth]);
+  if constexpr (Bits == 8)
+    return load_register<IntPart>(codes.planes[quad][part * kWidth]);
   static constexpr Pieces kPieces[] = {pieces_of(Bits, 0), pieces_of(Bits, 1), pieces_of(Bits, 2), pieces_of(Bits, 3),
                                        pieces_of(Bits, 4), pieces_of(Bits, 5), pieces_of(Bits, 6), pieces_of(Bits, 7)};
   UnsignedPart bytes = {};
@@ -25,7 +27,8 @@ template <class Format, int Bits> inline IntPart unpack(const Codes<Bits>& codes
     const uint32_t mask = (((1u << piece.width) - 1) << piece.to) * 0x01010101u;
     bytes |= load_register<UnsignedPart>(codes.planes[piece.plane][part * kWidth]) >> (piece.from - piece.to) & mask;
   }
-  if constexpr (Format::kHasTable) return look_up(Format::kTable, IntPart(bytes));
+  if constexpr (Format::kHasTable)
+    return look_up(Format::kTable, IntPart(bytes));
   return IntPart(bytes);
 }
 
@@ -38,7 +41,9 @@ template <class Format, int Bits> struct Quads {
 
 template <class Format> constexpr int kZeroPoint = Format::kZero + (Format::kValueBits == 8 ? kSignedBias : 0);
 
-inline Ints load_pairs(const int8_t (&pairs)[kLanes][2]) { return BYHEART_LANEWISE(Ints, load_pairs(pairs[i * kWidth])); }
+inline Ints load_pairs(const int8_t (&pairs)[kLanes][2]) {
+  return BYHEART_LANEWISE(Ints, load_pairs(pairs[i * kWidth]));
+}
 
 inline Ints multipliers_from(Ints pairs, int which) { return BYHEART_LANEWISE(Ints, multiplier(pairs.part[i], which)); }
 
@@ -58,7 +63,8 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Gr
                       Floats (&totals)[Count]) {
   prefetch<sizeof w>(ahead);
   Ints dots[Count];
-  BYHEART_UNROLLED(token, Count) dots[token] = splat(kZeroPoint<Format> == 128 ? x[token].minus_128_sums : -kZeroPoint<Format> * x[token].sum);
+  BYHEART_UNROLLED(token, Count)
+    dots[token] = splat(kZeroPoint<Format> == 128 ? x[token].minus_128_sums : -kZeroPoint<Format> * x[token].sum);
   add_dots<Format::kValueBits, 8>(Quads<Format, Bits>{*codes, 0}, x->values, sizeof *x, Ones{}, dots);
   const Floats scale = load(w.scale);
   BYHEART_UNROLLED(token, Count) {
@@ -72,7 +78,8 @@ template <class Format, int Bits, int Count>
 inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead,
                       Floats (&totals)[Count]) {
   constexpr int kQuads = Format::kSubColumns == 16 ? 4 : 8;  // that share a multiplier
-  constexpr int kPairs = 32 / kQuads, kGroupsInPair = kQuads / 4;
+  constexpr int kPairs = 32 / kQuads;
+  constexpr int kGroupsInPair = kQuads / 4;
   Ints dots[Count] = {};
 #pragma GCC unroll 1
   for (int pair = 0; pair < kPairs; ++pair) {
@@ -84,33 +91,43 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Su
         add_dots<Format::kValueBits, kQuads>(Quads<Format, Bits>{codes[group], first_quad},
                                              x->values + group * kGroup + 4 * first_quad, sizeof *x, multipliers, dots);
       };
-      if constexpr (Format::kSubs == 1) add(Ones{});
-      else add(multipliers_from(load_pairs(w.sub_scale[pair]), which));
+      if constexpr (Format::kSubs == 1)
+        add(Ones{});
+      else
+        add(multipliers_from(load_pairs(w.sub_scale[pair]), which));
     }
   }
   const Floats scale = load(w.scale);
   BYHEART_UNROLLED(token, Count) {
     const int16_t* sums = Format::kSubColumns == 16 ? x[token].sums_of_16 : x[token].sums_of_32;
     Ints dot = dots[token];
-    if constexpr (Format::kSubs == 1) dot = dot + splat(-kZeroPoint<Format> * x[token].sum);
-    else if constexpr (kZeroPoint<Format> != 0) dot = dot + weigh_sums(w.sub_scale, sums) * -kZeroPoint<Format>;
+    if constexpr (Format::kSubs == 1)
+      dot = dot + splat(-kZeroPoint<Format> * x[token].sum);
+    else if constexpr (kZeroPoint<Format> != 0)
+      dot = dot + weigh_sums(w.sub_scale, sums) * -kZeroPoint<Format>;
     Floats value = to_floats(dot) * scale;
-    if constexpr (Format::kHasMinimum) value = fma(-to_floats(weigh_sums(w.sub_minimum, sums)), load(w.minimum), value);
+    if constexpr (Format::kHasMinimum)
+      value = fma(-to_floats(weigh_sums(w.sub_minimum, sums)), load(w.minimum), value);
     totals[token] = fma(value, splat(x[token].scale), totals[token]);
   }
 }
 
 // Adds `blocks` blocks to a tile's totals. A block's codes lie `code_stride` bytes after the last one's.
 template <class Format, int Count, int Bits>
-[[gnu::flatten, gnu::noinline]] void add_blocks(const Block<Format>* w, const Codes<Bits>* codes, size_t code_stride, int blocks,
-                                                const typename Block<Format>::Input* x, size_t x_stride, Floats* tile) {
+[[gnu::flatten, gnu::noinline]] void add_blocks(const Block<Format>* w, const Codes<Bits>* codes, size_t code_stride,
+                                                int blocks, const typename Block<Format>::Input* x, size_t x_stride,
+                                                Floats* tile) {
   Floats totals[Count];
-  BYHEART_UNROLLED(token, Count) totals[token] = tile[token];
-  for (int block = 0; block < blocks; ++block, ++w, x += x_stride) {
+  BYHEART_UNROLLED(token, Count)
+    totals[token] = tile[token];
+  for (int block = 0; block < blocks; ++block) {
     add_block<Format>(*w, codes, x, reinterpret_cast<const char*>(w) + kPrefetchBytes, totals);
     codes = reinterpret_cast<const Codes<Bits>*>(reinterpret_cast<const char*>(codes) + code_stride);
+    ++w;
+    x += x_stride;
   }
-  BYHEART_UNROLLED(token, Count) tile[token] = totals[token];
+  BYHEART_UNROLLED(token, Count)
+    tile[token] = totals[token];
 }
 
 template <class Format> [[gnu::flatten]] void unpack_blocks(const Block<Format>* w, int blocks, Codes<8>* out) {
@@ -137,27 +154,35 @@ template <class Format> void multiply_quantized(const Block<Format>* w, int colu
   // A superblock keeps two sums for each token, and its tiles run fastest with registers to spare.
   constexpr int kSharingTile = Format::kInput == InputKind::kSupers && kTile > 8 ? 8 : kTile;
   alignas(64) Codes<8> unpacked[kSuper / kGroup];
-  for (int first = 0; first < blocks; first += kStep, w += kStep, x += kStep * tokens.stride) {
+  for (int first = 0; first < blocks; first += kStep) {
     const int step = lesser(kStep, blocks - first);
     const Codes<8>* codes = unpacked;
     size_t code_stride = sizeof unpacked / kStep;
-    if constexpr (Format::kBits == 8) codes = w->codes, code_stride = sizeof *w;
-    else unpack_blocks(w, step, unpacked);
+    if constexpr (Format::kBits == 8) {
+      codes = w->codes;
+      code_stride = sizeof *w;
+    } else
+      unpack_blocks(w, step, unpacked);
     for_each_tile<kSharingTile>(tokens.count, [&](int token, auto count) {
       add_blocks<Format, count>(w, codes, code_stride, step, x + token, tokens.stride, totals + token);
     });
+    w += kStep;
+    x += kStep * tokens.stride;
   }
 }
 
 template <class Format, int Count>
-[[gnu::flatten, gnu::noinline]] void add_columns(const Block<Format>* w, int columns, const float* x, size_t stride, Floats* tile) {
+[[gnu::flatten, gnu::noinline]] void add_columns(const Block<Format>* w, int columns, const float* x, size_t stride,
+                                                 Floats* tile) {
   Floats totals[Count] = {};
   for (int column = 0; column < columns; ++column) {
     __builtin_prefetch(reinterpret_cast<const char*>(w + column) + kPrefetchBytes);
     const Floats weights = load(w[column].values);
-    BYHEART_UNROLLED(token, Count) totals[token] = fma(weights, splat(x[token * stride + column]), totals[token]);
+    BYHEART_UNROLLED(token, Count)
+      totals[token] = fma(weights, splat(x[token * stride + column]), totals[token]);
   }
-  BYHEART_UNROLLED(token, Count) tile[token] = totals[token];
+  BYHEART_UNROLLED(token, Count)
+    tile[token] = totals[token];
 }
 
 template <class Format> void multiply(const void* panel, int columns, Tokens tokens, float* out, size_t out_stride) {
@@ -175,7 +200,8 @@ template <class Format> void multiply(const void* panel, int columns, Tokens tok
     }
     multiply_quantized(w, columns, tokens, totals);
   }
-  for (int token = 0; token < tokens.count; ++token) store(out + token * out_stride, totals[token]);
+  for (int token = 0; token < tokens.count; ++token)
+    store(out + token * out_stride, totals[token]);
 }
 
 }  // namespace byheart::BYHEART_ISA

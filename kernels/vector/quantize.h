@@ -15,14 +15,16 @@ template <int Count> inline float largest_magnitude(const float* x) {
 
 template <int Count> inline int sum_of(const int8_t* values) {
   int sum = 0;
-  for (int i = 0; i < Count; ++i) sum += values[i];
+  for (int i = 0; i < Count; ++i)
+    sum += values[i];
   return sum;
 }
 
 template <int Count, class Input> inline void quantize_block(const float* x, Input& out) {
   const float largest = largest_magnitude<Count>(x);
   const Floats factor = splat(largest > 1e-30f ? 127 / largest : 0.f);
-  for (int i = 0; i < Count; i += kLanes) store(out.values + i, round(load(x + i) * factor));
+  for (int i = 0; i < Count; i += kLanes)
+    store(out.values + i, round(load(x + i) * factor));
   out.scale = largest / 127;
   out.sum = sum_of<Count>(out.values);
 }
@@ -37,8 +39,10 @@ template <int Count, class Input> inline void quantize_block(const float* x, Inp
 [[gnu::flatten]] inline void quantize_supers(const float* x, int columns, SuperInput* out, size_t stride) {
   for (int column = 0; column < columns; column += kSuper, out += stride) {
     quantize_block<kSuper>(x + column, *out);
-    for (int i = 0; i < 16; ++i) out->sums_of_16[i] = int16_t(sum_of<16>(out->values + 16 * i));
-    for (int i = 0; i < 8; ++i) out->sums_of_32[i] = int16_t(out->sums_of_16[2 * i] + out->sums_of_16[2 * i + 1]);
+    for (int i = 0; i < 16; ++i)
+      out->sums_of_16[i] = int16_t(sum_of<16>(out->values + 16 * i));
+    for (int i = 0; i < 8; ++i)
+      out->sums_of_32[i] = int16_t(out->sums_of_16[2 * i] + out->sums_of_16[2 * i + 1]);
   }
 }
 

@@ -15,7 +15,8 @@
 namespace byheart {
 namespace {
 
-constexpr int kThreads = 3, kVocabulary = 141;
+constexpr int kThreads = 3;
+constexpr int kVocabulary = 141;
 
 // FNV-1a, a word at a time.
 class Hash {
@@ -29,7 +30,8 @@ class Hash {
 
   void add(const Buffer& buffer) {
     for (int row = 0; row < buffer.rows(); ++row)
-      for (int column = 0; column < buffer.width; ++column) add(buffer.row(row)[column]);
+      for (int column = 0; column < buffer.width; ++column)
+        add(buffer.row(row)[column]);
   }
 
   void print(const std::string& name) const { std::printf("%s %016llx\n", name.c_str(), state_); }
@@ -43,28 +45,46 @@ BufferPtr buffer(int width) { return std::make_shared<Buffer>(width); }
 // Every size of tile, then several tiles, then more tokens than one product takes.
 Hash products(const std::string& instruction_set, const WeightType& type) {
   Seeded seeded;
-  const int columns = kSuper + std::max(type.block_columns, kGroup), rows = 13;
-  const auto x = buffer(columns), plain = buffer(rows), gated = buffer(rows);
+  const int columns = kSuper + std::max(type.block_columns, kGroup);
+  const int rows = 13;
+  const auto x = buffer(columns);
+  const auto plain = buffer(rows);
+  const auto gated = buffer(rows);
   const Matrix table = seeded.matrix(type.name, kVocabulary, columns);
-  const Matrix gate = table.slice(0, rows), up = table.slice(kLanes, rows).with_bias(seeded.floats(rows));
+  const Matrix gate = table.slice(0, rows);
+  const Matrix up = table.slice(kLanes, rows).with_bias(seeded.floats(rows));
   Program program({embed(table, x), linear(x, {{up, plain}}), gated_linear(x, gate, up, Activation::kSilu, gated)},
                   instruction_set, kThreads);
   Hash hash;
   for (int count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 70}) {
     program.run({{seeded.tokens(count, kVocabulary), 0, {0, 1, 2}, count}});
-    hash.add(*plain), hash.add(*gated);
+    hash.add(*plain);
+    hash.add(*gated);
   }
   return hash;
 }
 
 // A windowed layer with a GELU MLP, then a full one with experts of both kinds.
 std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cache, const BufferPtr& logits) {
-  constexpr int kWidth = 64, kHidden = 32, kExperts = 5, kQueriesPerKey = 3;
-  const int head_size = cache->layout.size, key_width = cache->heads * head_size, query_width = kQueriesPerKey * key_width;
-  const auto x = buffer(kWidth), normed = buffer(kWidth), update = buffer(kWidth), hidden = buffer(kHidden);
-  const auto q = buffer(query_width), k = buffer(key_width), v = buffer(key_width), attended = buffer(query_width);
+  constexpr int kWidth = 64;
+  constexpr int kHidden = 32;
+  constexpr int kExperts = 5;
+  constexpr int kQueriesPerKey = 3;
+  const int head_size = cache->layout.size;
+  const int key_width = cache->heads * head_size;
+  const int query_width = kQueriesPerKey * key_width;
+  const auto x = buffer(kWidth);
+  const auto normed = buffer(kWidth);
+  const auto update = buffer(kWidth);
+  const auto hidden = buffer(kHidden);
+  const auto q = buffer(query_width);
+  const auto k = buffer(key_width);
+  const auto v = buffer(key_width);
+  const auto attended = buffer(query_width);
   std::vector<Op> ops;
-  const auto normalise = [&](BufferPtr in, int size, BufferPtr out) { ops.push_back(rms_norm(in, seeded.floats(size), 1e-5f, out)); };
+  const auto normalise = [&](BufferPtr in, int size, BufferPtr out) {
+    ops.push_back(rms_norm(in, seeded.floats(size), 1e-5f, out));
+  };
   const auto project = [&](const char* type, BufferPtr in, BufferPtr out) {
     ops.push_back(linear(in, {{seeded.matrix(type, out->width, in->width), out}}));
   };
@@ -81,13 +101,16 @@ std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cach
     const Matrix to_v = seeded.matrix("Q8_0", key_width, kWidth);
     ops.push_back(linear(normed, {{to_q, q}, {to_k, k}, {to_v, v}}));
     normalise(q, head_size, q);
-    for (const auto& turned : {q, k}) ops.push_back(rotate(turned, angles, head_size, layer ? Pairing::kHalves : Pairing::kAdjacent));
+    for (const auto& turned : {q, k})
+      ops.push_back(rotate(turned, angles, head_size, layer ? Pairing::kHalves : Pairing::kAdjacent));
     ops.push_back(store_kv(k, v, cache, layer));
-    if (layer == 1) ops.push_back(keep_outputs({x, q}));
+    if (layer == 1)
+      ops.push_back(keep_outputs({x, q}));
     ops.push_back(attention(q, cache, layer, 0.15f, layer ? 0 : 37, attended));
     project("F16", attended, update);
     ops.push_back(add(x, update, 0.7f));
-    if (layer == 1) break;
+    if (layer == 1)
+      break;
 
     normalise(x, kWidth, normed);
     const Matrix gate = seeded.matrix("Q5_0", kHidden, kWidth);
@@ -101,7 +124,8 @@ std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cach
     project("F32", normed, scores);
     const Matrix gate = seeded.matrix("MXFP4", kHidden, kWidth, kExperts);
     const Matrix up = seeded.matrix("F16", kHidden, kWidth, kExperts);
-    ops.push_back(experts(normed, scores, gate, up, seeded.matrix("Q5_1", kWidth, kHidden, kExperts), 2, softmax, update));
+    ops.push_back(
+        experts(normed, scores, gate, up, seeded.matrix("Q5_1", kWidth, kHidden, kExperts), 2, softmax, update));
     ops.push_back(add(x, update, 1));
   }
   normalise(x, kWidth, normed);
@@ -113,22 +137,37 @@ void add_samples(Program& program, const Buffer& logits, Hash& hash) {
   std::vector<Draw> draws;
   for (int row = 0; row < logits.rows(); ++row) {
     Draw draw;
-    draw.row = draw.position = row, draw.seed = 7, draw.top_logprobs = 3;
+    draw.row = draw.position = row;
+    draw.seed = 7;
+    draw.top_logprobs = 3;
     draw.temperature = float(row % 4) * 0.6f;
-    draw.top_k = row % 3 * 20, draw.top_p = row % 2 ? 0.9f : 1, draw.min_p = row % 5 ? 0 : 0.05f;
-    draw.repeat_penalty = 1.3f, draw.presence_penalty = 0.4f, draw.frequency_penalty = 0.2f;
-    if (row % 7 < 3) draw.recent = {1, 2}, draw.answer = {2, 2, 5}, draw.bias = {{9, 2.5f}};
+    draw.top_k = row % 3 * 20;
+    draw.top_p = row % 2 ? 0.9f : 1;
+    draw.min_p = row % 5 ? 0 : 0.05f;
+    draw.repeat_penalty = 1.3f;
+    draw.presence_penalty = 0.4f;
+    draw.frequency_penalty = 0.2f;
+    if (row % 7 < 3) {
+      draw.recent = {1, 2};
+      draw.answer = {2, 2, 5};
+      draw.bias = {{9, 2.5f}};
+    }
     draws.push_back(draw);
   }
   for (const Sample& sample : sample_rows(program.step(), logits, draws)) {
-    hash.add(sample.token), hash.add(sample.logprob);
-    for (const auto& [token, logprob] : sample.top) hash.add(token), hash.add(logprob);
+    hash.add(sample.token);
+    hash.add(sample.logprob);
+    for (const auto& [token, logprob] : sample.top) {
+      hash.add(token);
+      hash.add(logprob);
+    }
   }
 }
 
 // A prompt that is longer than a span, then it and a fork of it in steps of a few tokens.
 Hash decoding(const std::string& instruction_set, KvType type, int heads, int head_size) {
-  constexpr int kPrompt = kSpanTokens + 5, kLastBlock = kPrompt / kBlockTokens;
+  constexpr int kPrompt = kSpanTokens + 5;
+  constexpr int kLastBlock = kPrompt / kBlockTokens;
   Seeded seeded;
   const auto cache = std::make_shared<KvCache>(type, kLastBlock + 2, 2, heads, head_size);
   const auto logits = buffer(kVocabulary);
@@ -155,10 +194,14 @@ Hash decoding(const std::string& instruction_set, KvType type, int heads, int he
 
 // One encoder layer over texts of one token, of part of a block and of more than a span.
 Hash encoding(const std::string& instruction_set) {
-  constexpr int kHeads = 2, kHeadSize = 20, kWidth = kHeads * kHeadSize, kLongest = kSpanTokens + 5;
+  constexpr int kHeads = 2;
+  constexpr int kHeadSize = 20;
+  constexpr int kWidth = kHeads * kHeadSize;
+  constexpr int kLongest = kSpanTokens + 5;
   Seeded seeded;
   const auto cache = std::make_shared<KvCache>(KvType::kF16, kSpanBlocks + 4, 1, kHeads, kHeadSize);
-  const auto x = buffer(kWidth), update = buffer(kWidth);
+  const auto x = buffer(kWidth);
+  const auto update = buffer(kWidth);
   std::vector<Op> ops = {embed(seeded.matrix("F16", kVocabulary, kWidth), x)};
   const auto add_and_normalise = [&](Op make_update) {
     const std::vector<float> weight = seeded.floats(kWidth);
@@ -175,7 +218,8 @@ Hash encoding(const std::string& instruction_set) {
   ops.insert(ops.end(), {average_texts(x), keep_outputs({x})});
 
   std::vector<Text> texts;
-  for (int count : {1, kLongest, 37}) texts.emplace_back(seeded.tokens(count, kVocabulary), 9);
+  for (int count : {1, kLongest, 37})
+    texts.emplace_back(seeded.tokens(count, kVocabulary), 9);
   Program(ops, instruction_set, kThreads).encode(texts);
   Hash hash;
   hash.add(*x);
@@ -188,10 +232,12 @@ Hash encoding(const std::string& instruction_set) {
 int main(int argc, char** argv) {
   using namespace byheart;
   if (argc < 2) {
-    for (const std::string& name : instruction_sets()) std::puts(name.c_str());
+    for (const std::string& name : instruction_sets())
+      std::puts(name.c_str());
     return 0;
   }
-  for (const WeightType& type : weight_types()) products(argv[1], type).print(std::string("weights ") + type.name);
+  for (const WeightType& type : weight_types())
+    products(argv[1], type).print(std::string("weights ") + type.name);
   decoding(argv[1], KvType::kF16, 2, 20).print("kv f16");
   decoding(argv[1], KvType::kQ8_0, 1, 64).print("kv q8_0");
   decoding(argv[1], KvType::kQ4_0, 1, 40).print("kv q4_0");

@@ -17,14 +17,16 @@ class Seeded {
 
   std::vector<int> tokens(int count, int vocabulary) {
     std::vector<int> values(count);
-    for (int& value : values) value = below(vocabulary);
+    for (int& value : values)
+      value = below(vocabulary);
     return values;
   }
 
   // From 0.5 to 1.5.
   std::vector<float> floats(int count) {
     std::vector<float> values(count);
-    for (float& value : values) value = 0.5f + float(below(1 << 20)) * 0x1p-20f;
+    for (float& value : values)
+      value = 0.5f + float(below(1 << 20)) * 0x1p-20f;
     return values;
   }
 
@@ -32,7 +34,8 @@ class Seeded {
     constexpr int kChoices = 101;  // finding a block takes many tries, so each is used many times
     const WeightType& type = weight_type(type_name);
     std::vector<std::vector<uint8_t>> choices(kChoices);
-    for (auto& choice : choices) choice = block(type);
+    for (auto& choice : choices)
+      choice = block(type);
 
     const size_t expert_bytes = round_up(rows, kLanes) / kLanes * type.panel_bytes(columns);
     const auto packed = std::make_shared<std::vector<uint8_t>>(experts * expert_bytes);
@@ -54,7 +57,8 @@ class Seeded {
       return std::all_of(weights.begin(), weights.end(), [&](float weight) { return std::fabs(weight) < bound; });
     };
     do {
-      for (uint8_t& byte : bytes) byte = uint8_t(below(256));
+      for (uint8_t& byte : bytes)
+        byte = uint8_t(below(256));
       repack(type, bytes.data(), 1, type.block_columns, panel.data());
       type.read(panel.data(), 1, 0, weights.data());
     } while (!all_below(0.5f) || all_below(0.03f));

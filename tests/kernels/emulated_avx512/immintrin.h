@@ -17,18 +17,27 @@ using __m512 = Register<float, 64>;
 constexpr int _MM_FROUND_TO_NEAREST_INT = 0;
 
 // The `Count` lanes of type T whose lane i is `expression`.
-#define LANES(T, Count, expression)                           \
-  ({                                                          \
-    Register<T, Count * sizeof(T)> made;                      \
-    for (int i = 0; i < Count; ++i) made[i] = T(expression);  \
-    made;                                                     \
+#define LANES(T, Count, expression)      \
+  ({                                     \
+    Register<T, Count * sizeof(T)> made; \
+    for (int i = 0; i < Count; ++i)      \
+      made[i] = T(expression);           \
+    made;                                \
   })
 
 // Lane i of a register that is read as lanes of type T.
 #define LANE(T, x, i) (reinterpret_cast<const T*>(&(x))[i])
 
-inline __m128i _mm_loadu_si128(const void* p) { __m128i x; return std::memcpy(&x, p, sizeof x), x; }
-inline __m256i _mm256_loadu_si256(const void* p) { __m256i x; return std::memcpy(&x, p, sizeof x), x; }
+inline __m128i _mm_loadu_si128(const void* p) {
+  __m128i x;
+  std::memcpy(&x, p, sizeof x);
+  return x;
+}
+inline __m256i _mm256_loadu_si256(const void* p) {
+  __m256i x;
+  std::memcpy(&x, p, sizeof x);
+  return x;
+}
 inline void _mm_storeu_si128(void* p, __m128i x) { std::memcpy(p, &x, sizeof x); }
 inline void _mm256_storeu_si256(void* p, __m256i x) { std::memcpy(p, &x, sizeof x); }
 
@@ -45,14 +54,16 @@ inline __m128i _mm512_cvtsepi32_epi8(__m512i a) {
 
 // An index reaches only its own 16 bytes, and a negative one gives 0.
 inline __m512i _mm512_shuffle_epi8(__m512i a, __m512i b) {
-  return __m512i(LANES(int8_t, 64, LANE(int8_t, b, i) < 0 ? 0 : LANE(int8_t, a, i / 16 * 16 + LANE(int8_t, b, i) % 16)));
+  return __m512i(
+      LANES(int8_t, 64, LANE(int8_t, b, i) < 0 ? 0 : LANE(int8_t, a, i / 16 * 16 + LANE(int8_t, b, i) % 16)));
 }
 
 // The sum of the products within one 32-bit lane. Like the instructions, it wraps around.
 template <class A, class B> uint32_t dot_in_lane(const __m512i& a, const __m512i& b, int lane) {
   constexpr int kCount = 4 / sizeof(A);
   uint32_t sum = 0;
-  for (int i = lane * kCount; i < (lane + 1) * kCount; ++i) sum += LANE(A, a, i) * LANE(B, b, i);
+  for (int i = lane * kCount; i < (lane + 1) * kCount; ++i)
+    sum += LANE(A, a, i) * LANE(B, b, i);
   return sum;
 }
 
