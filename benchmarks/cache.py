@@ -28,7 +28,7 @@ from byheart.bench.replay import Endpoint
 from byheart.bench.workloads import Case, make_cases
 from byheart.cache.disk_tier import DiskTier
 from byheart.cache.pieces import PieceStore
-from byheart.cache.worker import Worker
+from byheart.cache.worker import CacheWorker
 from byheart.config.settings import Settings
 from byheart.decoding.request import Delta, Event, Finished, Request
 from byheart.decoding.sampling import Sampling
@@ -103,11 +103,11 @@ def cache_seconds() -> Iterator[list[float]]:
 
         return wrapper
 
-    submit = Worker.submit
+    submit = CacheWorker.submit
     calls = {name: timing(getattr(DiskTier, name)) for name in ("before_step", "after_step", "retire")}
     with (
         patch.multiple(DiskTier, **calls),
-        patch.object(Worker, "submit", lambda self, priority, job: submit(self, priority, timing(job))),
+        patch.object(CacheWorker, "submit", lambda self, priority, job: submit(self, priority, timing(job))),
     ):
         yield spent
 

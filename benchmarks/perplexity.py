@@ -12,10 +12,11 @@ from pathlib import Path
 
 import numpy as np
 
+from byheart.backends.native.backend import NativeBackend
 from byheart.backends.protocol import Chunk
 from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
-from byheart.runtime.loading import load_backend, prepare
+from byheart.runtime.loading import prepare
 
 WINDOW = 512  # as in llama-perplexity, the second half of each window is scored
 
@@ -35,7 +36,7 @@ def llama_perplexity(program: str, model: Path, text: Path, windows: int) -> tup
 
 def byheart_perplexity(model: Path, windows: list[list[int]]) -> float:
     settings = Settings(ctx_size=WINDOW)
-    backend = load_backend(prepare(resolve(str(model), settings.home), settings), settings)
+    backend = NativeBackend(prepare(resolve(str(model), settings.home), settings), settings)
     losses = []
     for tokens in windows:
         handle = backend.create()

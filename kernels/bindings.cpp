@@ -16,6 +16,7 @@
 #include "sampler.h"
 
 namespace nb = nanobind;
+using namespace nb::literals;
 using namespace byheart;
 
 namespace {
@@ -128,19 +129,19 @@ void bind_kv(nb::module_& m) {
   m.attr("BLOCK_TOKENS") = kBlockTokens;
   m.attr("MAX_HEAD_SIZE") = kMaxHeadSize;
   nb::enum_<KvType>(m, "KvType").value("f16", KvType::kF16).value("q8_0", KvType::kQ8_0).value("q4_0", KvType::kQ4_0);
-  m.def("kv_head_bytes", [](KvType type, int head_size) { return 2 * head_layout(type, head_size).half_bytes; });
+  m.def("kv_head_bytes", [](KvType type, int head_size) { return head_layout(type, head_size).bytes(); });
   nb::class_<KvCache>(m, "KvCache")
-      .def(nb::init<KvType, int, int, int, int>())
-      .def_ro("block_bytes", &KvCache::block_bytes)
+      .def(nb::init<KvType, int, std::vector<KvCache::LayerShape>>())
+      .def_prop_ro("block_bytes", &KvCache::block_bytes)
       .def("copy_block", &KvCache::copy_block, WithoutGil())
       .def("export_block",
            [](const KvCache& cache, int block, int tokens) {
-             auto bytes = new_array<uint8_t>({cache.block_bytes});
+             auto bytes = new_array<uint8_t>({cache.block_bytes()});
              cache.export_block(block, tokens, bytes.data());
              return bytes;
            })
       .def("import_block", [](KvCache& cache, int block, Bytes bytes) {
-        require(bytes.size() == cache.block_bytes, "the bytes are not one KV block");
+        require(bytes.size() == cache.block_bytes(), "the bytes are not one KV block");
         cache.import_block(block, bytes.data());
       });
 }
@@ -162,14 +163,25 @@ void bind_ops(nb::module_& m) {
       .value("OVER_USED", ExpertSoftmax::kOverUsed)
       .value("OVER_ALL", ExpertSoftmax::kOverAll);
   nb::enum_<Pairing>(m, "Pairing").value("ADJACENT", Pairing::kAdjacent).value("HALVES", Pairing::kHalves);
-  m.def("embed", embed).def("embed_position", embed_position).def("embed_segment", embed_segment);
-  m.def("rms_norm", rms_norm).def("layer_norm", layer_norm).def("activate", activate);
-  m.def("scale", scale).def("add", add).def("average_texts", average_texts);
-  m.def("keep_outputs", keep_outputs).def("linear", linear).def("gated_linear", gated_linear).def("experts", experts);
-  m.def("rotary_angles", rotary_angles)
-      .def("rotate", byheart::rotate)
-      .def("store_kv", store_kv)
-      .def("attention", attention);
+
+  // An Operation in operations.py gives one of these names, and its arguments by keyword.
+  m.def("embed", embed, "table"_a, "out"_a);
+  m.def("embed_position", embed_position, "table"_a, "out"_a);
+  m.def("embed_segment", embed_segment, "table"_a, "out"_a);
+  m.def("rms_norm", rms_norm, "x"_a, "weight"_a, "epsilon"_a, "out"_a);
+  m.def("layer_norm", layer_norm, "target"_a, "weight"_a, "bias"_a, "epsilon"_a);
+  m.def("activate", activate, "target"_a, "activation"_a);
+  m.def("scale", scale, "target"_a, "factor"_a);
+  m.def("add", add, "target"_a, "addend"_a, "factor"_a);
+  m.def("average_texts", average_texts, "target"_a);
+  m.def("keep_outputs", keep_outputs, "buffers"_a);
+  m.def("linear", linear, "x"_a, "outputs"_a);
+  m.def("gated_linear", gated_linear, "x"_a, "gate"_a, "up"_a, "activation"_a, "out"_a);
+  m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a);
+  m.def("rotary_angles", rotary_angles, "frequencies"_a, "magnitude"_a, "out"_a);
+  m.def("rotate", byheart::rotate, "target"_a, "angles"_a, "head_size"_a, "pairing"_a);
+  m.def("store_kv", store_kv, "keys"_a, "values"_a, "cache"_a, "layer"_a);
+  m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a);
 }
 
 }  // namespace
@@ -183,7 +195,7 @@ NB_MODULE(_core, m) {
   bind_ops(m);
   m.def("measure_bandwidth", measure_bandwidth, WithoutGil());
   m.def("measure_products", measure_products, WithoutGil());
-  nb::class_<Placement>(m, "Placement").def(nb::init<std::vector<int>, std::vector<int>>());
+  nb::class_<Placement>(m, "ThreadPlacement").def(nb::init<std::vector<int>, std::vector<int>>());
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, const std::string&, int, Placement>())
       .def(nb::init<std::vector<Op>, const std::string&, int>())

@@ -30,6 +30,8 @@ struct HeadLayout {
   int padded_size;    // D
   size_t code_bytes;  // of keys, or of values
   size_t half_bytes;  // the same, with their scales
+
+  size_t bytes() const { return 2 * half_bytes; }
 };
 
 // One query's attention over some positions, before the division by `sum`.

@@ -23,16 +23,16 @@ struct Readers {
 
 class Attention {
  public:
-  Attention(Step& step, const Buffer& queries, const KvCache& cache, int layer, float scale, int window)
+  Attention(Step& step, const Buffer& queries, const KvCache& cache, const KvLayer& layer, float scale, int window)
       : step_(step),
         queries_(queries),
         cache_(cache),
         layer_(layer),
         scale_(scale),
         window_(window),
-        heads_(queries.width / cache.layout.size),
-        group_(heads_ / cache.heads),
-        partial_size_(1 + cache.layout.padded_size * sizeof(float) / sizeof(Partial)) {}
+        heads_(queries.width / layer.layout.size),
+        group_(heads_ / layer.heads),
+        partial_size_(1 + layer.layout.padded_size * sizeof(float) / sizeof(Partial)) {}
 
   void run(Buffer& out) {
     int spans = 0;
@@ -49,13 +49,13 @@ class Attention {
       members_.clear();
       for (int span = begin_; span < end; ++span)
         find_readers(span);
-      step_.pool.run(int(readers_.size()) * cache_.heads, [&](int first, int last, int thread) {
+      step_.pool.run(int(readers_.size()) * layer_.heads, [&](int first, int last, int thread) {
         for (int task = first; task < last; ++task)
           attend(task, std::min(task + 1, last - 1), scratch_[thread]);
       });
-      step_.for_each(step_.size() * cache_.heads, [&](int task) {
-        for (int head = task % cache_.heads * group_, i = 0; i < group_; ++i)
-          merge(task / cache_.heads, head + i, end, out);
+      step_.for_each(step_.size() * layer_.heads, [&](int task) {
+        for (int head = task % layer_.heads * group_, i = 0; i < group_; ++i)
+          merge(task / layer_.heads, head + i, end, out);
       });
     }
   }
@@ -97,14 +97,14 @@ class Attention {
   }
 
   const uint8_t* head_in_block(int task, size_t block) const {
-    const Readers& readers = readers_[task / cache_.heads];
+    const Readers& readers = readers_[task / layer_.heads];
     const size_t index = std::min(readers.span * kSpanBlocks + block, readers.blocks->size() - 1);
-    return cache_.head((*readers.blocks)[index], layer_, task % cache_.heads);
+    return cache_.head((*readers.blocks)[index], layer_, task % layer_.heads);
   }
 
   // A task is one KV head of one set of readers.
   void attend(int task, int next_task, AttentionScratch& scratch) const {
-    const Readers& readers = readers_[task / cache_.heads];
+    const Readers& readers = readers_[task / layer_.heads];
     const int origin = readers.span * kSpanTokens;
     const uint8_t* heads[kSpanBlocks];
     for (int block = 0; block < kSpanBlocks; ++block)
@@ -114,29 +114,29 @@ class Attention {
       int count = 0;
       for (; count < kMaxQueries && index < total; ++index) {
         const int row = members_[readers.first + index / group_];
-        const int head = task % cache_.heads * group_ + index % group_;
-        queries[count++] = {queries_.row(row) + head * cache_.layout.size, std::max(first_position(row) - origin, 0),
+        const int head = task % layer_.heads * group_ + index % group_;
+        queries[count++] = {queries_.row(row) + head * layer_.layout.size, std::max(first_position(row) - origin, 0),
                             std::min(end_position(row) - origin, kSpanTokens), partial(readers.span, row, head)};
       }
-      step_.kernels.attend(cache_.layout, heads, head_in_block(next_task, 0), queries, count, scale_, scratch);
+      step_.kernels.attend(layer_.layout, heads, head_in_block(next_task, 0), queries, count, scale_, scratch);
     }
   }
 
   void merge(int row, int head, int end, Buffer& out) const {
     Partial* total = partial(first_span(row), row, head);
     for (int span = std::max(begin_, first_span(row) + 1); span < std::min(end, last_span(row) + 1); ++span)
-      step_.kernels.merge(cache_.layout, partial(span, row, head), total);
+      step_.kernels.merge(layer_.layout, partial(span, row, head), total);
     if (last_span(row) < begin_ || last_span(row) >= end)
       return;
     const float* sums = reinterpret_cast<const float*>(total + 1);
-    std::transform(sums, sums + cache_.layout.size, out.row(row) + head * cache_.layout.size,
+    std::transform(sums, sums + layer_.layout.size, out.row(row) + head * layer_.layout.size,
                    [factor = 1 / total->sum](float sum) { return sum * factor; });
   }
 
   Step& step_;
   const Buffer& queries_;
   const KvCache& cache_;
-  const int layer_;
+  const KvLayer& layer_;
   const float scale_;
   const int window_, heads_, group_;
   const size_t partial_size_;  // with its sums, counted in Partials
@@ -150,12 +150,12 @@ class Attention {
 }  // namespace
 
 Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, int layer) {
-  const int size = cache->layout.size;
-  const int heads = cache->heads;
-  require(keys->width == heads * size && values->width == keys->width && layer >= 0 && layer < cache->layers,
-          "the keys and values do not match the KV cache");
+  const KvLayer kv = cache->layer(layer);
+  const int size = kv.layout.size;
+  const int heads = kv.heads;
+  require(keys->width == heads * size && values->width == keys->width, "the keys and values do not match the KV cache");
   return [=](Step& step) {
-    if (layer == 0)
+    if (kv.offset == 0)  // the first layer checks the blocks for all
       for (int row = 0; row < step.size(); ++row)
         if (row == 0 || step.rows[row].blocks != step.rows[row - 1].blocks)
           for (int block : *step.rows[row].blocks)
@@ -165,21 +165,22 @@ Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, in
       const int head = task / step.size();
       const int row = task % step.size();
       const int position = step.rows[row].position;
-      step.kernels.store_kv(cache->layout, keys->row(row) + head * size, values->row(row) + head * size,
+      step.kernels.store_kv(kv.layout, keys->row(row) + head * size, values->row(row) + head * size,
                             position % kBlockTokens,
-                            cache->head((*step.rows[row].blocks)[position / kBlockTokens], layer, head));
+                            cache->head((*step.rows[row].blocks)[position / kBlockTokens], kv, head));
     });
   };
 }
 
 Op attention(BufferPtr queries, std::shared_ptr<KvCache> cache, int layer, float scale, int window, BufferPtr out) {
-  require(queries->width % (cache->heads * cache->layout.size) == 0 && out->width == queries->width && out != queries &&
-              layer >= 0 && layer < cache->layers && window >= 0,
+  const KvLayer kv = cache->layer(layer);
+  require(queries->width % (kv.heads * kv.layout.size) == 0 && out->width == queries->width && out != queries &&
+              window >= 0,
           "the queries do not match the KV cache");
   return [=](Step& step) {
     out->resize(step.size());
     if (step.size() > 0)
-      Attention(step, *queries, *cache, layer, scale, window).run(*out);
+      Attention(step, *queries, *cache, kv, scale, window).run(*out);
   };
 }
 

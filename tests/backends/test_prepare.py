@@ -1,16 +1,15 @@
 """A model is packed once, again when it must be, and refused in one line where it cannot run."""
 
 import os
+import sys
 
-import gguf
 import numpy as np
 import pytest
-from tokenizers.pre_tokenizers import ByteLevel
 
+from byheart.backends.choice import uses_llamacpp
+from byheart.backends.native.prepare import supports
 from byheart.config.settings import Settings
 from byheart.errors import ModelError
-from byheart.models.open import open_checkpoint
-from byheart.models.resolve import resolve
 from byheart.runtime import language as runtime
 from byheart.runtime import loading
 from tests.backends.helpers import load, some_tokens, step
@@ -19,36 +18,6 @@ from tests.backends.helpers import load, some_tokens, step
 @pytest.fixture
 def settings(tmp_path):
     return Settings(home=tmp_path / "home", threads=1)
-
-
-@pytest.fixture
-def write(tiny, tmp_path):
-    """Writes the tiny Llama as GGUF, with some fields and tensors replaced. None leaves a tensor out."""
-    checkpoint = open_checkpoint(resolve(f"{tiny('llama')[0]}:f32", tmp_path))
-    weights = {
-        name: tensor.read_rows(0, tensor.shape[0]).view(np.float32).reshape(tensor.shape)
-        for name, tensor in checkpoint.tensors.items()
-    }
-
-    def write(fields=None, tensors=None):
-        metadata = checkpoint.metadata | (fields or {})
-        writer = gguf.GGUFWriter(tmp_path / "model.gguf", metadata.pop("general.architecture"))
-        for key, value in metadata.items():
-            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-        writer.add_tokenizer_model("gpt2")
-        writer.add_tokenizer_pre("gpt-2")
-        writer.add_token_list([*sorted(ByteLevel.alphabet()), "ab"])
-        writer.add_token_merges(["a b"])
-        for name, values in (weights | (tensors or {})).items():
-            if values is not None:
-                writer.add_tensor(name, values)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-        return resolve(str(tmp_path / "model.gguf"), tmp_path)
-
-    return write
 
 
 def packed_files(settings):
@@ -132,3 +101,30 @@ def test_a_model_that_cannot_run_is_refused_in_one_line(write, settings, fields,
     (line,) = str(refusal.value).splitlines()
     assert line.count(path) == 1
     assert cause in line
+
+
+@pytest.mark.parametrize(
+    ("fields", "tensors", "is_supported"),
+    [
+        ({}, {}, True),
+        ({}, {"blk.1.ffn_down.weight": None}, True),  # damaged, which llama.cpp would not mend
+        ({"general.architecture": "mamba"}, {}, False),
+        ({}, {"output_norm.weight": np.ones(128, np.float64)}, False),
+    ],
+)
+def test_the_backend_is_chosen_from_the_header_with_nothing_prepared(
+    write, settings, fields, tensors, is_supported
+):
+    source = write(fields, tensors)
+    assert supports(source, settings.packed_folder) == is_supported
+    assert uses_llamacpp(source, settings) != is_supported
+    assert not uses_llamacpp(source, settings.model_copy(update={"backend": "native"}))
+    assert uses_llamacpp(source, settings.model_copy(update={"backend": "llamacpp"}))
+    assert not settings.home.exists()
+
+
+def test_a_second_start_reads_no_header(write, settings, monkeypatch):
+    source = write()
+    loading.prepare_for_backend(source, settings)
+    monkeypatch.setitem(sys.modules, "byheart.models.gguf_file", None)
+    assert loading.prepare_for_backend(source, settings).shape.architecture == "llama"

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from byheart.cache.disk_cache import DiskCache
-from byheart.cache.memo import Memo, request_key
+from byheart.cache.memo import AnswerMemo, request_key
 from byheart.cache.worker import Priority
 from byheart.config.settings import Settings
 from byheart.decoding.request import Delta, Failed, Finished, Request, Ticket
@@ -82,7 +82,7 @@ def parts(tmp_path):
         inner = Inner()
         yield SimpleNamespace(
             inner=inner,
-            memo=Memo(inner, cache, b"model", 100, lambda request: None),
+            memo=AnswerMemo(inner, cache, b"model", 100, lambda request: None),
             settle=lambda: cache.worker.submit(Priority.SPARE, int).result(PATIENCE),
         )
 

@@ -3,13 +3,13 @@ from functools import partial
 
 import pytest
 
-from byheart.cache.worker import Priority, Worker
+from byheart.cache.worker import CacheWorker, Priority
 from byheart.errors import EngineError
 
 
 def test_awaited_jobs_go_first_and_closing_finishes_all():
     done, gate = [], threading.Event()
-    worker = Worker(gate.wait, 3600, last=partial(done.append, "last"))
+    worker = CacheWorker(gate.wait, 3600, last=partial(done.append, "last"))
     for name, priority in (("write", Priority.SPARE), ("load", Priority.AWAITED), ("next", Priority.AWAITED)):
         worker.submit(priority, partial(done.append, name))
     worker.submit(Priority.AWAITED, partial(done.append, "cancelled")).cancel()
@@ -22,7 +22,7 @@ def test_awaited_jobs_go_first_and_closing_finishes_all():
 
 def test_a_job_that_fails_gives_none_and_the_chore_repeats(caplog):
     chores = threading.Semaphore(0)
-    worker = Worker(chores.release, 0.001, last=lambda: None)
+    worker = CacheWorker(chores.release, 0.001, last=lambda: None)
     assert worker.submit(Priority.AWAITED, lambda: 1 / 0).result(60) is None
     assert all(chores.acquire(timeout=60) for _ in range(3))
     worker.close()

@@ -5,9 +5,9 @@ import pytest
 
 from byheart.backends.protocol import Draw
 from byheart.drafting import controller as controller_module
-from byheart.drafting.controller import Controller, Opening
+from byheart.drafting.controller import Controller, DraftInput
 from byheart.drafting.costs import StepCosts
-from byheart.drafting.source import Guess, Subject
+from byheart.drafting.source import DraftRequest, Guess
 
 RIGHT, WRONG = 1, 2
 
@@ -41,13 +41,17 @@ class Simulation:
         self.cost, self.slow = cost, slow
         self.outcomes = Counter()
         self.controller = Controller(sources, slow, vocabulary=10, end_tokens={0})
-        self.draftings = [self.controller.open(Subject("", "", "", Draw(0), True)) for _ in range(sequences)]
+        self.draftings = [
+            self.controller.open(DraftRequest("", "", "", Draw(0), True)) for _ in range(sequences)
+        ]
 
     def speedup(self, steps=600):
         plain = len(self.draftings)
         tokens, seconds = 0, -self.slow.spent if self.slow else 0
         for _ in range(steps):
-            drafts = self.controller.draft(dict.fromkeys(self.draftings, Opening("", None, 100)), plain, 256)
+            drafts = self.controller.draft(
+                dict.fromkeys(self.draftings, DraftInput("", None, 100)), plain, 256
+            )
             width = plain + sum(map(len, drafts.values()))
             for drafting, draft in drafts.items():
                 new = [*draft, WRONG].index(WRONG) + 1
@@ -112,8 +116,8 @@ def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
     controller = Controller([Oracle(1.0)], None, vocabulary=10, end_tokens={0})
 
     def first_chance(tenant, answer):
-        drafting = controller.open(Subject(tenant, "", "", Draw(0), True))
-        controller.draft({drafting: Opening("", None, 1)}, 1, 8)
+        drafting = controller.open(DraftRequest(tenant, "", "", Draw(0), True))
+        controller.draft({drafting: DraftInput("", None, 1)}, 1, 8)
         chance = drafting.chain[0].chance
         controller.learn(drafting, [answer])
         return chance

@@ -3,21 +3,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byheart.backends.protocol import Draw
-from byheart.drafting.archive import Archive, Outline, SuffixIndex
+from byheart.drafting.archive import Archive, ContextKeys, SuffixIndex
 from byheart.drafting.form import next_line_start
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
-from byheart.drafting.source import LONGEST_MATCH, Subject
+from byheart.drafting.source import LONGEST_MATCH, DraftRequest
 
 
 def subject(prompt="prompt:", prediction="", tenant="", store=True):
-    return Subject(tenant, prompt, prediction, Draw(0), store)
+    return DraftRequest(tenant, prompt, prediction, Draw(0), store)
 
 
-def continuation(guesser, context, length):
+def continuation(proposer, context, length):
     """Here a character stands for a token."""
     for _ in range(length):
-        context += "".join(chr(guess.token) for guess in guesser.guess(context)[:1])
+        context += "".join(chr(guess.token) for guess in proposer.guess(context)[:1])
     return context
 
 
@@ -46,15 +46,16 @@ def test_lookup_also_offers_a_shorter_but_later_match():
 
 
 def test_a_prediction_starts_the_answer_and_is_found_again_after_an_edit():
-    guesser = Prediction().open(subject(prediction="Once upon a time, there lived"))
-    assert continuation(guesser, "prompt:", 9) == "prompt:Once upon"
-    assert continuation(guesser, "prompt:Once UPON a ti", 9) == "prompt:Once UPON a time, there"
+    proposer = Prediction().open(subject(prediction="Once upon a time, there lived"))
+    assert continuation(proposer, "prompt:", 9) == "prompt:Once upon"
+    assert continuation(proposer, "prompt:Once UPON a ti", 9) == "prompt:Once UPON a time, there"
     assert Prediction().open(subject()) is None
 
 
 def test_the_archive_takes_the_commonest_token_after_the_longest_match():
     index = SuffixIndex(
-        Outline(spell), [padded(answer) for answer in ("unit: EUR", "unit: USD", "unit: USD", "cost: GBP")]
+        ContextKeys(spell),
+        [padded(answer) for answer in ("unit: EUR", "unit: USD", "unit: USD", "cost: GBP")],
     )
     assert continuation(index, "other unit: ", 3) == "other unit: USD"
     assert continuation(index, "a cost: ", 3) == "a cost: GBP"
@@ -62,13 +63,13 @@ def test_the_archive_takes_the_commonest_token_after_the_longest_match():
 
 
 def test_the_archive_looks_past_numbers():
-    index = SuffixIndex(Outline(spell), [padded("x=1234567890123456789,y=55,end")])
+    index = SuffixIndex(ContextKeys(spell), [padded("x=1234567890123456789,y=55,end")])
     assert continuation(index, "x=55,", 2) == "x=55,y="
     assert continuation(index, "y=9,", 3) == "y=9,end"
 
 
 def test_a_full_archive_forgets_its_oldest_answers():
-    index = SuffixIndex(Outline(spell), [], most_tokens=10)
+    index = SuffixIndex(ContextKeys(spell), [], most_tokens=10)
     for answer in ("ABCD", "EFGH", "IJKL"):
         index.add(padded(answer))
     assert [continuation(index, start, 3) for start in "AEI"] == ["A", "EFGH", "IJKL"]

@@ -25,7 +25,10 @@ class Rig:
         scheduler = Scheduler(self.backend, self.prefixes, parallel=parallel, step_tokens=step_tokens)
         controller = Controller([Lookup(), Prediction()], None, vocabulary=256, end_tokens={END})
         self.stepper = Stepper(
-            self.backend, scheduler, ToyTokenizer(), Drafts(controller, None) if drafts else None
+            self.backend,
+            scheduler,
+            ToyTokenizer(),
+            Drafts(controller, None, scheduler.running) if drafts else None,
         )
         self.tokens, self.ends = defaultdict(list), {}
 

@@ -70,8 +70,8 @@ std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cach
   constexpr int kHidden = 32;
   constexpr int kExperts = 5;
   constexpr int kQueriesPerKey = 3;
-  const int head_size = cache->layout.size;
-  const int key_width = cache->heads * head_size;
+  const int head_size = cache->layer(0).layout.size;
+  const int key_width = cache->layer(0).heads * head_size;
   const int query_width = kQueriesPerKey * key_width;
   const auto x = buffer(kWidth);
   const auto normed = buffer(kWidth);
@@ -169,7 +169,7 @@ Hash decoding(const std::string& instruction_set, KvType type, int heads, int he
   constexpr int kPrompt = kSpanTokens + 5;
   constexpr int kLastBlock = kPrompt / kBlockTokens;
   Seeded seeded;
-  const auto cache = std::make_shared<KvCache>(type, kLastBlock + 2, 2, heads, head_size);
+  const auto cache = std::make_shared<KvCache>(type, kLastBlock + 2, std::vector(2, std::pair(heads, head_size)));
   const auto logits = buffer(kVocabulary);
   Program program(transformer(seeded, cache, logits), instruction_set, kThreads);
   Hash hash;
@@ -199,7 +199,8 @@ Hash encoding(const std::string& instruction_set) {
   constexpr int kWidth = kHeads * kHeadSize;
   constexpr int kLongest = kSpanTokens + 5;
   Seeded seeded;
-  const auto cache = std::make_shared<KvCache>(KvType::kF16, kSpanBlocks + 4, 1, kHeads, kHeadSize);
+  const auto cache =
+      std::make_shared<KvCache>(KvType::kF16, kSpanBlocks + 4, std::vector(1, std::pair(kHeads, kHeadSize)));
   const auto x = buffer(kWidth);
   const auto update = buffer(kWidth);
   std::vector<Op> ops = {embed(seeded.matrix("F16", kVocabulary, kWidth), x)};

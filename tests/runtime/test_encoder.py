@@ -138,7 +138,7 @@ def test_requests_take_turns_and_a_cancelled_one_stops(tiny, load, monkeypatch):
         large = asyncio.create_task(encoder.embed(["ab"] * 1000))
         await asyncio.to_thread(started.wait, 60)
         small = asyncio.create_task(encoder.embed(["ab"]))
-        while not encoder._worker._lines:
+        while not encoder._worker._queues:
             await asyncio.sleep(0.001)
         gate.release(2)
         await small

@@ -8,7 +8,7 @@ from byheart.backends.protocol import Handle
 
 
 @dataclass(slots=True)
-class Table:
+class BlockTable:
     blocks: list[int]  # those that hold tokens, then those reserved for more
     length: int  # tokens computed
 
@@ -17,7 +17,7 @@ class PagedSequences:
     """The bookkeeping half of the Backend protocol. It touches no tensors."""
 
     def __init__(self, blocks: int, block_tokens: int, copy_block: Callable[[int, int], None]) -> None:
-        self.tables: dict[Handle, Table] = {}
+        self.tables: dict[Handle, BlockTable] = {}
         self._block_tokens = block_tokens
         self._copy_block = copy_block
         self._references = [0] * blocks
@@ -35,14 +35,14 @@ class PagedSequences:
 
     def create(self) -> Handle:
         handle = next(self._handles)
-        self.tables[handle] = Table([], 0)
+        self.tables[handle] = BlockTable([], 0)
         return handle
 
     def fork(self, handle: Handle, length: int) -> Handle:
         parent = self.tables[handle]
         assert length <= parent.length
         child = self.create()
-        self.tables[child] = table = Table(parent.blocks[: self._blocks_for(length)], length)
+        self.tables[child] = table = BlockTable(parent.blocks[: self._blocks_for(length)], length)
         for block in table.blocks:
             self._references[block] += 1
         return child

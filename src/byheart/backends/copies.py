@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from byheart.backends.llamacpp.files import source_note
 from byheart.backends.native.packed import PackedModel, UnusableError
 
 
@@ -26,10 +27,6 @@ def remove_orphans(folder: Path) -> int:
                     freed += path.lstat().st_size
                     path.unlink()
     return freed
-
-
-def source_note(copy: Path) -> Path:
-    return copy.with_name(f"{copy.name.partition('-')[0]}.source")
 
 
 def _orphans(folder: Path) -> Iterator[Path]:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 
-from byheart.backends.choice import names_llamacpp, native_lack
+from byheart.backends.choice import asks_for_llamacpp
 from byheart.backends.copies import remove_orphans
 from byheart.backends.native import _core
+from byheart.backends.native.prepare import missing_feature
 from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Source
@@ -20,49 +21,49 @@ _RETIRED_QUANTS = ("Q4_0_4_4", "Q4_0_4_8", "Q4_0_8_8")  # still on the hub, thou
 
 
 def find_model(model: str, settings: Settings) -> Source:
-    return resolve(model, settings.make_home(), partial(_appraise, settings))
+    return resolve(model, settings.make_home(), partial(_check_download, settings))
 
 
-def _appraise(settings: Settings, preview: Preview) -> int:
+def _check_download(settings: Settings, preview: Preview) -> int:
+    """Raises if no backend can run it. Otherwise gives the bytes that its prepared copy will take."""
     remove_orphans(settings.packed_folder)  # their room counts as free
+    check = _check_gguf if preview.file.endswith(".gguf") else _check_safetensors
     try:
-        return (_appraise_gguf if preview.file.endswith(".gguf") else _appraise_safetensors)(
-            preview, settings
-        )
+        return check(preview, settings)
     except ModelError as error:
         raise ModelError(f"{preview.file} of {preview.repository_id} was not downloaded: {error}") from None
 
 
-def _appraise_gguf(preview: Preview, settings: Settings) -> int:
+def _check_gguf(preview: Preview, settings: Settings) -> int:
     if retired := _quant_in(preview.file, _RETIRED_QUANTS):
         raise ModelError(f"no backend runs {retired} weights; choose Q4_0")
-    lack = _lack_by_name(preview.file)
+    missing = _missing_by_name(preview.file)
     if preview.header:
         from byheart.models.gguf_file import read_shard_outline  # slow to import
 
         with suppress(ModelError):  # the header is longer, or opening the whole file will say what is wrong
             metadata, tensors = read_shard_outline(preview.header)
-            lack = lack or native_lack(metadata, tensors.values())
-    if not lack and not names_llamacpp(settings):
+            missing = missing or missing_feature(metadata, tensors.values())
+    if not missing and not asks_for_llamacpp(settings):
         return preview.size
     if settings.backend == "native":
         raise ModelError(
-            f"it has {lack}, which only llama.cpp runs, but {settings.origin('backend')} is native"
+            f"it has {missing}, which only llama.cpp runs, but {settings.origin('backend')} is native"
         )
     _require_llamacpp(
-        f"it has {lack}, which only llama.cpp runs" if lack else "the settings ask for llama.cpp"
+        f"it has {missing}, which only llama.cpp runs" if missing else "the settings ask for llama.cpp"
     )
     return 0  # it reads the file itself
 
 
-def _appraise_safetensors(preview: Preview, settings: Settings) -> int:
+def _check_safetensors(preview: Preview, settings: Settings) -> int:
     from byheart.models.huggingface.config import parse_config  # slow to import
 
     config = read_json(preview.header) if preview.header else {}
     is_encoder = preview.header is not None and holds_encoder(preview.header.parent)
     if preview.header and not is_encoder:
         parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
-        if names_llamacpp(settings):
+        if asks_for_llamacpp(settings):
             _require_llamacpp("the settings ask for llama.cpp")
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
     return round(
@@ -70,7 +71,7 @@ def _appraise_safetensors(preview: Preview, settings: Settings) -> int:
     )
 
 
-def _lack_by_name(file: str) -> str | None:
+def _missing_by_name(file: str) -> str | None:
     from gguf import LlamaFileType  # slow to import
 
     quants = tuple(type_.name.partition("_")[2] for type_ in LlamaFileType if type_.name.startswith("MOSTLY"))

@@ -27,7 +27,7 @@ class Picture(NamedTuple):
     is_coarse: bool  # one tile will do, where a model would also look at its parts
 
 
-class Placement(Protocol):
+class PlacedPicture(Protocol):
     """A picture as part of a prompt. Its tiles can be computed for as long as someone holds this."""
 
     tokens: Sequence[int]  # its tiles, and the model's markers around them
@@ -36,8 +36,13 @@ class Placement(Protocol):
 class Placer(Protocol):
     identity: bytes  # a hash of the projector's file
 
-    def place(self, picture: Picture) -> Placement:
+    def place(self, picture: Picture) -> PlacedPicture:
         """Cheap, and for any thread. Raises ValueError for a picture that the model cannot take."""
+
+    def forget(self, tenant: str | None) -> None:
+        """For the engine's thread: drop the embeddings of one tenant's pictures, or of all."""
+
+    def close(self) -> None: ...
 
 
 def tile_ids(key: bytes, count: int) -> list[int]:

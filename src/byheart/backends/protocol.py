@@ -1,7 +1,10 @@
 """What the engine asks of whatever runs a model. It speaks of sequences, never of blocks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, NewType, Protocol
+
+from byheart.backends.media import Placer
+from byheart.models.tokenizers import Tokenizer
 
 # Names one sequence's computed tokens in a backend.
 Handle = NewType("Handle", int)
@@ -88,7 +91,7 @@ class Backend(Protocol):
         """Append a piece's first `count` tokens, in reserved room, to a sequence of whole pieces."""
 
 
-class Resuming(Protocol):
+class Snapshotting(Protocol):
     """The rest of a backend whose sequences cannot go on from just any token.
 
     A recurrent state cannot be wound back, and a picture is read whole. A fork or a cut elsewhere is
@@ -98,11 +101,29 @@ class Resuming(Protocol):
     def resumable(self, handle: Handle, length: int) -> int:
         """The most of a sequence's first `length` tokens that a fork can go on from."""
 
-    def mark(self, handle: Handle, lengths: Iterable[int]) -> None:
-        """Make these lengths resumable, as the sequence reaches them."""
+    def snapshot_at(self, handle: Handle, lengths: Iterable[int]) -> None:
+        """Take a snapshot as the sequence reaches each of these lengths, which makes it resumable."""
 
-    def mark_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
-        """Mark where later prompts are likely to part from this one."""
+    def snapshot_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
+        """Take snapshots where later prompts are likely to diverge from this one."""
 
-    def assign(self, handle: Handle, tenant: str) -> None:
+    def set_tenant(self, handle: Handle, tenant: str) -> None:
         """Whose work the sequence is, for what the backend reuses by itself."""
+
+
+# A multi-token-prediction head: it draws the token after a sequence and some tokens beyond it, if it can.
+PredictToken = Callable[[Handle, Sequence[int], Draw], Sample | None]
+
+
+class LoadedModel(NamedTuple):
+    """A model on either backend, as the runtime needs it to build an engine."""
+
+    backend: Backend
+    tokenizer: Tokenizer
+    identity: bytes  # names all that an answer depends on, beside the request
+    parallel: int  # the most sequences that can run at once
+    cached: int | None = None  # the most that can be kept after they end
+    snapshots: Snapshotting | None = None
+    predict: PredictToken | None = None
+    projector: Placer | None = None
+    sampling: Mapping[str, float] = {}  # what the model's files recommend

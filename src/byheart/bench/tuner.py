@@ -13,7 +13,6 @@ from byheart.backends.native.tuning import Tuning, is_open
 from byheart.backends.protocol import Backend, Chunk
 from byheart.config import host
 from byheart.config.settings import Settings
-from byheart.runtime.loading import load_backend
 
 STEP_TOKENS = (64, 128, 256, 512)
 TILE_TOKENS = (16, 32, 48, 64)
@@ -123,7 +122,7 @@ class Tuner:
     def _load(self, **changes: int | None) -> NativeBackend:
         context = min(STEP_TOKENS[-1], self._model.shape.trained_context)
         settings = self.tuning.applied_to(self._settings).model_copy(update={"ctx_size": context, **changes})
-        return load_backend(self._model, settings)
+        return NativeBackend(self._model, settings)
 
     def _time(self, backend: Backend, tokens: int, step_tokens: int) -> float:
         prompt = self._rng.choices(range(backend.vocabulary), k=min(tokens, backend.context))

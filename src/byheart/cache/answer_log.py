@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Callable
 from functools import partial
 
-from byheart.cache.worker import Priority, Worker
+from byheart.cache.worker import CacheWorker, Priority
 from byheart.store.protocol import Origin, Store, digest
 
 KIND = "archive"
@@ -16,7 +16,7 @@ _READS_PER_JOB = 32
 class AnswerLog:
     """An entry for each answer, under a key that sorts by time. No method blocks."""
 
-    def __init__(self, store: Store, worker: Worker, model: bytes) -> None:
+    def __init__(self, store: Store, worker: CacheWorker, model: bytes) -> None:
         self._store = store
         self._worker = worker
         self._model = model

@@ -3,9 +3,9 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from byheart.cache.clearings import Clearings
+from byheart.cache.clear_watcher import ClearWatcher
 from byheart.cache.ledger import Ledger
-from byheart.cache.worker import Priority, Worker
+from byheart.cache.worker import CacheWorker, Priority
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.store.disk import DiskStore
@@ -28,9 +28,9 @@ class DiskCache:
             tiered.publisher.pin(fingerprint)
         # An expired entry is never served. This is how soon it is also deleted.
         interval = min(_TIDY_SECONDS, max(1.0, disk.lifetime / 10)) if disk.lifetime else _TIDY_SECONDS
-        self.worker = Worker(disk.tidy, interval, last=disk.close)
+        self.worker = CacheWorker(disk.tidy, interval, last=disk.close)
         self.ledger = Ledger(disk, self.worker, fingerprint)
-        self.clearings = Clearings(disk, self.worker)
+        self.clear_watcher = ClearWatcher(disk, self.worker)
 
     def wait_until_published(self, seconds: float) -> None:
         if self._tiered:

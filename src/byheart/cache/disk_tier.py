@@ -1,26 +1,25 @@
-"""The disk as the engine sees it: loads before a request runs, and writes after."""
+"""Prefixes on the disk. The engine calls this between steps, to load them and to save them."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from byheart.backends.protocol import Backend
+from byheart.backends.protocol import Backend, Handle
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.ledger import Tier
-from byheart.cache.loader import Arrival, Loader
+from byheart.cache.loader import PendingLoad, PrefixLoader
 from byheart.cache.pieces import PieceStore
 from byheart.cache.prefixes import PrefixCache
-from byheart.cache.saver import Saver
-from byheart.cache.staging import Resident
+from byheart.cache.saver import PrefixSaver
+from byheart.cache.staging import RamTier
 from byheart.decoding.sequence import Sequence
-from byheart.engine.stepper import Stepper
 from byheart.errors import ByheartError
 from byheart.store.protocol import Origin, cleared_meanwhile
 
 # What one request alone has used is written after this long without work, so a batch spares the disk.
 QUIET_SECONDS = 1.0
-_PUBLISHING_SECONDS = 1.0  # so that what was warmed is as a rule on hand for other nodes when the reply is
+_PUBLISHING_SECONDS = 1.0  # the longest that a warming reply waits until other nodes can load its prompt
 _SLICE_SECONDS = 0.005  # how long an idle engine waits for the disk before it looks for requests
 _LOOK_SECONDS = 1.0  # between two looks at whether the cache was cleared; each request also takes one
 
@@ -40,44 +39,44 @@ class DiskTier:
         self,
         backend: Backend,
         prefixes: PrefixCache,
-        stepper: Stepper,
+        running: Mapping[Sequence, Handle],
         cache: DiskCache,
         others: Iterable[Forget] = (),
     ) -> None:
-        """When the cache is cleared, it forgets the prefixes in RAM, and has `others` forget too."""
-        resident = Resident(backend, prefixes, stepper)
+        """`running` is the scheduler's. Clearing the cache empties `prefixes`, and calls `others`."""
+        ram = RamTier(backend, prefixes, running)
         pieces = PieceStore(cache.store, backend.fingerprint, backend.piece_tokens, cache.shared)
-        self._loader = Loader(stepper, resident, pieces, cache.worker, cache.ledger)
-        self._saver = Saver(resident, pieces, cache.worker)
+        self._loader = PrefixLoader(ram, pieces, cache.worker, cache.ledger)
+        self._saver = PrefixSaver(ram, pieces, cache.worker)
         self._cache = cache
         self._ledger = cache.ledger
-        self._clearings = cache.clearings
+        self._clear_watcher = cache.clear_watcher
         self._forgetting = (prefixes.forget, self._saver.forget, *others)
         self._next_look = 0.0
-        self._arrivals: dict[Sequence, Arrival] = {}
+        self._loads: dict[Sequence, PendingLoad] = {}
         self._last_step_end = 0.0
         self._last_step_seconds = 0.0
 
     def look_up(self, sequence: Sequence) -> Callable[[], None]:
-        """Starts the search for its prompt. The engine's thread calls the result, not `Stepper.add`."""
-        self._clearings.look()
+        """Starts the search for its prompt. The engine's thread calls the result, to queue its load."""
+        self._clear_watcher.look()
         return partial(self._add, self._loader.look_up(sequence))
 
     def retire(self, sequence: Sequence) -> Retired:
-        """For a sequence that is out of the stepper."""
-        if (arrival := self._arrivals.pop(sequence, None)) is None:
+        """For a sequence that has ended or was cancelled, and no longer runs."""
+        if (load := self._loads.pop(sequence, None)) is None:
             return Retired()
-        self._loader.remove(arrival)
+        self._loader.remove(load)
         request, cached = sequence.request, sequence.cached or 0
-        loaded = len(range(arrival.loaded.start, min(arrival.loaded.stop, cached)))
-        if self._clearings.came_after(request.tenant, arrival.time):
+        loaded = len(range(load.loaded.start, min(load.loaded.stop, cached)))
+        if self._clear_watcher.came_after(request.tenant, load.time):
             self._forget(request.tenant)  # again, since this one has just left its tokens in RAM
             return Retired(loaded, cleared_meanwhile() if request.durable else None)
         if not request.store or not sequence.computed:
             return Retired(loaded)
 
-        self._record_hits(arrival, cached, loaded)
-        tokens, origin = sequence.tokens[: sequence.worth_keeping], Origin(request.tenant, arrival.time)
+        self._record_hits(load, cached, loaded)
+        tokens, origin = sequence.tokens[: sequence.worth_keeping], Origin(request.tenant, load.time)
         fault = None
         if request.pin or request.only_warms:
             pin = request.pin and len(tokens) >= sequence.prompt_length  # or else it was cancelled
@@ -85,57 +84,60 @@ class DiskTier:
             fault = self._saver.write_now(tokens[: sequence.prompt_length], origin._replace(pin=pin))
             self._cache.wait_until_published(_PUBLISHING_SECONDS)
         if not request.only_warms:
-            self._saver.note(tokens, cached, origin)
+            self._saver.enqueue(tokens, cached, origin)
         return Retired(loaded, fault if request.durable else None)
 
     def after_step(self, tokens: int, seconds: float) -> None:
         self._ledger.record_step(tokens, seconds)
         self._last_step_end, self._last_step_seconds = time.monotonic(), seconds
-        self._saver.write_shared(deadline=self._last_step_end)
+        self._saver.write(self._saver.shared, self._last_step_end)
 
-    def before_step(self) -> None:
-        """Loads get as much time as steps do, or a busy engine would load no faster than it computes."""
+    def before_step(self) -> list[Sequence]:
+        """Gives the sequences that have nothing more to load, and may now be scheduled."""
         now = time.monotonic()
-        self._loader.advance(now + max(self._last_step_seconds, _SLICE_SECONDS))
-        for tenant in self._clearings.news():  # after the loader, so that no request it let in finds any
+        # Loads get as much time as steps do, or a busy engine would load no faster than it computes.
+        ready = self._loader.advance(now + max(self._last_step_seconds, _SLICE_SECONDS))
+        # After loading, so that no ready sequence reuses cleared KV.
+        for tenant in self._clear_watcher.news():
             self._forget(tenant)
         if now >= self._next_look:
             self._next_look = now + _LOOK_SECONDS
-            self._clearings.look()
+            self._clear_watcher.look()
+        return ready
 
     def while_idle(self) -> float:
         """Does a little work. Says how long until there is more."""
         now, self._last_step_seconds = time.monotonic(), 0.0
         if self._loader.is_busy:
             return 0
-        if self._saver.has_shared:
-            self._saver.write_shared(now + _SLICE_SECONDS)
+        if self._saver.shared:
+            self._saver.write(self._saver.shared, now + _SLICE_SECONDS)
             return 0
-        if not self._saver.has_tails:
+        if not self._saver.tails:
             return _LOOK_SECONDS
         if (wait := self._last_step_end + QUIET_SECONDS - now) > 0:
             return min(wait, _LOOK_SECONDS)
-        self._saver.write_tails(now + _SLICE_SECONDS)
+        self._saver.write(self._saver.tails, now + _SLICE_SECONDS)
         return 0
 
     def flush(self) -> None:
-        self._saver.write_shared(None)
-        self._saver.write_tails(None)
+        self._saver.write(self._saver.shared, None)
+        self._saver.write(self._saver.tails, None)
 
     def _forget(self, tenant: str | None) -> None:
         for forget in self._forgetting:
             forget(tenant)
 
-    def _record_hits(self, arrival: Arrival, cached: int, loaded: int) -> None:
-        end = arrival.loaded.start + loaded
-        fetched = 0 if arrival.shared_from is None else max(0, end - arrival.shared_from)
+    def _record_hits(self, load: PendingLoad, cached: int, loaded: int) -> None:
+        end = load.loaded.start + loaded
+        fetched = 0 if load.shared_from is None else max(0, end - load.shared_from)
         tiers: dict[Tier, int] = {"ram": cached - loaded, "disk": loaded - fetched, "shared": fetched}
         for tier, tokens in tiers.items():
             if tokens:
-                loading = 0 if tier == "ram" else arrival.load_seconds * tokens / loaded
+                loading = 0 if tier == "ram" else load.load_seconds * tokens / loaded
                 self._ledger.record_hit(tier, tokens, self._ledger.cost(tokens) - loading)
         self._ledger.save()
 
-    def _add(self, arrival: Arrival) -> None:
-        self._arrivals[arrival.sequence] = arrival
-        self._loader.add(arrival)
+    def _add(self, load: PendingLoad) -> None:
+        self._loads[load.sequence] = load
+        self._loader.add(load)

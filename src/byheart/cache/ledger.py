@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from byheart.cache.worker import Priority, Worker
+from byheart.cache.worker import CacheWorker, Priority
 from byheart.store.disk import DiskStore
 
 Tier = Literal["ram", "disk", "shared", "memo"]
@@ -42,7 +42,7 @@ class Rate:
 class Ledger:
     """Any thread may call it. Its figures are added to the store's counters, which all processes share."""
 
-    def __init__(self, store: DiskStore, worker: Worker, fingerprint: str) -> None:
+    def __init__(self, store: DiskStore, worker: CacheWorker, fingerprint: str) -> None:
         self._store = store
         self._worker = worker
         self._fingerprint = fingerprint

@@ -28,8 +28,8 @@ KIND = "answer"
 DECODING_VERSION = "2"
 
 
-class Memo:
-    """An Answerer that stands before another. A remembered answer is replayed on the worker's thread."""
+class AnswerMemo:
+    """Replays a stored answer, on the worker's thread, or else passes the request on to `inner`."""
 
     def __init__(
         self, inner: Answerer, cache: DiskCache, model: bytes, context: int, check: Callable[[Request], None]

@@ -22,7 +22,7 @@ from byheart.store.protocol import DIGEST_BYTES, Origin, Remote, Store, digest
 KIND = "prefix"
 
 
-class Piece(NamedTuple):
+class KvPiece(NamedTuple):
     key: bytes
     start: int
     end: int  # of the tokens that are wanted; the entry may hold others after them
@@ -40,7 +40,7 @@ class PieceStore:
         self._piece_tokens = piece_tokens
         self._shared = shared
 
-    def longest_match(self, tenant: str, tokens: "array[int]") -> list[Piece]:
+    def longest_match(self, tenant: str, tokens: "array[int]") -> list[KvPiece]:
         """The stored pieces that hold the most leading tokens. Those on the disk come first."""
         pieces = list(self._cut(tenant, tokens))
         # Chains are evicted from their ends, so halving finds the end. Reading finds a gap left by damage.
@@ -52,16 +52,16 @@ class PieceStore:
         far = self._match_shared(pieces[count:])
         return pieces[:count] + max(near, far, key=lambda more: more[-1].end if more else 0)
 
-    def read(self, piece: Piece) -> memoryview | None:
+    def read(self, piece: KvPiece) -> memoryview | None:
         return self._store.get(piece.key)
 
-    def renew(self, tokens: "array[int]", origin: Origin) -> list[tuple[Piece, bytes | None]]:
+    def renew(self, tokens: "array[int]", origin: Origin) -> list[tuple[KvPiece, bytes | None]]:
         """Mark the stored pieces of these tokens as used. The others remain, each with its parent's key."""
         pieces = list(self._cut(origin.tenant, tokens))
         keys: Sequence[bytes] = [piece.key for piece in pieces]
         return list(zip(pieces, [None, *keys], strict=False))[self._store.renew(keys, origin) :]
 
-    def write(self, piece: Piece, parent: bytes | None, data: memoryview, origin: Origin) -> bool:
+    def write(self, piece: KvPiece, parent: bytes | None, data: memoryview, origin: Origin) -> bool:
         if not self._store.put(piece.key, data, KIND, origin, parent):
             return False
         shorter = self._store.last_before(piece.key)
@@ -73,7 +73,7 @@ class PieceStore:
         """Why these tokens, which were just written, are not on the disk as the origin asks."""
         return self._store.confirm([piece.key for piece in self._cut(origin.tenant, tokens)], origin)
 
-    def _match_shared(self, pieces: list[Piece]) -> list[Piece]:
+    def _match_shared(self, pieces: list[KvPiece]) -> list[KvPiece]:
         if self._shared is None:
             return []
         count = self._shared.count_held([piece.key for piece in pieces])
@@ -82,19 +82,19 @@ class PieceStore:
             found += _best_part(pieces[count], self._shared.neighbours(pieces[count].key))
         return [piece._replace(is_shared=True) for piece in found]
 
-    def _cut(self, tenant: str, tokens: "array[int]") -> Iterator[Piece]:
+    def _cut(self, tenant: str, tokens: "array[int]") -> Iterator[KvPiece]:
         before = digest(KIND, self._fingerprint, tenant)
         for start in range(0, len(tokens), self._piece_tokens):
             own = tokens[start : start + self._piece_tokens]
             key = before + own.tobytes()
-            yield Piece(key, start, start + len(own))
+            yield KvPiece(key, start, start + len(own))
             before = digest(key)
 
 
-def _best_part(wanted: Piece, keys: Iterable[bytes | None]) -> list[Piece]:
+def _best_part(wanted: KvPiece, keys: Iterable[bytes | None]) -> list[KvPiece]:
     """The entry that holds most of a piece's leading tokens, if any does."""
     common, key = max(((_common_tokens(key, wanted.key), key) for key in keys if key), default=(0, b""))
-    return [Piece(key, wanted.start, wanted.start + common)] if common else []
+    return [KvPiece(key, wanted.start, wanted.start + common)] if common else []
 
 
 def _common_tokens(key: bytes, other: bytes) -> int:

@@ -54,6 +54,13 @@ class PrefixCache:
         if self._most_entries is not None and len(self._entries) > self._most_entries:
             self._backend.release(self._remove(next(iter(self._entries))))
 
+    def reserve(self, handle: Handle, length: int) -> bool:
+        """The backend's `reserve`, with as many evictions as it takes."""
+        while not self._backend.reserve(handle, length):
+            if not self.evict():
+                return False
+        return True
+
     def evict(self) -> bool:
         """Give up the end of the oldest entry. False if there is none."""
         if not self._entries:

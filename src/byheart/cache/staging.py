@@ -2,13 +2,13 @@
 
 import time
 from array import array
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
 
 from byheart.backends.protocol import Backend, Handle
 from byheart.cache.prefixes import PrefixCache, common_length
-from byheart.engine.stepper import Stepper
+from byheart.decoding.sequence import Sequence
 
 _STAGING_BYTES = 24 * 2**20  # for loads, and as much again for writes
 
@@ -16,7 +16,7 @@ _STAGING_BYTES = 24 * 2**20  # for loads, and as much again for writes
 Steps = Generator[Future[Any], None, None]
 
 
-class Transfer:
+class KvTransfer:
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
         self._awaited = next(steps, None)
@@ -34,13 +34,13 @@ class Transfer:
         self._steps.close()
 
 
-class Resident:
-    """The KV that is in RAM, by its tokens. It holds no memory between calls, so none is kept from steps."""
+class RamTier:
+    """The KV in RAM, cached or running, found by its tokens. It holds no blocks between calls."""
 
-    def __init__(self, backend: Backend, prefixes: PrefixCache, stepper: Stepper) -> None:
+    def __init__(self, backend: Backend, prefixes: PrefixCache, running: Mapping[Sequence, Handle]) -> None:
         self._backend = backend
         self._prefixes = prefixes
-        self._stepper = stepper
+        self.running = running
         self.piece_tokens = backend.piece_tokens
         self.staged_pieces = max(2, _STAGING_BYTES // backend.piece_bytes)
 
@@ -61,19 +61,16 @@ class Resident:
         if length < start:
             return False
         handle = self._backend.create() if source is None else self._backend.fork(source, start)
-        while not self._backend.reserve(handle, len(tokens)):
-            if not self._prefixes.evict():
-                self._prefixes.keep(tenant, tokens[:start], handle)
-                return False
+        if not self._prefixes.reserve(handle, len(tokens)):
+            self._prefixes.keep(tenant, tokens[:start], handle)
+            return False
         self._backend.import_piece(handle, data, len(tokens) - start)
         self._prefixes.keep(tenant, tokens, handle)
         return True
 
     def _longest_match(self, tenant: str, tokens: "array[int]") -> tuple[int, Handle | None]:
-        return max(self._matches(tenant, tokens), key=lambda match: match[0])
-
-    def _matches(self, tenant: str, tokens: "array[int]") -> Iterator[tuple[int, Handle | None]]:
-        yield self._prefixes.longest_match(tenant, tokens)
-        for sequence, handle in self._stepper.running.items():
+        matches = [self._prefixes.longest_match(tenant, tokens)]
+        for sequence, handle in self.running.items():
             if sequence.request.tenant == tenant:
-                yield min(sequence.computed, common_length(sequence.tokens, tokens)), handle
+                matches.append((min(sequence.computed, common_length(sequence.tokens, tokens)), handle))
+        return max(matches, key=lambda match: match[0])

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from enum import IntEnum
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ class Priority(IntEnum):
     SPARE = 1
 
 
-class Worker:
+class CacheWorker:
     """Jobs of one priority run in order. Each should be short, as nothing interrupts it."""
 
     def __init__(self, chore: Callable[[], None], chore_seconds: float, last: Callable[[], None]) -> None:
@@ -58,20 +59,15 @@ class Worker:
             if time.monotonic() >= chore_due:
                 _attempt(self._chore)
                 chore_due = time.monotonic() + self._chore_seconds
-            self._run_next(timeout=max(0, chore_due - time.monotonic()))
+            with suppress(queue.Empty):
+                _, _, job, future = self._jobs.get(timeout=max(0, chore_due - time.monotonic()))
+                if future.set_running_or_notify_cancel():
+                    future.set_result(_attempt(job))
         _attempt(self._last)
 
     def _is_finished(self) -> bool:
         with self._lock:
             return self._closed and self._jobs.empty()
-
-    def _run_next(self, timeout: float) -> None:
-        try:
-            _, _, job, future = self._jobs.get(timeout=timeout)
-        except queue.Empty:
-            return
-        if future.set_running_or_notify_cancel():
-            future.set_result(_attempt(job))
 
 
 def _attempt(job: Callable[[], T]) -> T | None:

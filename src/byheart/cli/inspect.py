@@ -8,8 +8,8 @@ from pathlib import Path
 import typer
 
 from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
-from byheart.backends.choice import asks_for_llamacpp, needs_llamacpp
-from byheart.backends.llamacpp.budget import Plan, plan_memory
+from byheart.backends.choice import uses_llamacpp
+from byheart.backends.llamacpp.budget import LlamaPlan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
@@ -40,8 +40,8 @@ def inspect(model: ModelArgument, *, settings: Settings) -> None:
 
 
 def _describe(source: Source, settings: Settings, memory: int) -> list[tuple[str, str]]:
-    is_asked = asks_for_llamacpp(source, settings)
-    if not source.path.is_dir() and (is_asked or needs_llamacpp(source, settings)):
+    on_llamacpp = uses_llamacpp(source, settings)
+    if on_llamacpp and not source.path.is_dir():
         return [
             ("model", f"{source.name} ({source.path})"),
             *_describe_for_llamacpp(source.path, settings, memory),
@@ -63,7 +63,7 @@ def _describe(source: Source, settings: Settings, memory: int) -> list[tuple[str
         (
             "backend",
             f"{_LLAMACPP}; it runs a GGUF copy, and these figures are the native backend's"
-            if is_asked
+            if on_llamacpp
             else "native",
         ),
     ]
@@ -128,7 +128,7 @@ def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
     return f"{per_token / 1024:,.1f} KB a token; {tokens_in(room, shape, kv_type):,} tokens would fit"
 
 
-def _verdict(make_plan: Callable[[], KvPlan | Plan], stays_in_memory: bool) -> list[tuple[str, str]]:
+def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool) -> list[tuple[str, str]]:
     try:
         plan = make_plan()
     except SettingsError as error:

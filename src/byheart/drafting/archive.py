@@ -8,7 +8,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Iterator
 
 from byheart.cache.answer_log import AnswerLog
-from byheart.drafting.source import LONGEST_MATCH, Guess, Subject, as_string
+from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, as_string
 from byheart.store.protocol import Origin
 
 _MOST_TOKENS = 100_000  # of one tenant, in about 10 MB
@@ -18,8 +18,8 @@ _NUMBER = chr(0x10FFFE)  # beyond any vocabulary
 _NUMBERS = re.compile(f"{_NUMBER}+")
 
 
-class Outline(dict[int, int]):
-    """How a context ends, backwards and with every number alike.
+class ContextKeys(dict[int, int]):
+    """Makes the search key of a context: its last tokens, backwards, with all numbers made equal.
 
     Answers to one task differ most in their numbers, and what follows a number seldom depends on it.
     As a dictionary, it maps each token to the one that stands for it.
@@ -38,14 +38,14 @@ class Outline(dict[int, int]):
 
 
 class SuffixIndex:
-    """Each token of each answer, after the outline of its context, in sorted order.
+    """Each token of each answer, after the key of its context, in sorted order.
 
     The places whose context ends most like a given one are then its neighbours.
     """
 
-    def __init__(self, outline: Outline, texts: list[str], most_tokens: int = _MOST_TOKENS) -> None:
+    def __init__(self, context_keys: ContextKeys, texts: list[str], most_tokens: int = _MOST_TOKENS) -> None:
         """A text is an answer, after the last LONGEST_MATCH tokens of its prompt."""
-        self._outline = outline
+        self._context_keys = context_keys
         self._texts = deque(texts)  # oldest first
         self._most_tokens = most_tokens
         self._keys = sorted(key for text in texts for key in self._keys_of(text))
@@ -60,7 +60,7 @@ class SuffixIndex:
 
     def guess(self, context: str) -> list[Guess]:
         """The commonest token after the longest match."""
-        keys, wanted = self._keys, self._outline.of(context)
+        keys, wanted = self._keys, self._context_keys.of(context)
         place = bisect.bisect_left(keys, wanted)
         length = max((_common_length(key, wanted) for key in keys[max(0, place - 1) : place + 1]), default=0)
         shared = wanted[:length]
@@ -70,12 +70,12 @@ class SuffixIndex:
         last = bisect.bisect_left(keys, shared + chr(0x10FFFF), lo=place)
         voters = [key[-1] for key in keys[first : last : -((first - last) // _VOTERS)]]
         token, votes = Counter(voters).most_common(1)[0]
-        # The one added to the divisor tells a single witness from many that agree.
+        # Adding one to the divisor gives a single vote less weight than many that agree.
         return [Guess(ord(token), length, votes / (len(voters) + 1))]
 
     def _keys_of(self, text: str) -> Iterator[str]:
         for end in range(LONGEST_MATCH, len(text)):
-            yield self._outline.of(text[max(0, end - 4 * LONGEST_MATCH) : end]) + text[end]
+            yield self._context_keys.of(text[max(0, end - 4 * LONGEST_MATCH) : end]) + text[end]
 
 
 def _common_length(key: str, wanted: str) -> int:
@@ -86,28 +86,28 @@ class Archive:
     name = "archive"
 
     def __init__(self, log: AnswerLog, token_bytes: Callable[[int], bytes]) -> None:
-        self._log, self._outline = log, Outline(token_bytes)
-        self._shelves: OrderedDict[str, _Shelf] = OrderedDict()
+        self._log, self._context_keys = log, ContextKeys(token_bytes)
+        self._tenants: OrderedDict[str, _TenantArchive] = OrderedDict()
 
-    def open(self, subject: Subject) -> "_Reader":
-        if subject.tenant not in self._shelves:
-            self._shelves[subject.tenant] = _Shelf(self._log, self._outline, subject.tenant)
-        self._shelves.move_to_end(subject.tenant)
-        if len(self._shelves) > _MOST_TENANTS:
-            self._shelves.popitem(last=False)
-        return _Reader(self._shelves[subject.tenant], subject)
+    def open(self, request: DraftRequest) -> "_ArchiveProposer":
+        if request.tenant not in self._tenants:
+            self._tenants[request.tenant] = _TenantArchive(self._log, self._context_keys, request.tenant)
+        self._tenants.move_to_end(request.tenant)
+        if len(self._tenants) > _MOST_TENANTS:
+            self._tenants.popitem(last=False)
+        return _ArchiveProposer(self._tenants[request.tenant], request)
 
     def forget(self, tenant: str | None) -> None:
-        for name in list(self._shelves) if tenant is None else [tenant]:
-            self._shelves.pop(name, None)
+        for name in list(self._tenants) if tenant is None else [tenant]:
+            self._tenants.pop(name, None)
 
 
-class _Shelf:
+class _TenantArchive:
     """One tenant's answers. Those on disk are indexed on the log's thread, and join when ready."""
 
-    def __init__(self, log: AnswerLog, outline: Outline, tenant: str) -> None:
-        self._log, self._outline, self._tenant = log, outline, tenant
-        self._index = SuffixIndex(outline, [])
+    def __init__(self, log: AnswerLog, context_keys: ContextKeys, tenant: str) -> None:
+        self._log, self._context_keys, self._tenant = log, context_keys, tenant
+        self._index = SuffixIndex(context_keys, [])
         self._loaded: SuffixIndex | None = None
         self._added_meanwhile: list[str] | None = []
         log.load(tenant, _MOST_TOKENS, self._index_stored)
@@ -128,19 +128,19 @@ class _Shelf:
         self._log.append(Origin(self._tenant, begun), array("i", map(ord, text)))
 
     def _index_stored(self, answers: "list[array[int]]") -> None:
-        self._loaded = SuffixIndex(self._outline, [as_string(answer) for answer in answers])
+        self._loaded = SuffixIndex(self._context_keys, [as_string(answer) for answer in answers])
 
 
-class _Reader:
-    def __init__(self, shelf: _Shelf, subject: Subject) -> None:
-        self._shelf, self._subject = shelf, subject
+class _ArchiveProposer:
+    def __init__(self, archive: _TenantArchive, request: DraftRequest) -> None:
+        self._archive, self._request = archive, request
         self._begun = time.time()  # so that clearing the cache meanwhile keeps this answer off the disk
 
     def guess(self, context: str) -> list[Guess]:
-        return self._shelf.index.guess(context)
+        return self._archive.index.guess(context)
 
     def close(self, answer: str | None) -> None:
-        if answer and self._subject.store:
-            self._shelf.add(
-                self._subject.prompt[-LONGEST_MATCH:].rjust(LONGEST_MATCH, "\0") + answer, self._begun
+        if answer and self._request.store:
+            self._archive.add(
+                self._request.prompt[-LONGEST_MATCH:].rjust(LONGEST_MATCH, "\0") + answer, self._begun
             )

@@ -25,9 +25,7 @@ class StepCosts:
         if width > WIDEST or seconds <= 0:
             return
         error = math.log(seconds) - self._shape[width] - (self._level or 0)
-        if (
-            self._level is None or abs(error) > 3 * _OUTLIER
-        ):  # the first steps also read the weights from disk
+        if self._level is None or abs(error) > 3 * _OUTLIER:  # the first steps also read weights from disk
             self._level = (self._level or 0) + error
             return
         error = max(-_OUTLIER, min(error, _OUTLIER))

@@ -3,7 +3,7 @@
 import functools
 import re
 
-from byheart.drafting.source import Guess, Subject
+from byheart.drafting.source import DraftRequest, Guess, Proposer
 from byheart.models.tokenizers import Tokenizer
 
 _LOOK_BACK = 256  # tokens
@@ -35,7 +35,7 @@ def next_line_start(lines: list[str]) -> str:
     return f"{start['before']}{int(start['number']) + 1}{start['after']}" if start["number"] else start[0]
 
 
-class Form:
+class FormSource:
     name = "form"
 
     def __init__(self, tokenizer: Tokenizer) -> None:
@@ -44,8 +44,8 @@ class Form:
             lambda token: tokenizer.token_bytes(ord(token)).decode(errors="replace")
         )
 
-    def open(self, subject: Subject) -> "_Lines":
-        return _Lines(self, len(subject.prompt))
+    def open(self, request: DraftRequest) -> "_FormProposer":
+        return _FormProposer(self, len(request.prompt))
 
     def first_token(self, text: str) -> int | None:
         """The first token of a text that carries on another, and so has no space put before it."""
@@ -58,8 +58,8 @@ class Form:
         return None
 
 
-class _Lines:
-    def __init__(self, form: Form, prompt_length: int) -> None:
+class _FormProposer(Proposer):
+    def __init__(self, form: FormSource, prompt_length: int) -> None:
         self._form, self._prompt_length = form, prompt_length
         self._first_token = functools.cache(form.first_token)  # its own, as the texts come from its answer
 
@@ -73,6 +73,3 @@ class _Lines:
             return []
         token = self._first_token(expected[len(line) :])
         return [] if token is None else [Guess(token, 2 + 2 * len(line))]
-
-    def close(self, answer: str | None) -> None:
-        pass

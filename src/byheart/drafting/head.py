@@ -2,32 +2,29 @@
 
 import math
 
-from byheart.backends.loaded import Foresee
-from byheart.drafting.source import LONGEST_MATCH, Guess, Subject
+from byheart.backends.protocol import PredictToken
+from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
 class HeadSource:
     name = "head"
 
-    def __init__(self, foresee: Foresee) -> None:
-        self._foresee = foresee
+    def __init__(self, predict: PredictToken) -> None:
+        self._predict = predict
 
-    def open(self, subject: Subject) -> "_HeadGuesser":
-        return _HeadGuesser(self._foresee, subject)
+    def open(self, request: DraftRequest) -> "_HeadProposer":
+        return _HeadProposer(self._predict, request)
 
 
-class _HeadGuesser:
-    def __init__(self, foresee: Foresee, subject: Subject) -> None:
-        assert subject.locate is not None
-        self._foresee, self._locate = foresee, subject.locate
-        self._draw = subject.draw._replace(top_logprobs=0)  # the request's own noise
+class _HeadProposer(Proposer):
+    def __init__(self, predict: PredictToken, request: DraftRequest) -> None:
+        assert request.locate is not None
+        self._predict, self._locate = predict, request.locate
+        self._draw = request.draw._replace(top_logprobs=0)  # the request's own noise
 
     def guess(self, context: str) -> list[Guess]:
         handle, computed = self._locate()
-        sample = self._foresee(handle, list(map(ord, context[computed:])), self._draw)
+        sample = self._predict(handle, list(map(ord, context[computed:])), self._draw)
         if sample is None or sample.token is None:
             return []
         return [Guess(sample.token, LONGEST_MATCH, math.exp(sample.logprob))]
-
-    def close(self, answer: str | None) -> None:
-        pass

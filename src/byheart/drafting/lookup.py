@@ -1,12 +1,12 @@
 """Drafts from the prompt and the answer so far: what followed these tokens before may follow again."""
 
-from byheart.drafting.source import LONGEST_MATCH, Guess, Subject
+from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
-class Lookup:
+class Lookup(Proposer):
     name = "lookup"
 
-    def open(self, subject: Subject) -> "Lookup":
+    def open(self, request: DraftRequest) -> "Lookup":
         return self
 
     def guess(self, context: str) -> list[Guess]:
@@ -20,9 +20,6 @@ class Lookup:
         if len(guesses) > 1 and guesses[-2].token != guesses[-1].token:
             return [guesses[-1], guesses[-2]._replace(share=0.5)]
         return guesses[-1:]
-
-    def close(self, answer: str | None) -> None:
-        pass
 
 
 def match_length(text: str, end: int, context: str) -> int:

@@ -1,20 +1,20 @@
 """Drafts from the text that the request says its answer will resemble."""
 
 from byheart.drafting.lookup import match_length
-from byheart.drafting.source import LONGEST_MATCH, Guess, Subject
+from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
 class Prediction:
     name = "prediction"
 
-    def open(self, subject: Subject) -> "_Follower | None":
-        return _Follower(subject) if subject.prediction else None
+    def open(self, request: DraftRequest) -> "_PredictionProposer | None":
+        return _PredictionProposer(request) if request.prediction else None
 
 
-class _Follower:
-    def __init__(self, subject: Subject) -> None:
+class _PredictionProposer(Proposer):
+    def __init__(self, request: DraftRequest) -> None:
         # With the prompt's end before it, the prediction's start matches an answer that is still empty.
-        self._text = subject.prompt[-LONGEST_MATCH:] + subject.prediction
+        self._text = request.prompt[-LONGEST_MATCH:] + request.prediction
         self._place = 0
 
     def guess(self, context: str) -> list[Guess]:
@@ -31,6 +31,3 @@ class _Follower:
             return []
         self._place = end
         return [Guess(ord(text[end]), length)]
-
-    def close(self, answer: str | None) -> None:
-        pass

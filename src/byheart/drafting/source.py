@@ -5,7 +5,7 @@ compares strings at the speed of C.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from byheart.backends.protocol import Draw, Handle
 
@@ -16,7 +16,7 @@ def as_string(tokens: Iterable[int]) -> str:
     return "".join(map(chr, tokens))
 
 
-class Subject(NamedTuple):
+class DraftRequest(NamedTuple):
     """The request that guesses are wanted for."""
 
     tenant: str
@@ -37,7 +37,7 @@ class Guess(NamedTuple):
     share: float = 1.0  # how much of the source's evidence is for this token
 
 
-class Guesser(Protocol):
+class Proposer(Protocol):
     """A source at work on one answer."""
 
     def guess(self, context: str) -> Sequence[Guess]:
@@ -45,18 +45,11 @@ class Guesser(Protocol):
 
     def close(self, answer: str | None) -> None:
         """The answer has ended or, for None, was abandoned."""
+        return
 
 
-class Source(Protocol):
+class DraftSource(Protocol):
     name: str
 
-    def open(self, subject: Subject) -> Guesser | None:
+    def open(self, request: DraftRequest) -> Proposer | None:
         """None if it has nothing to offer this request."""
-
-
-@runtime_checkable
-class Remembering(Protocol):
-    """A source that keeps something of past requests."""
-
-    def forget(self, tenant: str | None) -> None:
-        """Drop what it has of one tenant, or of all."""

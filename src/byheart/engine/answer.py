@@ -16,7 +16,7 @@ from byheart.models.tokenizers import Tokenizer
 _REPEAT_WINDOW = 64
 
 
-class Answer:
+class RunningAnswer:
     def __init__(self, sequence: Sequence, tokenizer: Tokenizer, context: int, totals: Stats) -> None:
         self.sequence = sequence
         self._totals = totals

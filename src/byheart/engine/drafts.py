@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from byheart.backends.protocol import Handle
 from byheart.decoding.request import Drafted
 from byheart.decoding.sequence import Sequence
-from byheart.drafting.controller import Controller, Drafting, Opening
-from byheart.drafting.source import Subject, as_string
-from byheart.engine.answer import Answer
+from byheart.drafting.controller import Controller, DraftInput, DraftState
+from byheart.drafting.source import DraftRequest, as_string
+from byheart.engine.answer import RunningAnswer
 
 
 @dataclass
 class _Entry:
-    drafting: Drafting
+    state: DraftState
     context: str  # the answer's tokens, with any forced ones, as the last step began
     outcomes: dict[str, Drafted] = field(default_factory=dict)
 
@@ -25,34 +25,34 @@ def add_drafts(totals: dict[str, Drafted], more: Mapping[str, Drafted]) -> None:
 
 
 class Drafts:
-    def __init__(
-        self, controller: Controller, most: int | None, running: Mapping[Sequence, Handle] | None = None
-    ) -> None:
+    def __init__(self, controller: Controller, most: int | None, running: Mapping[Sequence, Handle]) -> None:
         """`running` is the scheduler's, for a source that looks into the backend."""
-        self._running = {} if running is None else running
+        self._running = running
         self._controller = controller
         self._most = most
-        self._entries: dict[Answer, _Entry] = {}
+        self._entries: dict[RunningAnswer, _Entry] = {}
 
-    def propose(self, rooms: Mapping[Answer, int], width: int, widest: int) -> dict[Answer, list[int]]:
+    def propose(
+        self, rooms: Mapping[RunningAnswer, int], width: int, widest: int
+    ) -> dict[RunningAnswer, list[int]]:
         """Tokens to follow each answer's known ones, up to its room, in a step of `width` so far."""
-        openings = {}
+        inputs = {}
         for answer, room in rooms.items():
             entry = self._entries.get(answer) or self._open(answer)
             tokens = answer.sequence.tokens
             known = min(len(entry.context), len(tokens))
             entry.context = entry.context[:known] + as_string((*tokens[known:], *answer.forced))
             most = room if self._most is None else min(room, self._most)
-            openings[entry.drafting] = Opening(entry.context, answer.constraint, most)
-        drafts = self._controller.draft(openings, width, widest)
-        return {answer: drafts.get(self._entries[answer].drafting, []) for answer in rooms}
+            inputs[entry.state] = DraftInput(entry.context, answer.constraint, most)
+        drafts = self._controller.draft(inputs, width, widest)
+        return {answer: drafts.get(self._entries[answer].state, []) for answer in rooms}
 
-    def learn(self, answer: Answer) -> dict[str, Drafted]:
+    def learn(self, answer: RunningAnswer) -> dict[str, Drafted]:
         """Says how each source did in the step that has just ended."""
         outcomes: dict[str, Drafted] = {}
         if entry := self._entries.get(answer):
             tokens = answer.sequence.tokens[len(entry.context) :]
-            for source, was_right in self._controller.learn(entry.drafting, tokens):
+            for source, was_right in self._controller.learn(entry.state, tokens):
                 add_drafts(outcomes, {source: Drafted(int(was_right), int(not was_right))})
             add_drafts(entry.outcomes, outcomes)
         return outcomes
@@ -60,25 +60,21 @@ class Drafts:
     def observe_step(self, width: int, seconds: float) -> None:
         self._controller.observe_step(width, seconds)
 
-    def forget(self, tenant: str | None) -> None:
-        self._controller.forget(tenant)
-
-    def close(self, answer: Answer, *, is_whole: bool) -> dict[str, Drafted]:
+    def close(self, answer: RunningAnswer, *, is_whole: bool) -> dict[str, Drafted]:
         """Forgets an answer, and says how each source did on it."""
         if (entry := self._entries.pop(answer, None)) is None:
             return {}
-        drafting, sequence = entry.drafting, answer.sequence
-        self._controller.close(
-            drafting, as_string(sequence.tokens[sequence.prompt_length :]) if is_whole else None
-        )
+        sequence = answer.sequence
+        text = as_string(sequence.tokens[sequence.prompt_length :]) if is_whole else None
+        self._controller.close(entry.state, text)
         return entry.outcomes
 
-    def _open(self, answer: Answer) -> _Entry:
+    def _open(self, answer: RunningAnswer) -> _Entry:
         sequence, request = answer.sequence, answer.sequence.request
         prompt = as_string(
             [max(0, token) for token in request.prompt] if request.pictures else request.prompt
         )
-        subject = Subject(
+        draft_request = DraftRequest(
             request.tenant,
             prompt,
             as_string(request.prediction),
@@ -87,5 +83,5 @@ class Drafts:
             has_pictures=bool(request.pictures),
             locate=lambda: (self._running[sequence], sequence.computed),
         )
-        entry = self._entries[answer] = _Entry(self._controller.open(subject), prompt)
+        entry = self._entries[answer] = _Entry(self._controller.open(draft_request), prompt)
         return entry

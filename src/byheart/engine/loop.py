@@ -112,7 +112,7 @@ class Engine:
             self._end = end
         sequences = list(self._listeners)
         for sequence in sequences:
-            _tell(self._listeners.pop(sequence), Failed(end))
+            _notify(self._listeners.pop(sequence), Failed(end))
         return sequences
 
     def _read_inbox(self, wait: float | None) -> bool:
@@ -127,7 +127,8 @@ class Engine:
     def _work(self) -> float | None:
         """Makes a step if it can. Says how long the thread may then sleep."""
         if self._disk:
-            self._disk.before_step()
+            for sequence in self._disk.before_step():
+                self._stepper.add(sequence)
         start = time.perf_counter()
         events = self._stepper.step()
         if events is None:
@@ -144,7 +145,7 @@ class Engine:
             disk_tokens, fault = self._drop(sequence)
             if isinstance(event, Finished):
                 event = Failed(fault) if fault else replace(event, disk_tokens=disk_tokens)
-        if listener is not None and not _tell(listener, event):
+        if listener is not None and not _notify(listener, event):
             self._drop(sequence)
 
     def _drop(self, sequence: Sequence) -> Retired:
@@ -154,7 +155,7 @@ class Engine:
         return retired
 
 
-def _tell(listener: Listener, event: Event) -> bool:
+def _notify(listener: Listener, event: Event) -> bool:
     """False if the listener broke, which must not stop the other requests."""
     try:
         listener(event)

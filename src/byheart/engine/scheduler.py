@@ -4,16 +4,16 @@ from array import array
 from collections import Counter
 from typing import NamedTuple
 
-from byheart.backends.protocol import Backend, Chunk, Handle, Resuming
+from byheart.backends.protocol import Backend, Chunk, Handle, Snapshotting
 from byheart.cache.prefixes import PrefixCache, common_length
 from byheart.decoding.sequence import Sequence
 
-_WORTH_WAITING = 16  # tokens; fewer cost less to compute twice than a step's delay does
+_WORTH_WAITING = 16  # tokens; computing fewer twice costs less than waiting a step for them
 _SHORT_RUN = 32  # tokens; an answer with no more to compute, forced ones included, goes before prompts
 _HEADROOM = 32  # tokens that each answer can grow by, at least, before one is preempted
 
 
-class Work(NamedTuple):
+class ScheduledChunk(NamedTuple):
     sequence: Sequence
     chunk: Chunk
 
@@ -26,11 +26,11 @@ class Scheduler:
         *,
         parallel: int,
         step_tokens: int,
-        resuming: Resuming | None = None,
+        snapshots: Snapshotting | None = None,
     ) -> None:
         """Without `prefixes`, only sequences of one family use what another computed."""
         self._backend = backend
-        self._resuming = resuming
+        self._snapshots = snapshots
         self._prefixes = prefixes
         self._parallel = parallel
         self.step_tokens = step_tokens
@@ -49,7 +49,7 @@ class Scheduler:
         else:
             self._queue_of(sequence).remove(sequence)
 
-    def plan(self) -> list[Work]:
+    def plan(self) -> list[ScheduledChunk]:
         """The next step, which is empty only if there are no sequences."""
         background = [sequence for sequence in self.running if sequence.request.background]
         if self._waiting:
@@ -62,17 +62,21 @@ class Scheduler:
         plan = []
         for sequence, count in self._share_budget().items():
             tokens = sequence.tokens[sequence.computed : sequence.computed + count]
-            plan.append(Work(sequence, Chunk(self.running[sequence], tokens, int(count == sequence.pending))))
+            plan.append(
+                ScheduledChunk(
+                    sequence, Chunk(self.running[sequence], tokens, int(count == sequence.pending))
+                )
+            )
         return plan
 
-    def extend(self, work: Work, ahead: list[int]) -> Work:
+    def extend(self, work: ScheduledChunk, ahead: list[int]) -> ScheduledChunk:
         """The work with tokens that may come next, and logits for each, unless memory is short."""
         sequence, (handle, tokens, outputs) = work
         if not ahead or not self._reserve(handle, sequence.computed + len(tokens) + len(ahead)):
             return work
-        return Work(sequence, Chunk(handle, array("i", (*tokens, *ahead)), outputs + len(ahead)))
+        return ScheduledChunk(sequence, Chunk(handle, array("i", (*tokens, *ahead)), outputs + len(ahead)))
 
-    def commit(self, plan: list[Work]) -> None:
+    def commit(self, plan: list[ScheduledChunk]) -> None:
         """Once tokens are drawn: keep what was computed as far as it is what the sequences now have."""
         for sequence, chunk in plan:
             if chunk.outputs <= 1:
@@ -112,7 +116,7 @@ class Scheduler:
         return shares
 
     def _admit(self, queue: list[Sequence]) -> None:
-        self._yield_a_place(queue)
+        self._preempt_for_fairness(queue)
         if len(self.running) == self._parallel:
             return
         for sequence in self._in_fair_order(queue)[: self._parallel]:
@@ -120,7 +124,7 @@ class Scheduler:
                 return
             if self._is_following(sequence):
                 continue
-            length, source, parting = self._longest_prefix(sequence)
+            length, source, branch_point = self._longest_prefix(sequence)
             if self._is_following(sequence):
                 continue
             handle = self._backend.create() if source is None else self._backend.fork(source, length)
@@ -136,17 +140,17 @@ class Scheduler:
             sequence.computed, sequence.follows = length, None
             if sequence.cached is None:
                 sequence.cached = min(length, sequence.prompt_length)
-            if self._resuming:
-                self._mark_partings(self._resuming, sequence, parting)
+            if self._snapshots:
+                self._request_snapshots(self._snapshots, sequence, branch_point)
 
-    def _mark_partings(self, resuming: Resuming, sequence: Sequence, parting: int) -> None:
-        """Where two prompts have parted, a third is likely to."""
+    def _request_snapshots(self, snapshots: Snapshotting, sequence: Sequence, branch_point: int) -> None:
+        """Where two prompts have diverged, a third is likely to, so a snapshot there will be used."""
         handle = self.running[sequence]
-        resuming.assign(handle, sequence.request.tenant)
-        if parting >= sequence.computed + _WORTH_WAITING:
-            resuming.mark(handle, [parting])
+        snapshots.set_tenant(handle, sequence.request.tenant)
+        if branch_point >= sequence.computed + _WORTH_WAITING:
+            snapshots.snapshot_at(handle, [branch_point])
         if self._prefixes is not None:
-            resuming.mark_prompt(handle, sequence.request.prompt)
+            snapshots.snapshot_prompt(handle, sequence.request.prompt)
 
     def _in_fair_order(self, queue: list[Sequence]) -> list[Sequence]:
         """Tenants take turns, starting with those that have the fewest sequences running."""
@@ -157,7 +161,7 @@ class Scheduler:
             places[sequence.request.tenant] += 1
         return sorted(queue, key=turns.__getitem__)
 
-    def _yield_a_place(self, queue: list[Sequence]) -> None:
+    def _preempt_for_fairness(self, queue: list[Sequence]) -> None:
         """A tenant that holds every place with long answers must not keep another from starting."""
         if not queue or len(self.running) < self._parallel:
             return
@@ -173,7 +177,7 @@ class Scheduler:
         return leader in self.running and leader.computed < length
 
     def _longest_prefix(self, sequence: Sequence) -> tuple[int, Handle | None, int]:
-        """The most that it can fork now, from whom, and the most that it has in common with anyone.
+        """The longest prefix that it can fork now, its owner, and the longest that it shares with anyone.
 
         If a running sequence will soon have more to fork, it follows that.
         """
@@ -181,14 +185,14 @@ class Scheduler:
         reusable = sequence.tokens[:-1]  # the last token is computed again, for its logits
         if self._prefixes is None:
             length, source = 0, None
-            kin = [
+            peers = [
                 other for other in self.running if request.family and other.request.family is request.family
             ]
         else:
             length, source = self._prefixes.longest_match(request.tenant, reusable)
-            kin = [other for other in self.running if other.request.tenant == request.tenant]
-        shared = {other: common_length(other.tokens, reusable) for other in kin}
-        parting = max([length, *shared.values()])
+            peers = [other for other in self.running if other.request.tenant == request.tenant]
+        shared = {other: common_length(other.tokens, reusable) for other in peers}
+        branch_point = max([length, *shared.values()])
         length = 0 if source is None else self._resumable(source, length)
         for other, count in shared.items():
             if (computed := min(count, other.computed)) > length:
@@ -199,12 +203,12 @@ class Scheduler:
         leader = max(leaders, key=shared.__getitem__, default=None)
         if leader is not None and shared[leader] >= length + _WORTH_WAITING:
             sequence.follows = leader, shared[leader]
-            if self._resuming:
-                self._resuming.mark(self.running[leader], [shared[leader]])
-        return length, source, parting
+            if self._snapshots:
+                self._snapshots.snapshot_at(self.running[leader], [shared[leader]])
+        return length, source, branch_point
 
     def _resumable(self, handle: Handle, length: int) -> int:
-        return self._resuming.resumable(handle, length) if self._resuming else length
+        return self._snapshots.resumable(handle, length) if self._snapshots else length
 
     def _make_room(self) -> None:
         """Reserves memory for every running token: from old prefixes, then from the youngest sequences."""
@@ -213,10 +217,7 @@ class Scheduler:
                 self._preempt(next(reversed(self.running)))
 
     def _reserve(self, handle: Handle, length: int) -> bool:
-        while not self._backend.reserve(handle, length):
-            if self._prefixes is None or not self._prefixes.evict():
-                return False
-        return True
+        return (self._prefixes or self._backend).reserve(handle, length)
 
     def _preempt(self, sequence: Sequence) -> None:
         self._retire(sequence)

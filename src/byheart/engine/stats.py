@@ -21,5 +21,5 @@ class Stats:
 
     @property
     def drawn_tokens(self) -> int:
-        """The sampled tokens that no draft foresaw, and that so took a step each."""
+        """The sampled tokens that no draft predicted. Each of them took a step."""
         return self.sampled_tokens - sum(drafted.accepted for drafted in self.drafts.values())

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from byheart.backends.protocol import Backend, Handle
 from byheart.decoding.request import Event, Finished
 from byheart.decoding.sequence import Sequence
-from byheart.engine.answer import Answer
+from byheart.engine.answer import RunningAnswer
 from byheart.engine.drafts import Drafts, add_drafts
-from byheart.engine.scheduler import Scheduler, Work
+from byheart.engine.scheduler import ScheduledChunk, Scheduler
 from byheart.engine.stats import Stats
 from byheart.models.tokenizers import Tokenizer
 
@@ -22,7 +22,7 @@ _MOST_ROWS = 64  # of logits in a step, which take up to a megabyte each
 class _Check(NamedTuple):
     """An answer with logits in this step: for its last known token, and for each token ahead of it."""
 
-    answer: Answer
+    answer: RunningAnswer
     first_row: int
     known: int
     ahead: "array[int]"
@@ -42,7 +42,7 @@ class Stepper:
         self._scheduler = scheduler
         self._tokenizer = tokenizer
         self._drafts = drafts
-        self._answers: dict[Sequence, Answer] = {}
+        self._answers: dict[Sequence, RunningAnswer] = {}
         self.width = 0  # the tokens that the last step computed
         self.totals = Stats()
 
@@ -51,7 +51,7 @@ class Stepper:
         return self._scheduler.running
 
     def add(self, sequence: Sequence) -> None:
-        self._answers[sequence] = Answer(sequence, self._tokenizer, self._backend.context, self.totals)
+        self._answers[sequence] = RunningAnswer(sequence, self._tokenizer, self._backend.context, self.totals)
         self._scheduler.add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
@@ -81,7 +81,7 @@ class Stepper:
         self._scheduler.commit(plan)
         return [(answer.sequence, event) for answer in answers for event in self._events_of(answer)]
 
-    def _look_ahead(self, plan: list[Work]) -> list[Work]:
+    def _look_ahead(self, plan: list[ScheduledChunk]) -> list[ScheduledChunk]:
         """Adds the tokens that are not yet part of an answer: forced ones that need logprobs, then drafts."""
         works = {self._answers[work.sequence]: work for work in plan}
         width = sum(len(work.chunk.tokens) for work in plan)
@@ -101,7 +101,7 @@ class Stepper:
                 works[answer] = self._scheduler.extend(works[answer], draft)
         return list(works.values())
 
-    def _sample(self, plan: list[Work]) -> list[Answer]:
+    def _sample(self, plan: list[ScheduledChunk]) -> list[RunningAnswer]:
         """Draws tokens just as one step each would, for as long as they are the ones computed ahead."""
         checks, row = [], 0
         for sequence, chunk in plan:
@@ -121,14 +121,14 @@ class Stepper:
             ]
         return answers
 
-    def _count_step(self, plan: list[Work], seconds: float) -> None:
+    def _count_step(self, plan: list[ScheduledChunk], seconds: float) -> None:
         self.totals.steps += 1
         self.totals.step_seconds += seconds
         for sequence, chunk in plan:
             unread = sequence.prompt_length + len(sequence.request.scored) - sequence.computed
             self.totals.prompt_tokens += max(0, min(unread, len(chunk.tokens)))
 
-    def _events_of(self, answer: Answer) -> list[Event]:
+    def _events_of(self, answer: RunningAnswer) -> list[Event]:
         events = answer.take_events()
         if self._drafts:
             add_drafts(self.totals.drafts, self._drafts.learn(answer))

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from byheart.backends.media import Picture, Placement, Placer
+from byheart.backends.media import Picture, PlacedPicture, Placer
 from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.media.parts import MediaPart
@@ -41,7 +41,7 @@ class MediaEncoder:
     """For one request, whose parts share the limits on pictures and on the time to fetch them."""
 
     def __init__(self, vision: Vision) -> None:
-        self.placements: list[Placement] = []
+        self.placements: list[PlacedPicture] = []
         self._vision = vision
         self._fetch_seconds = FETCH_SECONDS  # what is left of them
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from byheart.backends.finding import find_model
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, ModelError
-from byheart.runtime.encoder import EncoderRuntime, EncoderTask, is_encoder
+from byheart.runtime.encoder import EncoderRuntime, EncoderTask
 from byheart.runtime.loading import prepare
 from byheart.store.disk import DiskStore
 from byheart.store.protocol import Origin, digest
@@ -34,7 +34,7 @@ class _Encoder:
         settings = settings.model_copy(update={"ctx_size": None})  # that is the language model's
         source = find_model(model, settings)
         packed = prepare(source, settings)
-        runtime = EncoderRuntime(source, packed, settings) if is_encoder(packed) else None
+        runtime = EncoderRuntime(source, packed, settings) if packed.shape.is_encoder else None
         if runtime is None or runtime.task != self._task:
             raise ModelError(f"{source.name} cannot {self._task}; `byheart list` shows a model that can")
         self._runtime = runtime

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.encoder import NativeEncoder, encoder_context, step_bytes, truncation_length
+from byheart.backends.native.encoder import NativeEncoder, encoder_context, truncation_length
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming
 from byheart.config import host
 from byheart.config.settings import Settings
-from byheart.errors import EngineError, RequestError, SettingsError
+from byheart.errors import EngineError, RequestError
 from byheart.models.checkpoint import Source
 from byheart.models.tokenizers.encoder import EncoderTokenizer, Text
 from byheart.runtime.fair_executor import FairExecutor
@@ -33,16 +33,6 @@ class Encoded(NamedTuple):
     tokens: int  # that the model read
 
 
-def is_encoder(packed: PackedModel) -> bool:
-    return packed.shape.is_encoder
-
-
-def encoder_bytes(packed: PackedModel, settings: Settings) -> int:
-    """About the most memory that it takes to run."""
-    weights: int = packed.weight_bytes
-    return weights + step_bytes(packed.shape, settings)
-
-
 class EncoderRuntime:
     """One thread runs the steps, and tenants take turns. A request queues its next step only once its
     last is done, so requests take turns too, and one that is cancelled stops within a step.
@@ -57,10 +47,7 @@ class EncoderRuntime:
             self.context = encoder_context(packed.shape, settings)
             self.truncation = truncation_length(packed.shape, settings)
             self.tokenizer = EncoderTokenizer(packed.describe_tokenizer())
-            try:
-                self._encoder = NativeEncoder(packed, self.context, self._step_tokens, isa, threads)
-            except RuntimeError as error:
-                raise SettingsError(f"cannot start {threads} threads: {error}") from None
+            self._encoder = NativeEncoder(packed, self.context, self._step_tokens, isa, threads)
         packed.settle_in_memory(lock=settings.mlock)
         self.fingerprint = self._encoder.fingerprint
         self.width = self._encoder.width

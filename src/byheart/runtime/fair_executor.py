@@ -14,7 +14,7 @@ class FairExecutor:
 
     def __init__(self, name: str) -> None:
         self._thread = ThreadPoolExecutor(1, name)
-        self._lines: dict[str, deque[tuple[Callable[[], Any], Future[Any]]]] = {}  # the next tenant first
+        self._queues: dict[str, deque[tuple[Callable[[], Any], Future[Any]]]] = {}  # the next tenant first
         self._lock = threading.Lock()
 
     def submit(self, tenant: str, job: Callable[[], T]) -> Future[T]:
@@ -22,7 +22,7 @@ class FairExecutor:
         future: Future[T] = Future()
         with self._lock:
             self._thread.submit(self._run_next)
-            self._lines.setdefault(tenant, deque()).append((job, future))
+            self._queues.setdefault(tenant, deque()).append((job, future))
         return future
 
     def close(self) -> None:
@@ -31,10 +31,10 @@ class FairExecutor:
 
     def _run_next(self) -> None:
         with self._lock:
-            tenant = next(iter(self._lines))
-            job, future = self._lines[tenant].popleft()
-            if line := self._lines.pop(tenant):
-                self._lines[tenant] = line
+            tenant = next(iter(self._queues))
+            job, future = self._queues[tenant].popleft()
+            if queue := self._queues.pop(tenant):
+                self._queues[tenant] = queue
         if future.set_running_or_notify_cancel():
             try:
                 future.set_result(job())

@@ -7,14 +7,15 @@ from typing import Literal
 from byheart.backends.budget import memory_budget, process_bytes
 from byheart.backends.finding import find_model
 from byheart.backends.llamacpp.profile import read_profile
-from byheart.backends.native import prepare as packing
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.encoder import encoder_context
+from byheart.backends.native.budget import plan_kv_share
+from byheart.backends.native.encoder import encoder_context, step_bytes
 from byheart.backends.native.packed import PackedModel
+from byheart.backends.native.prepare import naming
 from byheart.config.settings import Settings
-from byheart.runtime.encoder import EncoderRuntime, encoder_bytes, is_encoder
-from byheart.runtime.language import Runtime, draft_model_settings
-from byheart.runtime.loading import kv_bytes, plan_share, prepare_for_backend
+from byheart.runtime.encoder import EncoderRuntime
+from byheart.runtime.language import Runtime
+from byheart.runtime.loading import draft_model_settings, prepare_for_backend
 
 ModelKind = Literal["language", "encoder"]
 
@@ -35,7 +36,7 @@ AnyRuntime = Runtime | EncoderRuntime
 def load_runtime(model: str, settings: Settings, *, sharers: int = 1) -> AnyRuntime:
     source = find_model(model, settings)
     packed = prepare_for_backend(source, settings)
-    if isinstance(packed, PackedModel) and is_encoder(packed):
+    if isinstance(packed, PackedModel) and packed.shape.is_encoder:
         return EncoderRuntime(source, packed, settings)
     return Runtime(model, settings, sharers=sharers)
 
@@ -50,16 +51,18 @@ def model_info(model: str, settings: Settings, *, sharers: int = 1) -> ModelInfo
 
         profile = read_profile(prepared)
         room = plan_for(profile, settings, memory_budget(settings), sharers)
-        context, memory = room.context, profile.weight_bytes + (0 if profile.is_assistant else room.memory)
-        vocabulary = 0 if profile.is_assistant else profile.vocabulary  # it loads no tokenizer
+        # An assistant reads the KV of another model, and loads no tokenizer.
+        vocabulary, kv = (0, 0) if profile.is_assistant else (profile.vocabulary, room.memory)
+        context, memory = room.context, process_bytes(vocabulary) + profile.weight_bytes + kv
     else:
-        with packing.naming(source):
-            if is_encoder(prepared):
-                memory = process_bytes(prepared.shape.vocabulary) + encoder_bytes(prepared, settings)
-                return ModelInfo(source.name, "encoder", encoder_context(prepared.shape, settings), memory)
-            plan = plan_share(prepared, settings, sharers)
-        context, memory = plan.context, prepared.weight_bytes + kv_bytes(prepared, plan)
-        vocabulary = prepared.shape.vocabulary
+        shape = prepared.shape
+        memory = process_bytes(shape.vocabulary) + prepared.weight_bytes
+        with naming(source):
+            if shape.is_encoder:
+                memory += step_bytes(shape, settings)
+                return ModelInfo(source.name, "encoder", encoder_context(shape, settings), memory)
+            plan = plan_kv_share(prepared, settings, sharers)
+        context, memory = plan.context, memory + plan.memory
     if settings.draft_model and settings.drafts_are_on:
         memory += model_info(settings.draft_model, draft_model_settings(settings), sharers=sharers).memory
-    return ModelInfo(source.name, "language", context, process_bytes(vocabulary) + memory)
+    return ModelInfo(source.name, "language", context, memory)

@@ -10,7 +10,7 @@ import pytest
 
 from byheart.backends.llamacpp import piece_format, profile
 from byheart.backends.llamacpp.budget import plan_memory
-from byheart.backends.llamacpp.load import load
+from byheart.backends.llamacpp.load import load_gguf
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.protocol import Chunk, Draw
 from byheart.config.settings import Settings
@@ -23,7 +23,7 @@ def start(path, home, assistant=None, **changes):
     settings = Settings(home=home, threads=1, ctx_size=512, parallel=4)
     described = read_profile(path)
     plan = replace(plan_memory(described, settings, 2**32), **changes)
-    return load(path, described, plan, settings, assistant).backend
+    return load_gguf(path, described, plan, settings, assistant).backend
 
 
 def compute(backend, handle, tokens, outputs=1):
@@ -92,7 +92,7 @@ def test_any_mix_of_steps_forks_cuts_and_imports(models, tmp_path, monkeypatch, 
         for handle in generator.sample([*sequences], min(3, len(sequences))):
             known, drafted = same or (generator.choice([1, 1, 2, 25]), generator.choice([0, 0, 1, 3, 7]))
             tokens = some_tokens(known + drafted, generator)
-            backend.mark(handle, [len(sequences[handle]) + generator.randint(0, 40)])
+            backend.snapshot_at(handle, [len(sequences[handle]) + generator.randint(0, 40)])
             sequences[handle] += tokens
             assert backend.reserve(handle, len(sequences[handle]))
             chunks.append(Chunk(handle, tokens, 1 + drafted))
@@ -153,7 +153,7 @@ def test_a_rejected_draft_costs_at_most_the_kept_tokens(
 def test_snapshots_travel_with_pieces_and_stay_in_their_lineage(models, tmp_path):
     backend, tokens = start(models["qwen35"], tmp_path), some_tokens(100)
     marked, stranger = backend.create(), backend.create()
-    backend.mark(marked, [32, 45])
+    backend.snapshot_at(marked, [32, 45])
     compute(backend, marked, tokens)
     compute(backend, stranger, tokens)
     assert [backend.resumable(marked, length) for length in (31, 44, 99, 100)] == [0, 32, 45, 100]
@@ -214,14 +214,14 @@ def test_a_head_guesses_the_same_after_rejected_drafts_and_beside_others(models,
     compute(backend, drafted, tokens[:20])
     other = backend.create()
     for length in range(20, 60, 2):
-        backend.foresee(drafted, [9, 8], Draw(0))
+        backend.predict(drafted, [9, 8], Draw(0))
         ahead = [*tokens[length : length + 2], *some_tokens(length % 7)]
         assert backend.reserve(drafted, length + len(ahead)) and backend.reserve(other, length)
         backend.forward([Chunk(other, [4], 1), Chunk(drafted, ahead, len(ahead))])
         backend.truncate(drafted, length + 2)
 
     def guess(handle, ahead):
-        return dict(backend.foresee(handle, ahead, Draw(0, top_logprobs=VOCABULARY)).top)
+        return dict(backend.predict(handle, ahead, Draw(0, top_logprobs=VOCABULARY)).top)
 
     for ahead in ([5], [5, 6], [5, 6, 7], [5, 9]):
         assert guess(drafted, ahead) == pytest.approx(guess(plain, ahead), abs=ROUNDING)

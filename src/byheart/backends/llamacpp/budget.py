@@ -3,24 +3,21 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from byheart.backends.budget import MB, kv_room, weights_fit
+from byheart.backends.budget import BLOCK_TOKENS, KvFit, allowed_kv_room, weights_fit
 from byheart.backends.llamacpp.profile import Profile
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
-BLOCK_TOKENS = 32
 _MOST_SEQUENCES = 127  # llama.cpp has 256 ids; a sequence may need two, and one pair is scratch
 _MOST_CACHED = 48
 _LEAST_CACHED = 2
-_USEFUL_CONTEXT = 8192
 _LONGEST_DEFAULT = 32768  # llama.cpp takes all of its KV's memory at the start
-_LEAST_CONTEXT = 512
 _MOST_SNAPSHOTS = 64
 _ROLLBACK_TOKENS = 3
 
 
 @dataclass(frozen=True)
-class Plan:
+class LlamaPlan:
     kv_type: str
     context: int
     capacity: int  # tokens, of all sequences together
@@ -37,7 +34,7 @@ class Plan:
         return self.parallel + self.cached + 1
 
 
-def plan_share(profile: Profile, settings: Settings, memory: int, sharers: int) -> Plan:
+def plan_share(profile: Profile, settings: Settings, memory: int, sharers: int) -> LlamaPlan:
     """An equal share of the memory, unless that would cramp the model. Then others make way for it."""
     alone = plan_memory(profile, settings, memory)
     if (
@@ -51,15 +48,8 @@ def plan_share(profile: Profile, settings: Settings, memory: int, sharers: int) 
     return alone
 
 
-def plan_memory(profile: Profile, settings: Settings, memory: int) -> Plan:
-    room, notes = kv_room(profile.weight_bytes, profile.vocabulary, memory), []
-    if settings.kv_memory_mb:
-        if settings.kv_memory_mb * MB > room:
-            raise SettingsError(
-                f"{settings.origin('kv_memory_mb')} is {settings.kv_memory_mb:,} MB, but of "
-                f"{memory // MB:,} MB only {room // MB:,} MB are left beside the model"
-            )
-        room = settings.kv_memory_mb * MB
+def plan_memory(profile: Profile, settings: Settings, memory: int) -> LlamaPlan:
+    room = allowed_kv_room(profile.weight_bytes, profile.vocabulary, memory, settings)
 
     # Recurrent states get a third of the room: half of that for sequences, and half for snapshots.
     states = room // 6 // profile.state_bytes if profile.state_bytes else 2 * _MOST_SEQUENCES
@@ -72,31 +62,20 @@ def plan_memory(profile: Profile, settings: Settings, memory: int) -> Plan:
     state_bytes = profile.state_bytes * ((parallel + cached + 2) * (1 + rollback) + snapshots)
     room = max(0, room - state_bytes)
 
-    def tokens_in_room(kv_type: str) -> int:
-        return room // max(1, profile.token_bytes(kv_type)) // BLOCK_TOKENS * BLOCK_TOKENS
+    def block_bytes(kv_type: str) -> int:
+        return BLOCK_TOKENS * max(1, profile.token_bytes(kv_type))
 
-    wanted = settings.ctx_size or min(profile.trained_context, _USEFUL_CONTEXT)
-    kv_type = settings.kv_type or ("f16" if tokens_in_room("f16") >= wanted else "q8_0")
-    most = tokens_in_room(kv_type)
-    if most < (needed := settings.ctx_size or min(wanted, _LEAST_CONTEXT)):
-        raise SettingsError(
-            f"too little memory for a context of {needed:,} tokens: "
-            f"the {room / MB:,.0f} MB left for {kv_type} KV hold {most:,} tokens"
-        )
-    spare = most if settings.kv_memory_mb else min(most // 4, _LONGEST_DEFAULT)
-    context = settings.ctx_size or min(profile.trained_context, most, max(wanted, spare))
+    fit = KvFit(room, block_bytes, profile.trained_context, settings)
+    spare = fit.most if settings.kv_memory_mb else min(fit.most // 4, _LONGEST_DEFAULT)
+    context = settings.ctx_size or min(profile.trained_context, fit.most, max(fit.wanted, spare))
     capacity = max(context, min(spare, (parallel + cached if settings.kv_memory_mb else parallel) * context))
     capacity += -capacity % BLOCK_TOKENS
 
+    notes = []
     if parallel < settings.parallel:
         notes.append(f"there is room to run {parallel} requests at once, not {settings.parallel}")
-    if kv_type != (settings.kv_type or "f16"):
-        notes.append(f"keeping KV in q8_0, because {wanted:,} tokens in f16 would not fit")
-    if context < wanted:
-        notes.append(f"the context is {context:,} tokens, which is all that fits in memory")
-    if context > profile.trained_context:
-        notes.append(
-            f"the model was trained on {profile.trained_context:,} tokens, and answers badly past them"
-        )
-    total = state_bytes + capacity * profile.token_bytes(kv_type)
-    return Plan(kv_type, context, capacity, parallel, cached, rollback, snapshots, total, tuple(notes))
+    notes += fit.notes(context, profile.trained_context)
+    total = state_bytes + capacity * profile.token_bytes(fit.kv_type)
+    return LlamaPlan(
+        fit.kv_type, context, capacity, parallel, cached, rollback, snapshots, total, tuple(notes)
+    )

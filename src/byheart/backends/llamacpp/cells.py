@@ -12,7 +12,7 @@ llama.cpp moves them together, and has four habits that are hidden here:
 
 from collections.abc import Sequence
 
-from byheart.backends.llamacpp.context import Bytes, Context, Run
+from byheart.backends.llamacpp.context import Bytes, Context, TokenRun
 from byheart.errors import EngineError
 
 _NOWHERE = 2**31 - 2  # a position that no cell has
@@ -23,111 +23,113 @@ def count_ids(sequences: int, window: int) -> int:
 
 
 class Cells:
-    """A sequence is named by its slot, which is its id, from 0 to `slots` - 1."""
+    """A sequence is named by its id in llama.cpp, from 0 to `sequences` - 1."""
 
-    def __init__(self, context: Context, slots: int) -> None:
+    def __init__(self, context: Context, sequences: int) -> None:
         self._context = context
-        self._twin_offset = slots if context.model.window else 0
+        self._twin_offset = sequences if context.model.window else 0
         self._scratch = context.dimensions.ids - 1
         self.has_state = context.model.is_recurrent
         self._in_last_pass: set[int] = set()
         self._blank = context.save(self._scratch, state_only=True) if self.has_state else b""
 
-    def can_roll_back(self, runs: Sequence[Run]) -> bool:
+    def can_roll_back(self, runs: Sequence[TokenRun]) -> bool:
         """Whether the states could go back to any of these tokens. Unequal runs take several passes."""
         length = len(runs[0].tokens)
         return length <= 1 + self._context.rollback and all(len(run.tokens) == length for run in runs)
 
-    def decode(self, runs: Sequence[Run]) -> None:
+    def decode(self, runs: Sequence[TokenRun]) -> None:
         self._context.decode(runs)
         for run in runs if self._twin_offset else ():
             self._hold(run.id, run.position, run.position + len(run.tokens))
         if self.has_state and self._context.rollback:
             self._in_last_pass = {run.id for run in runs} if self.can_roll_back(runs) else set()
 
-    def note_tile(self, slot: int, start: int, end: int) -> None:
+    def note_tile(self, seq_id: int, start: int, end: int) -> None:
         """For cells that a projector has computed."""
         self._in_last_pass = set()
-        self._hold(slot, start, end)
+        self._hold(seq_id, start, end)
 
-    def _hold(self, slot: int, start: int, end: int) -> None:
+    def _hold(self, seq_id: int, start: int, end: int) -> None:
         """Keeps cells that were just computed from being overwritten."""
         if self._twin_offset:
-            self._share(slot, slot + self._twin_offset, start, end)
+            self._share(seq_id, seq_id + self._twin_offset, start, end)
 
-    def fork(self, source: int, slot: int, end: int) -> None:
+    def fork(self, source: int, seq_id: int, end: int) -> None:
         """The new sequence has no state."""
-        self._share(source, slot, 0, end)
-        self._hold(slot, 0, end)
+        self._share(source, seq_id, 0, end)
+        self._hold(seq_id, 0, end)
 
-    def cut(self, slot: int, start: int) -> bool:
+    def cut(self, seq_id: int, start: int) -> bool:
         """Says whether the state went back too. If not, the sequence is left with none."""
-        has_followed = (not self.has_state or slot in self._in_last_pass) and self._context.cut(slot, start)
-        self._in_last_pass.discard(slot)
+        has_followed = (not self.has_state or seq_id in self._in_last_pass) and self._context.cut(
+            seq_id, start
+        )
+        self._in_last_pass.discard(seq_id)
         if not has_followed:
-            self._drop_state(slot)
-            self._context.cut(slot, start)
+            self._drop_state(seq_id)
+            self._context.cut(seq_id, start)
         if self._twin_offset:
-            self._context.cut(slot + self._twin_offset, start)
+            self._context.cut(seq_id + self._twin_offset, start)
         return has_followed
 
-    def export(self, slot: int, start: int, end: int) -> memoryview | None:
-        self._share(slot, self._scratch, start, end)
+    def export(self, seq_id: int, start: int, end: int) -> memoryview | None:
+        self._share(seq_id, self._scratch, start, end)
         data = self._context.save(self._scratch)
         self._context.cut(self._scratch)
         return data
 
-    def append(self, slot: int, data: Bytes, start: int, end: int) -> bool:
+    def append(self, seq_id: int, data: Bytes, start: int, end: int) -> bool:
         """The exported cells that come before `end`. The sequence is left with no state."""
         is_loaded = self._context.load(self._scratch, data)
-        self._context.share(self._scratch, slot, start, end)
+        self._context.share(self._scratch, seq_id, start, end)
         self._context.cut(self._scratch)
-        self._hold(slot, start, end)
+        self._hold(seq_id, start, end)
         return is_loaded
 
-    def save_state(self, slot: int) -> memoryview:
+    def save_state(self, seq_id: int) -> memoryview:
         if not self._twin_offset:
-            return self._context.save(slot, state_only=True)
+            return self._context.save(seq_id, state_only=True)
         # To llama.cpp the window's cells are part of the state, so it is read where there are none.
-        self._context.share(slot, self._scratch, _NOWHERE, _NOWHERE + 1)
+        self._context.share(seq_id, self._scratch, _NOWHERE, _NOWHERE + 1)
         data = self._context.save(self._scratch, state_only=True)
         self._context.cut(self._scratch)
         return data
 
-    def load_state(self, slot: int, data: Bytes) -> None:
-        if not self._context.load(slot, data, state_only=True):
+    def load_state(self, seq_id: int, data: Bytes) -> None:
+        if not self._context.load(seq_id, data, state_only=True):
             raise EngineError("llama.cpp could not restore a recurrent state")
 
     def _share(self, source: int, target: int, start: int, end: int) -> None:
         self._context.share(source, target, start, end)
         self._drop_state(target)
 
-    def _drop_state(self, slot: int) -> None:
+    def _drop_state(self, seq_id: int) -> None:
         if self.has_state:
-            self.load_state(slot, self._blank)
+            self.load_state(seq_id, self._blank)
 
 
 class IndivisibleCells(Cells):
     """For a memory that llama.cpp copies only whole: all of it is taken for state, and none is shared."""
 
-    def __init__(self, context: Context, slots: int) -> None:
+    def __init__(self, context: Context, sequences: int) -> None:
         self._context = context
         self._twin_offset = 0
         self.has_state = True
 
-    def fork(self, source: int, slot: int, end: int) -> None:
+    def fork(self, source: int, seq_id: int, end: int) -> None:
         pass
 
-    def cut(self, slot: int, start: int) -> bool:
-        self._context.cut(slot)
+    def cut(self, seq_id: int, start: int) -> bool:
+        self._context.cut(seq_id)
         return False
 
-    def export(self, slot: int, start: int, end: int) -> memoryview | None:
+    def export(self, seq_id: int, start: int, end: int) -> memoryview | None:
         return None
 
-    def save_state(self, slot: int) -> memoryview:
-        return self._context.save(slot)
+    def save_state(self, seq_id: int) -> memoryview:
+        return self._context.save(seq_id)
 
-    def load_state(self, slot: int, data: Bytes) -> None:
-        if not self._context.load(slot, data):
+    def load_state(self, seq_id: int, data: Bytes) -> None:
+        if not self._context.load(seq_id, data):
             raise EngineError("llama.cpp could not restore a sequence")

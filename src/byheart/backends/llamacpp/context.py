@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byheart.backends.llamacpp.library import first_error, forget_errors, llama
-from byheart.backends.llamacpp.model import Model
+from byheart.backends.llamacpp.model import LlamaModel
 from byheart.errors import EngineError, ModelError
 
 Floats = NDArray[np.float32]
@@ -29,7 +29,7 @@ class Dimensions(NamedTuple):
     threads: int
 
 
-class Run(NamedTuple):
+class TokenRun(NamedTuple):
     """Consecutive tokens of one sequence."""
 
     id: int
@@ -40,7 +40,9 @@ class Run(NamedTuple):
 
 
 class Context:
-    def __init__(self, model: Model, dimensions: Dimensions, drafts_for: "Context | None" = None) -> None:
+    def __init__(
+        self, model: LlamaModel, dimensions: Dimensions, drafts_for: "Context | None" = None
+    ) -> None:
         self.model, self.dimensions = model, dimensions
         parameters = llama.llama_context_default_params()
         parameters.n_ctx, parameters.n_seq_max = dimensions.cells, dimensions.ids
@@ -73,7 +75,7 @@ class Context:
             self.pointer, (llama.llama_adapter_lora_p_ctypes * 1)(adapter), 1, (ctypes.c_float * 1)(1)
         )
 
-    def decode(self, runs: Sequence[Run]) -> None:
+    def decode(self, runs: Sequence[TokenRun]) -> None:
         batch, position = self._batch, ctypes.c_int32()
         llama.llama_batch_ext_clear(batch)
         for run in runs:

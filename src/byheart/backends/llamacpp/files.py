@@ -9,18 +9,21 @@ from pathlib import Path
 
 from blake3 import blake3
 
-from byheart.backends.copies import remove_orphans, source_note
 from byheart.backends.native.packed import signature
 from byheart.models.checkpoint import Source
-from byheart.models.files import blaming
+from byheart.models.files import blaming, holds_encoder
 from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
 
 
+def supports(source: Source) -> bool:
+    """An encoder is always the native backend's, so that one server can have both kinds of model."""
+    return not (source.path.is_dir() and holds_encoder(source.path))
+
+
 def gguf_of(source: Source, folder: Path) -> Path:
     """The model's own file or, for a safetensors folder, a copy in that form."""
-    remove_orphans(folder)
     if not source.path.is_dir():
         return source.path
     stem = _name([str(source.path.resolve()), source.quant])
@@ -44,6 +47,11 @@ def gguf_of(source: Source, folder: Path) -> Path:
             with atomic_write(path, folder / "partial") as partial:
                 export_gguf(checkpoint, partial)
     return path
+
+
+def source_note(copy: Path) -> Path:
+    """The file that holds the path of the weights that a copy was made from."""
+    return copy.with_name(f"{copy.name.partition('-')[0]}.source")
 
 
 def content_hash(files: Sequence[Path], folder: Path) -> str:

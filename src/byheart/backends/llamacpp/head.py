@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from byheart.backends.llamacpp.context import Context, Floats, Run
+from byheart.backends.llamacpp.context import Context, Floats, TokenRun
 from byheart.backends.llamacpp.sampler import Sampler
 from byheart.backends.protocol import Draw, Sample
 
-DEEPEST = 6  # tokens past those that the model has computed
+MAX_DRAFT_DEPTH = 6  # tokens past those that the model has computed
 _KEPT_STATES = 65  # a draft's, and the one before it
 
 
 @dataclass
-class _Trail:
+class _HeadSlot:
     """The head's side of one sequence."""
 
     states: dict[int, Floats] = field(default_factory=dict)  # the model's latest, by the length they had read
@@ -28,7 +28,7 @@ class _Trail:
     own_state: Floats | None = None  # after those
 
 
-class Head:
+class MtpHead:
     """An assistant. It needs the model's state only where a draft can start."""
 
     _outputs_only = True
@@ -36,41 +36,41 @@ class Head:
     def __init__(self, context: Context, target: Context) -> None:
         self._context, self._target = context, target
         self._sampler = Sampler(context.model)
-        self._trails: defaultdict[int, _Trail] = defaultdict(_Trail)
+        self._slots: defaultdict[int, _HeadSlot] = defaultdict(_HeadSlot)
         context.keep_hidden(outputs_only=True)
         target.keep_hidden(outputs_only=self._outputs_only)
 
-    def follow(self, runs: Sequence[Run], skipped: Collection[int]) -> None:
+    def follow(self, runs: Sequence[TokenRun], skipped: Collection[int]) -> None:
         """The model has just computed these runs."""
         counts = [run.outputs for run in runs]
         for run, states in zip(runs, self._states_of(counts), strict=True):
             self._note(run, states)
 
-    def fork(self, source: int, slot: int, length: int) -> None:
+    def fork(self, source: int, seq_id: int, length: int) -> None:
         pass
 
-    def cut(self, slot: int, length: int) -> None:
-        trail = self._trails[slot]
-        trail.states = {length: trail.states[length]} if length in trail.states else {}
-        trail.guessed = []
+    def cut(self, seq_id: int, length: int) -> None:
+        slot = self._slots[seq_id]
+        slot.states = {length: slot.states[length]} if length in slot.states else {}
+        slot.guessed = []
 
-    def foresee(self, slot: int, length: int, tokens: Sequence[int], draw: Draw) -> Sample | None:
+    def predict(self, seq_id: int, length: int, tokens: Sequence[int], draw: Draw) -> Sample | None:
         """What may follow `tokens`, which follow the `length` that the model has computed."""
-        trail = self._trails[slot]
-        if length not in trail.states or not 0 < len(tokens) <= DEEPEST:
+        slot = self._slots[seq_id]
+        if length not in slot.states or not 0 < len(tokens) <= MAX_DRAFT_DEPTH:
             return None
-        if len(trail.guessed) >= len(tokens) or trail.guessed != list(tokens[: len(trail.guessed)]):
-            trail.guessed = []
-        for token in tokens[len(trail.guessed) :]:
-            state = trail.own_state if trail.guessed else trail.states[length][None]
-            position = self._place(slot, length, len(trail.guessed))
-            self._context.decode([Run(slot, position, [token], 1, state)])
-            trail.own_state = self._context.hidden(1)
-            trail.guessed.append(token)
+        if len(slot.guessed) >= len(tokens) or slot.guessed != list(tokens[: len(slot.guessed)]):
+            slot.guessed = []
+        for token in tokens[len(slot.guessed) :]:
+            state = slot.own_state if slot.guessed else slot.states[length][None]
+            position = self._place(seq_id, length, len(slot.guessed))
+            self._context.decode([TokenRun(seq_id, position, [token], 1, state)])
+            slot.own_state = self._context.hidden(1)
+            slot.guessed.append(token)
         self._sampler.take(self._context.logits(1))
         return self._sampler.sample([draw._replace(position=length + len(tokens))])[0]
 
-    def _place(self, slot: int, length: int, depth: int) -> int:
+    def _place(self, seq_id: int, length: int, depth: int) -> int:
         """The position for a guess. An assistant was trained to make them all at one."""
         return length
 
@@ -79,51 +79,51 @@ class Head:
         states = self._target.hidden(sum(counts)) if any(counts) else np.empty((0, width), np.float32)
         return np.split(states, np.cumsum(counts)[:-1])
 
-    def _note(self, run: Run, states: Floats) -> None:
-        trail, end = self._trails[run.id], run.position + len(run.tokens)
+    def _note(self, run: TokenRun, states: Floats) -> None:
+        slot, end = self._slots[run.id], run.position + len(run.tokens)
         latest = states[-_KEPT_STATES:].copy()
-        trail.states = dict(zip(range(end + 1 - len(latest), end + 1), latest, strict=True))
-        trail.guessed = []
+        slot.states = dict(zip(range(end + 1 - len(latest), end + 1), latest, strict=True))
+        slot.guessed = []
 
 
-class LayerHead(Head):
+class LayerMtpHead(MtpHead):
     """A head in the model's file. Its KV mirrors the model's, except that none of it is on the disk."""
 
     _outputs_only = False
 
-    def follow(self, runs: Sequence[Run], skipped: Collection[int]) -> None:
+    def follow(self, runs: Sequence[TokenRun], skipped: Collection[int]) -> None:
         own_runs = []
         for run, states in zip(runs, self._states_of([len(run.tokens) for run in runs]), strict=True):
-            trail, end = self._trails[run.id], run.position + len(run.tokens)
-            if run.id in skipped or end <= trail.length:  # the model is computing tokens again
+            slot, end = self._slots[run.id], run.position + len(run.tokens)
+            if run.id in skipped or end <= slot.length:  # the model is computing tokens again
                 continue
-            start = max(run.position, trail.length)
+            start = max(run.position, slot.length)
             self._cut_cells(run.id, start)
             # Where a sequence was forked, the model's state is not known.
-            before = np.vstack([trail.states.get(run.position, np.zeros_like(states[0])), states[:-1]])
+            before = np.vstack([slot.states.get(run.position, np.zeros_like(states[0])), states[:-1]])
             known = start - run.position
-            own_runs.append(Run(run.id, start, run.tokens[known:], 0, before[known:]))
+            own_runs.append(TokenRun(run.id, start, run.tokens[known:], 0, before[known:]))
             self._note(run, states)
-            trail.length = end
+            slot.length = end
         if own_runs:
             self._context.decode(own_runs)
 
-    def fork(self, source: int, slot: int, length: int) -> None:
-        self._trails[slot].length = length = min(length, self._trails[source].length)
-        self._context.share(source, slot, 0, length)
+    def fork(self, source: int, seq_id: int, length: int) -> None:
+        self._slots[seq_id].length = length = min(length, self._slots[source].length)
+        self._context.share(source, seq_id, 0, length)
 
-    def cut(self, slot: int, length: int) -> None:
-        super().cut(slot, length)
-        self._cut_cells(slot, min(length, self._trails[slot].length))
+    def cut(self, seq_id: int, length: int) -> None:
+        super().cut(seq_id, length)
+        self._cut_cells(seq_id, min(length, self._slots[seq_id].length))
 
-    def _place(self, slot: int, length: int, depth: int) -> int:
+    def _place(self, seq_id: int, length: int, depth: int) -> int:
         if not depth:
-            self._cut_cells(slot, length)
+            self._cut_cells(seq_id, length)
         return length + depth
 
-    def _cut_cells(self, slot: int, length: int) -> None:
+    def _cut_cells(self, seq_id: int, length: int) -> None:
         """Makes `length` the next position. Cells can have no gap, so the head may have to start afresh."""
-        trail = self._trails[slot]
-        if length > trail.length or not self._context.cut(slot, length):
-            self._context.cut(slot)
-        trail.length = length
+        slot = self._slots[seq_id]
+        if length > slot.length or not self._context.cut(seq_id, length):
+            self._context.cut(seq_id)
+        slot.length = length

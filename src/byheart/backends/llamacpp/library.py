@@ -31,14 +31,14 @@ llama: Any = llama_cpp  # its annotations do not describe the pointers that ctyp
 _errors: deque[str] = deque(maxlen=8)
 
 
-def _hear(level: int, text: bytes, _: object) -> None:
+def _on_log(level: int, text: bytes, _: object) -> None:
     line = text.decode(errors="replace").strip()
     if level == _LOG_ERROR:
         _errors.append(re.sub(r"^(\w+: )+", "", line))
     log.debug("%s", line)
 
 
-listener = llama.llama_log_callback(_hear)
+listener = llama.llama_log_callback(_on_log)
 llama.llama_log_set(listener, None)
 llama.llama_backend_init()
 

@@ -24,7 +24,7 @@ def choose_gpus(settings: Settings) -> list[Gpu]:
     return [present[name.lower()] for name in settings.devices] or list(present.values())
 
 
-class Model:
+class LlamaModel:
     """Its memory is freed when the last context and tokenizer that use it are gone."""
 
     def __init__(self, path: Path, settings: Settings, *, with_head: bool = False) -> None:

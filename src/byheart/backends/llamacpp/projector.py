@@ -14,9 +14,9 @@ from weakref import WeakSet
 
 import numpy as np
 from blake3 import blake3
-from numpy.typing import NDArray
 
 from byheart.backends.llamacpp import library
+from byheart.backends.llamacpp.context import Floats
 from byheart.backends.llamacpp.library import llama
 from byheart.backends.llamacpp.tiles import Tile, cut, mtmd
 from byheart.backends.media import Picture, tile_ids
@@ -27,10 +27,8 @@ from byheart.store.protocol import digest
 
 EMBEDDING_BYTES = 128 << 20
 
-Rows = NDArray[np.float32]
 
-
-class _Placement:
+class _PlacedPicture:
     def __init__(self, picture: Picture, key: bytes, layout: Sequence[Tile | list[int]]) -> None:
         self.picture = picture
         self.shapes: dict[tuple[int, ...], tuple[int, Tile]] = {}  # each tile's number and shape, by its ids
@@ -59,19 +57,19 @@ class Projector:
             self._context = _load(path, model, threads, use_gpu)
         self._kind = metadata.get("clip.vision.projector_type") or metadata.get("clip.projector_type")
         self._width = llama.llama_model_n_embd_inp(model)
-        self._placements: WeakSet[_Placement] = WeakSet()
+        self._placements: WeakSet[_PlacedPicture] = WeakSet()
         self._lock = threading.Lock()
-        self._embeddings: OrderedDict[tuple[str, tuple[int, ...]], Rows] = OrderedDict()  # oldest first
+        self._embeddings: OrderedDict[tuple[str, tuple[int, ...]], Floats] = OrderedDict()  # oldest first
         self._room = EMBEDDING_BYTES if cache else 0
         self.encoded_tiles = 0
 
-    def place(self, picture: Picture) -> _Placement:
+    def place(self, picture: Picture) -> _PlacedPicture:
         with self._lock:
             if self._context is None:
                 raise EngineError("the model was closed")
             layout = cut(self._context, self._kind, picture, pixels=None)
             key = digest(self.identity, picture.key, str(picture.is_coarse))
-            self._placements.add(placement := _Placement(picture, key, layout))
+            self._placements.add(placement := _PlacedPicture(picture, key, layout))
         return placement
 
     def decode(
@@ -97,7 +95,6 @@ class Projector:
         return int(after.value)
 
     def forget(self, tenant: str | None) -> None:
-        """For the engine's thread: drop the embeddings of one tenant's pictures, or of all."""
         for key in [key for key in self._embeddings if tenant in (None, key[0])]:
             self._room += self._embeddings.pop(key).nbytes
 
@@ -107,7 +104,7 @@ class Projector:
                 mtmd.mtmd_free(self._context)
             self._context = None
 
-    def _encode(self, placement: _Placement, number: int) -> Rows:
+    def _encode(self, placement: _PlacedPicture, number: int) -> Floats:
         if placement.tiles is None:
             parts = cut(self._context, self._kind, placement.picture, placement.picture.pixels())
             placement.tiles = [part for part in parts if isinstance(part, Tile)]
@@ -121,7 +118,7 @@ class Projector:
             mtmd.mtmd_get_output_embd(self._context), (tile.length, self._width)
         ).copy()
 
-    def _remember(self, key: tuple[str, tuple[int, ...]], rows: Rows) -> None:
+    def _remember(self, key: tuple[str, tuple[int, ...]], rows: Floats) -> None:
         """For a picture that comes again after other tokens, as when the question is put before it."""
         if self._embeddings.pop(key, None) is None:
             self._room -= rows.nbytes

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from byheart.backends.llamacpp.context import Floats
-from byheart.backends.llamacpp.model import Model
+from byheart.backends.llamacpp.model import LlamaModel
 from byheart.backends.native import _core
+from byheart.backends.native.program import sample_logits
 from byheart.backends.protocol import Draw, Sample
 
 _NEVER = -1e9  # a bias
 
 
 class Sampler:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         self.logits = _core.Buffer(model.vocabulary)
         # One thread, as llama.cpp's have the cores.
         self._program = _core.Program([], _core.instruction_sets()[0], 1)
@@ -23,7 +24,4 @@ class Sampler:
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
         if self._suppressed:
             draws = [draw._replace(bias=[*draw.bias, *self._suppressed]) for draw in draws]
-        return [
-            Sample(token if token >= 0 else None, logprob, top)
-            for token, logprob, top in self._program.sample(self.logits, draws)
-        ]
+        return sample_logits(self._program, self.logits, draws)

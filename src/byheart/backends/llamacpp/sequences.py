@@ -4,43 +4,44 @@ from collections.abc import Collection, Iterable, Sequence
 
 from byheart.backends import media
 from byheart.backends.blocks import PagedSequences
+from byheart.backends.budget import BLOCK_TOKENS
 from byheart.backends.llamacpp import piece_format
-from byheart.backends.llamacpp.budget import BLOCK_TOKENS, Plan
+from byheart.backends.llamacpp.budget import LlamaPlan
 from byheart.backends.llamacpp.cells import Cells
-from byheart.backends.llamacpp.head import Head
+from byheart.backends.llamacpp.head import MtpHead
+from byheart.backends.llamacpp.slot import Slot
 from byheart.backends.llamacpp.snapshots import Snapshot, Snapshots
-from byheart.backends.llamacpp.track import Track
 from byheart.backends.protocol import Handle
 
-_MARK_PERIOD = 512  # tokens of a prompt; the most that a fork at an unforeseen place computes again
+_MARK_PERIOD = 512  # tokens of a prompt; the most that a fork at any other place computes again
 _SHORT_END = 32  # tokens after a prompt's last mark that are not worth another
 
 
-class Sequences(PagedSequences):
+class LlamaSequences(PagedSequences):
     """llama.cpp places the cells. The blocks only count them, and never count fewer than there are."""
 
-    def __init__(self, cells: Cells, plan: Plan, turn_ends: Collection[int]) -> None:
+    def __init__(self, cells: Cells, plan: LlamaPlan, turn_ends: Collection[int]) -> None:
         super().__init__(plan.capacity // BLOCK_TOKENS, BLOCK_TOKENS, lambda source, target: None)
-        self.head: Head | None = None
+        self.head: MtpHead | None = None
         self._cells = cells
         self._turn_ends = turn_ends
-        self._tracks: dict[Handle, Track] = {}
-        self._slots = list(reversed(range(plan.sequences)))
+        self._slots: dict[Handle, Slot] = {}
+        self._free_ids = list(reversed(range(plan.sequences)))
         self._snapshots = Snapshots(plan.snapshots)
 
     def create(self) -> Handle:
         handle = super().create()
-        self._tracks[handle] = Track(self._slots.pop(), lineage=handle)
+        self._slots[handle] = Slot(self._free_ids.pop(), lineage=handle)
         return handle
 
     def fork(self, handle: Handle, length: int) -> Handle:
-        parent, fork = self._tracks[handle], super().fork(handle, length)
-        child = self._tracks[fork]
+        parent, fork = self._slots[handle], super().fork(handle, length)
+        child = self._slots[fork]
         child.lineage, child.tokens = parent.lineage, parent.tokens[:length]
         child.filled, child.jumps = parent.filled, parent.jumps
         child.shorten(length)
         child.has_pictures = min(child.tokens, default=0) < 0
-        self._cells.fork(parent.slot, child.slot, child.position(child.filled))
+        self._cells.fork(parent.seq_id, child.seq_id, child.position(child.filled))
         if self._cells.has_state and child.filled:
             if child.filled == parent.filled and not parent.is_stale:
                 self._keep_state(parent)
@@ -48,97 +49,99 @@ class Sequences(PagedSequences):
             if child.base:
                 self._snapshots.keep(child.lineage, child.base)
         if self.head:
-            self.head.fork(parent.slot, child.slot, child.filled)
+            self.head.fork(parent.seq_id, child.seq_id, child.filled)
         return fork
 
     def truncate(self, handle: Handle, length: int) -> None:
         super().truncate(handle, length)
-        track = self._tracks[handle]
-        del track.tokens[length:]
-        if length < track.filled:
-            track.shorten(length)
-            has_followed = self._cells.cut(track.slot, track.position(track.filled))
-            track.is_stale = bool(track.filled) and (track.is_stale or not has_followed)
+        slot = self._slots[handle]
+        del slot.tokens[length:]
+        if length < slot.filled:
+            slot.shorten(length)
+            has_followed = self._cells.cut(slot.seq_id, slot.position(slot.filled))
+            slot.is_stale = bool(slot.filled) and (slot.is_stale or not has_followed)
         if self.head:
-            self.head.cut(track.slot, length)
+            self.head.cut(slot.seq_id, length)
 
     def release(self, handle: Handle) -> None:
         super().release(handle)
-        track = self._tracks.pop(handle)
-        self._slots.append(track.slot)
-        if all(other.lineage != track.lineage for other in self._tracks.values()):
-            self._snapshots.forget(track.lineage)
+        slot = self._slots.pop(handle)
+        self._free_ids.append(slot.seq_id)
+        if all(other.lineage != slot.lineage for other in self._slots.values()):
+            self._snapshots.forget(slot.lineage)
 
     def resumable(self, handle: Handle, length: int) -> int:
-        track = self._tracks[handle]
-        length = min(length, track.filled)
-        if length and length == len(track.tokens) and track.tokens[-1] < 0:
+        slot = self._slots[handle]
+        length = min(length, slot.filled)
+        if length and length == len(slot.tokens) and slot.tokens[-1] < 0:
             length -= 1  # the tile may have had more
-        length = media.before_split_tile(track.tokens, length)
-        if not self._cells.has_state or (length == track.filled and not track.is_stale):
+        length = media.before_split_tile(slot.tokens, length)
+        if not self._cells.has_state or (length == slot.filled and not slot.is_stale):
             return length
-        snapshot = self._latest_snapshot(track, length)
+        snapshot = self._latest_snapshot(slot, length)
         return snapshot.length if snapshot else 0
 
-    def mark(self, handle: Handle, lengths: Iterable[int]) -> None:
+    def snapshot_at(self, handle: Handle, lengths: Iterable[int]) -> None:
         if self._cells.has_state:
-            self._tracks[handle].marks.update(lengths)
+            self._slots[handle].marks.update(lengths)
 
-    def mark_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
-        """Chats part where the last message starts, after a picture, and where the answer is opened."""
+    def snapshot_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
+        """Chats diverge where the last message starts, after a picture, and where the answer is opened."""
         if self._cells.has_state:
             turns = [index for index, token in enumerate(prompt[:-1], 1) if token in self._turn_ends][-2:]
             end = [] if turns and len(prompt) - turns[-1] <= _SHORT_END else [len(prompt) - 1]
             picture = [index for index, token in enumerate(prompt, 1) if token < 0][-1:]
-            self.mark(handle, [*range(_MARK_PERIOD, len(prompt), _MARK_PERIOD), *turns, *picture, *end])
+            self.snapshot_at(
+                handle, [*range(_MARK_PERIOD, len(prompt), _MARK_PERIOD), *turns, *picture, *end]
+            )
 
-    def assign(self, handle: Handle, tenant: str) -> None:
-        self._tracks[handle].tenant = tenant
+    def set_tenant(self, handle: Handle, tenant: str) -> None:
+        self._slots[handle].tenant = tenant
 
     def export_piece(self, handle: Handle, start: int, count: int) -> memoryview | None:
-        track, end = self._tracks[handle], start + count
-        if end > track.filled or (track.jumps and track.jumps[0][0] < end):
+        slot, end = self._slots[handle], start + count
+        if end > slot.filled or (slot.jumps and slot.jumps[0][0] < end):
             return None
-        if (cells := self._cells.export(track.slot, start, end)) is None:
+        if (cells := self._cells.export(slot.seq_id, start, end)) is None:
             return None
-        snapshots = self._snapshots.along(track.lineage, track.tokens[:end].tobytes())
+        snapshots = self._snapshots.along(slot.lineage, slot.tokens[:end].tobytes())
         states = {snapshot.length: snapshot.data for snapshot in snapshots if snapshot.length > start}
-        return piece_format.pack(piece_format.Piece(track.tokens[start:end], cells, states))
+        return piece_format.pack(piece_format.PieceData(slot.tokens[start:end], cells, states))
 
     def import_piece(self, handle: Handle, data: bytes | memoryview, count: int) -> None:
         """Tokens whose cells cannot be loaded stay past `filled`, so they are computed again."""
-        track, piece = self._tracks[handle], piece_format.unpack(data)
-        start, end = len(track.tokens), len(track.tokens) + count
-        track.tokens += piece.tokens[:count]
+        slot, piece = self._slots[handle], piece_format.unpack(data)
+        start, end = len(slot.tokens), len(slot.tokens) + count
+        slot.tokens += piece.tokens[:count]
         self.tables[handle].length = end
-        if track.filled < start or track.jumps:
+        if slot.filled < start or slot.jumps:
             return
-        track.is_stale = self._cells.has_state
-        if self._cells.append(track.slot, piece.cells, start, end):
-            track.filled = end
+        slot.is_stale = self._cells.has_state
+        if self._cells.append(slot.seq_id, piece.cells, start, end):
+            slot.filled = end
             for length, state in piece.states.items():
                 if length <= end:
-                    self._snapshots.keep(track.lineage, Snapshot(track.tokens[:length].tobytes(), state))
+                    self._snapshots.keep(slot.lineage, Snapshot(slot.tokens[:length].tobytes(), state))
 
-    def _latest_snapshot(self, track: Track, length: int) -> Snapshot | None:
-        found = list(self._snapshots.along(track.lineage, track.tokens[:length].tobytes()))
-        if track.base and track.base.length <= length:
-            found.append(track.base)
+    def _latest_snapshot(self, slot: Slot, length: int) -> Snapshot | None:
+        found = list(self._snapshots.along(slot.lineage, slot.tokens[:length].tobytes()))
+        if slot.base and slot.base.length <= length:
+            found.append(slot.base)
         return max(found, key=lambda snapshot: snapshot.length, default=None)
 
-    def _save_state(self, track: Track) -> Snapshot:
-        if not track.base or track.base.length != track.filled:
-            track.base = Snapshot(track.tokens[: track.filled].tobytes(), self._cells.save_state(track.slot))
-        return track.base
+    def _save_state(self, slot: Slot) -> Snapshot:
+        if not slot.base or slot.base.length != slot.filled:
+            slot.base = Snapshot(slot.tokens[: slot.filled].tobytes(), self._cells.save_state(slot.seq_id))
+        return slot.base
 
-    def _keep_state(self, track: Track) -> None:
-        self._snapshots.keep(track.lineage, self._save_state(track))
+    def _keep_state(self, slot: Slot) -> None:
+        self._snapshots.keep(slot.lineage, self._save_state(slot))
 
-    def _restore_state(self, track: Track) -> None:
+    def _restore_state(self, slot: Slot) -> None:
         """Goes back to the latest snapshot. The tokens after it are then computed again."""
-        track.base = base = self._latest_snapshot(track, track.filled)
-        track.shorten(base.length if base else 0)
-        self._cells.cut(track.slot, track.position(track.filled))
+        slot.base = base = self._latest_snapshot(slot, slot.filled)
+        slot.shorten(base.length if base else 0)
+        self._cells.cut(slot.seq_id, slot.position(slot.filled))
         if base:
-            self._cells.load_state(track.slot, base.data)
-        track.is_stale = False
+            self._cells.load_state(slot.seq_id, base.data)
+        slot.is_stale = False

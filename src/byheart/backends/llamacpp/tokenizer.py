@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from byheart.backends.llamacpp.library import llama
-from byheart.backends.llamacpp.model import Model
+from byheart.backends.llamacpp.model import LlamaModel
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.quoting import Quoter
@@ -18,7 +18,7 @@ _LONG_WORD = re.compile(rf"(?<![^ ])[^ ]{{{_LONGEST_WORD},}}|(?<!\s)\s{{{_LONGES
 
 
 class LlamaTokenizer(Tokenizer):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LlamaModel) -> None:
         self._model, vocab = model, model.vocab
         if llama.llama_vocab_type(vocab) == llama.LLAMA_VOCAB_TYPE_NONE:
             raise ModelError("the file holds no tokenizer")

@@ -1,20 +1,25 @@
 """The Backend protocol, on the C++ core."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from byheart.backends.blocks import PagedSequences
+from byheart.backends.budget import MB
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import ARCHITECTURES
-from byheart.backends.native.budget import KvPlan
-from byheart.backends.native.graph import Graph
+from byheart.backends.native.architectures import graph_of
+from byheart.backends.native.budget import plan_kv_share
+from byheart.backends.native.cache_spec import allocate_cache
 from byheart.backends.native.packed import PackedModel
+from byheart.backends.native.program import compile_graph, sample_logits
 from byheart.backends.protocol import Chunk, Draw, Handle, Sample
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
+
+log = logging.getLogger(__name__)
 
 
 def choose_instruction_set(settings: Settings) -> str:
@@ -27,20 +32,32 @@ def choose_instruction_set(settings: Settings) -> str:
 
 
 class NativeBackend(PagedSequences):
-    def __init__(
-        self, model: PackedModel, plan: KvPlan, instruction_set: str, threads: int, *, pinned: bool = False
-    ) -> None:
-        shape = model.shape
-        if shape.is_encoder:
+    def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
+        """`sharers` is the number of models, this one included, that the memory budget is for."""
+        if model.shape.is_encoder:
             raise ModelError("it is an encoder and writes no text; `byheart serve` embeds or reranks with it")
-        self._cache = cache = _core.KvCache(
-            _core.KvType[plan.kv_type], plan.blocks, shape.layers, shape.kv_heads, shape.head_size
-        )
+        plan = plan_kv_share(model, settings, sharers)
+        for note in plan.notes:
+            log.warning("%s", note)
+        graph = graph_of(model, plan.context)
+        try:
+            self._cache = cache = allocate_cache(graph.cache_specs, plan.kv_type, plan.blocks)
+        except MemoryError:
+            raise SettingsError(
+                f"too little memory: the system refused {plan.memory // MB:,} MB for KV; "
+                "set a lower --kv-memory-mb"
+            ) from None
         super().__init__(plan.blocks, _core.BLOCK_TOKENS, cache.copy_block)
-        graph = Graph(model, cache, plan.context)
-        self._logits = ARCHITECTURES[shape.architecture](graph)
-        placement = _core.Placement(*host.place_threads(threads)) if pinned else _core.Placement([], [])
-        self._program = _core.Program(graph.ops, instruction_set, threads, placement)
+        isa, threads = choose_instruction_set(settings), settings.threads or host.default_threads()
+        self._program, self._logits = compile_graph(
+            graph, model, cache, isa, threads, pinned=settings.pin_threads
+        )
+        self.set_tile_tokens(settings.tile_tokens)
+        model.settle_in_memory(lock=settings.mlock)
+        log.info(
+            "%s kernels on %d threads; a context of %d tokens; up to %d MB of %s KV",
+            *(isa, threads, plan.context, plan.memory // MB, plan.kv_type),
+        )
 
         self.vocabulary = self._logits.width
         self.context = plan.context
@@ -63,10 +80,7 @@ class NativeBackend(PagedSequences):
         self._program.run(batch)
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
-        return [
-            Sample(token if token >= 0 else None, logprob, top)
-            for token, logprob, top in self._program.sample(self._logits, draws)
-        ]
+        return sample_logits(self._program, self._logits, draws)
 
     def export_piece(self, handle: Handle, start: int, count: int) -> memoryview:
         table = self.tables[handle]

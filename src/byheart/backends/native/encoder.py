@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import ENCODERS
-from byheart.backends.native.encoder_graph import EncoderGraph
+from byheart.backends.native.architectures import graph_of
+from byheart.backends.native.cache_spec import allocate_cache
 from byheart.backends.native.packed import PackedModel
+from byheart.backends.native.program import compile_graph
 from byheart.backends.native.shape import Shape
 from byheart.config.settings import Settings
 from byheart.models.tokenizers.encoder import Text
@@ -33,14 +34,11 @@ class NativeEncoder:
     """A step is one text, or several of up to `step_tokens` together. One thread at a time may use it."""
 
     def __init__(self, model: PackedModel, context: int, step_tokens: int, isa: str, threads: int) -> None:
-        shape = model.shape
+        graph = graph_of(model, context)
         # Texts share no block, so at worst there is one for each token. Unused ones take no memory.
         blocks = max(step_tokens, context // _core.BLOCK_TOKENS + 1)
-        cache = _core.KvCache(_core.KvType.f16, blocks, 1, shape.kv_heads, shape.head_size)
-        graph = EncoderGraph(model, cache, context)
-        self._outputs = ENCODERS[shape.architecture](graph)
-        graph.check_all_used()
-        self._program = _core.Program(graph.ops, isa, threads)
+        cache = allocate_cache(graph.cache_specs[:1], "f16", blocks)  # every layer uses the first's
+        self._program, self._outputs = compile_graph(graph, model, cache, isa, threads)
 
         self.width = self._outputs.width
         self.fingerprint = f"{model.content[:16]}-native-v{_core.NUMERICS_VERSION}"

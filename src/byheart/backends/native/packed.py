@@ -17,7 +17,6 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from blake3 import blake3
-from numpy.typing import NDArray
 
 from byheart.backends.native import _core
 from byheart.backends.native.shape import Shape
@@ -94,27 +93,18 @@ class PackedModel:
         experts, rows, columns = (1, *shape)[-3:]
         return _core.Matrix(type_, self._bytes[start:end], experts, rows, columns)
 
-    def vector(self, name: str) -> NDArray[np.float32]:
+    def vector(self, name: str) -> list[float]:
         tensor = self.tensors[name]
-        return self._bytes[tensor.start : tensor.end].view(np.float32)
+        values: list[float] = self._bytes[tensor.start : tensor.end].view(np.float32).tolist()
+        return values
 
     def settle_in_memory(self, *, lock: bool) -> None:
         """Before the first step. Weights that cannot be locked are only worth a warning."""
-        self.prefer_huge_pages()
-        if lock:
-            try:
-                self.lock_in_memory()
-            except OSError as error:
-                log.warning("the weights are not locked in memory: %s; see `ulimit -l`", error.strerror)
-
-    def prefer_huge_pages(self) -> None:
-        """Where the file system allows it, this also reads a cold file in large pieces."""
+        # Where the file system allows huge pages, this also reads a cold file in large pieces.
         if hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):  # a kernel built without them
                 self._map.madvise(mmap.MADV_HUGEPAGE)
-
-    def lock_in_memory(self) -> None:
-        """Keep the weights from being paged out, or raise OSError."""
-        libc = ctypes.CDLL(None, use_errno=True)
-        if libc.mlock(ctypes.c_void_p(self._bytes.ctypes.data), ctypes.c_size_t(self.weight_bytes)):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        start, size = ctypes.c_void_p(self._bytes.ctypes.data), ctypes.c_size_t(self.weight_bytes)
+        if lock and ctypes.CDLL(None, use_errno=True).mlock(start, size):
+            cause = os.strerror(ctypes.get_errno())
+            log.warning("the weights are not locked in memory: %s; see `ulimit -l`", cause)

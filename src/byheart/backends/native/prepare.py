@@ -3,12 +3,12 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from blake3 import blake3
 
-from byheart.backends.copies import remove_orphans
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
 from byheart.backends.native.packed import PackedModel, UnusableError, signature
@@ -28,6 +28,36 @@ def naming(source: Source) -> Iterator[None]:
         yield
     except (ModelError, ValueError) as error:
         raise ModelError(f"cannot run {source.path}: {error}") from None
+
+
+def supports(source: Source, folder: Path) -> bool:
+    """Whether this backend has all that the model needs. `folder` holds the packed models."""
+    # llama.cpp gets safetensors through the same importer, so it could run none that this backend cannot.
+    if source.path.is_dir() or _open_current(source, _packed_path(source, folder)):
+        return True
+    from byheart.models.gguf_file import read_outline  # slow to import, and a warm start never needs it
+
+    metadata, tensors = read_outline(source.path)
+    return missing_feature(metadata, tensors.values()) is None
+
+
+def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) -> str | None:
+    """What a GGUF needs that this backend lacks, and that llama.cpp may have."""
+    from byheart.models.tokenizers.families import FAMILIES  # slow to import
+
+    architecture, tokenizer = str(metadata.get("general.architecture")), metadata.get("tokenizer.ggml.model")
+    if architecture in ENCODERS:
+        return None
+    if architecture not in ARCHITECTURES:
+        return f"the architecture {architecture!r:.40}"
+    if others := set(weight_types).difference(_core.WEIGHT_TYPES):
+        return f"{min(others)} weights"
+    is_known = (
+        metadata.get("tokenizer.ggml.pre") in list(FAMILIES)
+        if tokenizer == "gpt2"
+        else tokenizer in (None, "llama")
+    )
+    return None if is_known else "another kind of tokenizer"
 
 
 def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
@@ -54,15 +84,18 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
     return checkpoint, shape
 
 
-def prepare(source: Source, folder: Path, threads: int) -> PackedModel:
+def open_packed(source: Source, folder: Path, threads: int) -> PackedModel:
     """The packed model in `folder`, which is made first if it is absent, outdated or damaged."""
-    key = blake3(os.fsencode(f"{source.path.resolve()}:{source.quant}")).hexdigest(8)
-    path = folder / f"{key}.packed"
-    remove_orphans(folder)
+    path = _packed_path(source, folder)
     try:
         return _open_current(source, path) or _pack(source, path, threads)
     except OSError as error:
         raise ModelError(f"cannot prepare {source.path} in {folder}: {error.strerror or error}") from None
+
+
+def _packed_path(source: Source, folder: Path) -> Path:
+    key = blake3(os.fsencode(f"{source.path.resolve()}:{source.quant}")).hexdigest(8)
+    return folder / f"{key}.packed"
 
 
 def _open_current(source: Source, path: Path) -> PackedModel | None:

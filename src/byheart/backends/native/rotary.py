@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Context, Decimal
 
-from byheart.backends.native.shape import MAX_CONTEXT, Shape
+from byheart.backends.budget import MAX_CONTEXT
+from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 
 _PRECISE = Context(prec=30)

@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from byheart.backends.budget import MAX_CONTEXT
 from byheart.backends.native import _core
 from byheart.errors import ModelError
-
-MAX_CONTEXT = 2**24
 
 
 class Shape:

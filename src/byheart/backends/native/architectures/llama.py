@@ -1,15 +1,19 @@
 """Llama, and the models that share its layers: SmolLM2, Mistral, TinyLlama and TriLM."""
 
-from byheart.backends.native._core import Buffer, Pairing
+from byheart.backends.native._core import Pairing
+from byheart.backends.native.cache_spec import sliding_window
 from byheart.backends.native.graph import Graph
+from byheart.backends.native.operations import BufferRef
+
+cache_specs = sliding_window
 
 
-def build(g: Graph) -> Buffer:
-    angles = g.angles()
-    x = g.embed()
+def build(g: Graph) -> BufferRef:
+    angles = g.angles()  # [tokens][rotary dimensions]: cosines, then sines
+    x = g.embed()  # [tokens][width]
     for _ in g.layers():
-        q, k, v = g.qkv(g.norm(x, "attn_norm"))
+        q, k, v = g.qkv(g.norm(x, "attn_norm"))  # [tokens][heads or kv_heads][head_size]
         g.rotate(q, k, angles, Pairing.ADJACENT)  # GGUF's converter reorders Q and K for this
-        g.add(x, g.attend(q, k, v, window=g.shape.window))
-        g.add(x, g.feed_forward(g.norm(x, "ffn_norm")))
-    return g.logits(x)
+        g.add(x, g.attend(q, k, v))
+        g.add(x, g.feed_forward(g.norm(x, "ffn_norm")))  # through [tokens][feed_forward_length]
+    return g.logits(x)  # [outputs][vocabulary]

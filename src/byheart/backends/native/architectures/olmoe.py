@@ -1,16 +1,20 @@
 """OLMoE: a norm across all heads of Q and K, and experts weighed by a softmax over them all."""
 
-from byheart.backends.native._core import Buffer, Pairing
+from byheart.backends.native._core import Pairing
+from byheart.backends.native.cache_spec import full_attention
 from byheart.backends.native.graph import Graph
+from byheart.backends.native.operations import BufferRef
+
+cache_specs = full_attention
 
 
-def build(g: Graph) -> Buffer:
-    angles = g.angles()
-    x = g.embed()
+def build(g: Graph) -> BufferRef:
+    angles = g.angles()  # [tokens][rotary dimensions]: cosines, then sines
+    x = g.embed()  # [tokens][width]
     for _ in g.layers():
-        q, k, v = g.qkv(g.norm(x, "attn_norm"))
+        q, k, v = g.qkv(g.norm(x, "attn_norm"))  # [tokens][heads or kv_heads][head_size]
         q, k = g.norm(q, "attn_q_norm"), g.norm(k, "attn_k_norm")
         g.rotate(q, k, angles, Pairing.HALVES)
         g.add(x, g.attend(q, k, v))
-        g.add(x, g.experts(g.norm(x, "ffn_norm"), renormalised=False))
-    return g.logits(x)
+        g.add(x, g.experts(g.norm(x, "ffn_norm"), renormalised=False))  # [tokens][experts] scores
+    return g.logits(x)  # [outputs][vocabulary]

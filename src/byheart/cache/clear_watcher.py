@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator
 from queue import SimpleQueue
 
-from byheart.cache.worker import Priority, Worker
+from byheart.cache.worker import CacheWorker, Priority
 from byheart.store.disk import DiskStore
 
 
-class Clearings:
+class ClearWatcher:
     """A tenant of None stands for all."""
 
-    def __init__(self, store: DiskStore, worker: Worker) -> None:
+    def __init__(self, store: DiskStore, worker: CacheWorker) -> None:
         self._store = store
         self._worker = worker
         self._start = time.time()

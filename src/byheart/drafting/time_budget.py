@@ -1,14 +1,14 @@
-"""Keeps a source that takes real time from costing more than it saves."""
+"""Keeps a slow source of drafts, such as a small model, from costing more time than it saves."""
 
-_STAKE = 0.5  # seconds that it may lose before it has shown anything
+_INITIAL_SECONDS = 0.5  # seconds that it may spend before it has saved any
 _MOST_SAVED = 5.0  # so that past gains do not pay for present losses
 _PROBING = 0.01  # the share of all time that it may lose in finding out whether it pays again
 
 
-class Account:
+class TimeBudget:
     def __init__(self) -> None:
         self.price = 0.0  # seconds for one guess
-        self._balance = _STAKE
+        self._balance = _INITIAL_SECONDS
 
     @property
     def is_open(self) -> bool:
@@ -22,7 +22,7 @@ class Account:
     def earn(self, seconds: float) -> None:
         self._balance = min(self._balance + seconds, _MOST_SAVED)
 
-    def let_pass(self, seconds: float) -> None:
-        """A step went by. A price that keeps the source from being asked must not stand for ever."""
+    def observe_step(self, seconds: float) -> None:
+        """The measured price decays, or a source that was slow once would never be asked again."""
         self.earn(_PROBING * seconds)
         self.price *= 1 - _PROBING

@@ -7,7 +7,7 @@ from byheart.backends.llamacpp.snapshots import Snapshot
 
 
 @dataclass(eq=False)
-class Track:
+class Slot:
     """To the engine all its tokens are computed. llama.cpp may be behind, until logits are wanted:
 
     0 . . . . base . . . . . filled . . . . len(tokens)
@@ -16,14 +16,14 @@ class Track:
               a stale state starts again from this snapshot
     """
 
-    slot: int
-    lineage: int
+    seq_id: int
+    lineage: int  # the same for a new sequence and all forks of it
     tenant: str = ""
     tokens: "array[int]" = field(default_factory=lambda: array("i"))
     filled: int = 0
     is_stale: bool = False
     base: Snapshot | None = None
-    marks: set[int] = field(default_factory=set)  # lengths at which to keep a snapshot
+    marks: set[int] = field(default_factory=set)  # lengths at which to take a snapshot
     # In some models a tile takes fewer positions than tokens. For each: its start, its end and
     # the position after it.
     jumps: list[tuple[int, int, int]] = field(default_factory=list)
