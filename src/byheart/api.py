@@ -12,7 +12,7 @@ from byheart.chat.stream import Stream
 from byheart.chat.warming import require_cache, warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
-from byheart.jobs.stream import as_row, fill
+from byheart.jobs.stream import as_row, fill_rows
 from byheart.runtime.language import Runtime
 from byheart.tables.table import table_of
 from byheart.tasks.definition import Definition
@@ -140,7 +140,7 @@ class Model:
             tables = [] if examples is None else [table_of("examples", map(as_row, examples))]
             return definition.assemble(settings, columns, "the first row", tables).task
 
-        return fill(Worker(self._runtime, settings), rows, task_for, resume)
+        return fill_rows(Worker(self._runtime, settings), rows, task_for, resume)
 
     def close(self) -> None:
         """Stop the engine and save the cache; running requests fail. The memory goes with the model."""

@@ -11,7 +11,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.jobs.journal import Journal
 from byheart.jobs.runner import Tally
-from byheart.jobs.summary import Summary
+from byheart.jobs.summary import JobSummary
 from byheart.jobs.uploads.store import UploadStore
 from byheart.store.protocol import digest
 from tests.jobs.fake import FakeModel, run
@@ -254,7 +254,7 @@ def test_half_a_character_fails_its_row_before_any_tokenizer_sees_it(tmp_path):
 
 
 def test_rows_that_need_no_prompt_give_an_estimate_and_failed_ones_none():
-    summary = Summary(Tally(computed=2), seconds=1, table_rows=20, rows=2)
+    summary = JobSummary(Tally(computed=2), seconds=1, table_rows=20, rows=2)
     assert summary.lines()[-1] == "Estimate: all 20 rows would take about 10.0 s"
     summary.failed = 2
     assert summary.lines()[-1].startswith("Failed")

@@ -36,4 +36,4 @@ def start_server(models: Sequence[str], settings: Settings) -> None:
     with listen(settings.host, settings.port) as listener:
         from byheart.server import lifecycle  # slow to import, so only once the port is ours
 
-        lifecycle.serve(models, settings, listener)
+        lifecycle.run_server(models, settings, listener)

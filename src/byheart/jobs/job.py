@@ -14,7 +14,7 @@ from byheart.jobs.executor import Loader, LocalExecutor
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
 from byheart.jobs.runner import Progress, Runner
-from byheart.jobs.summary import Summary
+from byheart.jobs.summary import JobSummary
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, Table, cell_text
 from byheart.tasks.scoring import Scorer
@@ -36,7 +36,7 @@ class Job:
     load: Loader = LocalExecutor.load
 
 
-def run_job(job: Job, progress: Progress | None = None) -> Summary:
+def run_job(job: Job, progress: Progress | None = None) -> JobSummary:
     with ExitStack() as stack:
         journal = stack.enter_context(closing(_open_journal(job)))
         given, total = job.table.columns, len(job.table.rows)
@@ -56,7 +56,7 @@ def run_job(job: Job, progress: Progress | None = None) -> Summary:
         results = runner.answer(islice(job.table.rows, count), progress)
         seconds = time.perf_counter() - start
 
-        summary = Summary(runner.tally, seconds, total, job.fields, job.scorer, output.format)
+        summary = JobSummary(runner.tally, seconds, total, job.fields, job.scorer, output.format)
         rows = _output_rows(runner.task, given, zip(job.table.rows, results, strict=False), summary)
         output.write(journal, runner.task.columns(given), rows, count)
         journal.finish(is_whole=count == total)
@@ -79,7 +79,7 @@ def _with_date(settings: Settings, journal: Journal) -> Settings:
 
 
 def _output_rows(
-    task: Task, given: Sequence[str], answered: Iterable[tuple[Row, Result]], summary: Summary
+    task: Task, given: Sequence[str], answered: Iterable[tuple[Row, Result]], summary: JobSummary
 ) -> Iterator[Row]:
     for row, result in answered:
         summary.add(row, result, written := task.output(row, result, given))

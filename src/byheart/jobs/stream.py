@@ -14,7 +14,7 @@ from byheart.tasks.task import Task
 from byheart.tasks.worker import Worker
 
 
-def fill(
+def fill_rows(
     worker: Worker,
     rows: Iterable[Mapping[str, Any]],
     task_for: Callable[[list[str]], Task],

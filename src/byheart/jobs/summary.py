@@ -16,7 +16,7 @@ _CLEAR_MAJORITY = 0.9
 
 
 @dataclass
-class Summary:
+class JobSummary:
     tally: Tally
     seconds: float  # of the work, without loading the model
     table_rows: int  # more than `rows` for a sample

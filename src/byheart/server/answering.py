@@ -1,6 +1,6 @@
 """What routes do: read a body, give it to a wire format, and send the answer. A hang-up cancels the work.
 
-`generate`, `tokenize` and `encode` take the wire format first, so `partial` makes a route of them.
+`generate`, `use_tokenizer` and `encode` take the wire format first, so `partial` makes a route of them.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ from byheart.runtime.encoder import EncoderRuntime
 from byheart.server.access.gate import tenant_of
 from byheart.server.hangups import unless_hung_up
 from byheart.server.metrics import Trace, trace_of
-from byheart.server.reading import read_json
+from byheart.server.reading import read_body
 from byheart.server.service import encoder_model, language_model
 from byheart.tasks.task import usage_of
 
@@ -37,7 +37,7 @@ KEEP_ALIVE_SECONDS = 5.0
 
 
 async def generate(begin: Callable[[TenantModel, Body], Exchange], request: Request) -> Response:
-    return await run_exchange(begin, request, await read_json(request))
+    return await run_exchange(begin, request, await read_body(request))
 
 
 async def run_exchange(
@@ -58,9 +58,9 @@ async def run_exchange(
     return _json(await run_in_threadpool(lambda: encode_json(exchange.whole(generation.replies))))
 
 
-async def tokenize(reply_to: Callable[[TenantModel, Body], Json], request: Request) -> Response:
+async def use_tokenizer(reply_to: Callable[[TenantModel, Body], Json], request: Request) -> Response:
     """For the routes that need a model's tokenizer and template, and not its engine."""
-    body = await read_json(request)
+    body = await read_body(request)
     model = await language_model(request, body)
     return _json(await run_in_threadpool(lambda: to_json(reply_to(model, body))))
 
@@ -69,7 +69,7 @@ async def encode(
     reply_to: Callable[[EncoderRuntime, Body, str], Awaitable[bytes]], request: Request
 ) -> Response:
     """For the routes of embedding and reranking models."""
-    body = await read_json(request)
+    body = await read_body(request)
     encoder = await encoder_model(request, body)
     return _json(await unless_hung_up(request, reply_to(encoder, body, tenant_of(request))))
 

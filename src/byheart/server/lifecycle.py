@@ -80,7 +80,7 @@ class HttpThread(AppThread):
         super().stop(timeout)
 
 
-def serve(models: Sequence[str], settings: Settings, listener: socket.socket) -> None:
+def run_server(models: Sequence[str], settings: Settings, listener: socket.socket) -> None:
     """Return after Ctrl-C or SIGTERM. A second signal does not wait for running answers."""
     service = Service(settings)
     check_exposure(listener.getsockname()[0], settings, locked=service.keyring.locked)

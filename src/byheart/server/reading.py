@@ -16,7 +16,7 @@ SILENCE_SECONDS = 30.0  # a sender that has vanished must not keep its place in 
 LEAST_BYTES_PER_SECOND = 1000  # nor one that trickles; this is the mean, after SILENCE_SECONDS of grace
 
 
-async def read_json(request: Request, *, optional: bool = False) -> Json:
+async def read_body(request: Request, *, optional: bool = False) -> Json:
     """With `optional`, no body counts as an empty object."""
     raw = bytearray()
     async for chunk in chunks_of(request, service_of(request).settings.max_body_mb):

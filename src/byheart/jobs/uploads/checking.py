@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from byheart.errors import RequestError
 from byheart.protocols.openai.batch_endpoints import model_kind_for
-from byheart.protocols.openai.batch_lines import LineError, RequestLine, read_lines
+from byheart.protocols.openai.batch_lines import LineError, RequestLine, read_request_lines
 from byheart.runtime.registry import ModelRegistry
 
 MAX_REQUESTS = 50_000  # as at OpenAI
@@ -22,7 +22,7 @@ class Findings:
 def check_requests(models: ModelRegistry, requests: BinaryIO, endpoint: str) -> Findings:
     """What is wrong inside a body is left to its route, and fails that request alone."""
     found = Findings()
-    for count, line in enumerate(read_lines(requests, models.settings.max_body_mb), 1):
+    for count, line in enumerate(read_request_lines(requests, models.settings.max_body_mb), 1):
         if count > MAX_REQUESTS:
             message = f"the file has more than the limit of {MAX_REQUESTS:,} requests"
             found.faults.append(LineError(line.number, "too_many_tasks", message))

@@ -19,7 +19,13 @@ from byheart.jobs.uploads.background import BackgroundExecutor, LiveServer
 from byheart.jobs.uploads.batches import Batch, Batches
 from byheart.jobs.uploads.files import Files, StoredFile, content_name
 from byheart.jobs.uploads.store import UploadStore, storing
-from byheart.protocols.openai.batch_lines import LineError, encode_line, error_line, read_lines, response_line
+from byheart.protocols.openai.batch_lines import (
+    LineError,
+    encode_line,
+    error_line,
+    read_request_lines,
+    response_line,
+)
 from byheart.protocols.openai.batches import BatchProgress
 from byheart.runtime.registry import ModelRegistry
 from byheart.tables.table import Row
@@ -170,7 +176,7 @@ class BatchRun:
 
     def _rows(self) -> Iterator[Row]:
         with self._input.open("rb") as file:
-            for line in read_lines(file, _ANY_LINE_MEGABYTES):
+            for line in read_request_lines(file, _ANY_LINE_MEGABYTES):
                 if isinstance(line, LineError):
                     raise ByheartError(f"{self._input} is damaged at line {line.number}")
                 yield vars(line)

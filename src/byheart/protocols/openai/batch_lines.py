@@ -40,7 +40,7 @@ class LineError:
         return f"line {self.number}: {self.message}" if self.number else self.message
 
 
-def read_lines(file: BinaryIO, most_megabytes: int) -> Iterator[RequestLine | LineError]:
+def read_request_lines(file: BinaryIO, most_megabytes: int) -> Iterator[RequestLine | LineError]:
     """Skips blank lines. It reads bytes, so only a line feed ends a line, and U+2028 does not."""
     most = most_megabytes << 20
     for number in itertools.count(1):

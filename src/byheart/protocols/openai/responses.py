@@ -10,7 +10,7 @@ from byheart.protocols.block_exchange import Block, BlockExchange
 from byheart.protocols.body import Body, Json
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.openai.logprobs import logprob_entries
-from byheart.protocols.openai.responses_request import Conversation
+from byheart.protocols.openai.responses_request import ResponseRequest
 from byheart.protocols.openai.responses_tools import INPUT
 
 _ID_PREFIXES = {"reasoning": "rs", "text": "msg", "function": "fc", "custom": "ctc", "tool_search": "tsc"}
@@ -18,14 +18,14 @@ _EVENT_NAMES = {"reasoning": "reasoning_text", "text": "output_text", "function"
 
 
 def count_input_tokens(model: TenantModel, body: Body) -> Json:
-    return {"object": "response.input_tokens", "input_tokens": Conversation(body).count_tokens(model)}
+    return {"object": "response.input_tokens", "input_tokens": ResponseRequest(body).count_tokens(model)}
 
 
 class ResponseExchange(BlockExchange):
     def __init__(self, model: TenantModel, body: Body) -> None:
-        conversation = Conversation(body)
-        fields, chat = conversation.fields, conversation.chat(model)
-        self._origins = conversation.tools.origins
+        request = ResponseRequest(body)
+        fields, chat = request.fields, request.chat(model)
+        self._origins = request.tools.origins
         super().__init__(model, chat, streamed=bool(fields.stream))
         self._id = uuid.uuid4().hex
         self._numbers = itertools.count()

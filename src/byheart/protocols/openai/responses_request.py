@@ -46,7 +46,7 @@ class _Reasoning(BaseModel):
     effort: object = None
 
 
-class Fields(BaseModel):
+class ResponseFields(BaseModel):
     input: object
     instructions: str | None = None
     max_output_tokens: NonNegativeInt | None = None
@@ -102,13 +102,13 @@ class _OutputItem(BaseModel):
     output: Content
 
 
-class Conversation:
+class ResponseRequest:
     """A request's input and tools, which items of the input can add to."""
 
     def __init__(self, body: Body) -> None:
         refuse_fields(body, _UNSUPPORTED)
-        refuse_unread(body, reads=[*Fields.model_fields, *chat_fields_in(body)])
-        self.fields = fields = read_as(Fields, body)
+        refuse_unread(body, reads=[*ResponseFields.model_fields, *chat_fields_in(body)])
+        self.fields = fields = read_as(ResponseFields, body)
         self.tools = Tools()
         self.tools.add(fields.tools or [], "tools")
         self._body = body
@@ -207,7 +207,7 @@ class Conversation:
         return self._messages[-1]
 
 
-def _forms(fields: Fields) -> list[Form]:
+def _forms(fields: ResponseFields) -> list[Form]:
     format = (fields.text and fields.text.format) or _Format()
     if format.type == "json_schema":
         return [Form("json_schema", format.source, "text.format.schema")]

@@ -19,7 +19,7 @@ SEARCH = "tool_search"
 ToolKind = Literal["function", "custom", "tool_search"]
 
 
-class Origin(NamedTuple):
+class ToolOrigin(NamedTuple):
     """A function, as the client knows it."""
 
     kind: ToolKind
@@ -52,7 +52,7 @@ def qualified(name: str, namespace: str | None) -> str:
 
 class Tools:
     def __init__(self) -> None:
-        self.origins: dict[str, Origin] = {}  # by the name that the model sees
+        self.origins: dict[str, ToolOrigin] = {}  # by the name that the model sees
         self._functions: dict[str, Function] = {}
         self._left_out: set[str] = set()
 
@@ -89,7 +89,7 @@ class Tools:
                 )
         return error
 
-    def _read(self, tool: dict[str, Any], param: str) -> list[tuple[Origin, Function]]:
+    def _read(self, tool: dict[str, Any], param: str) -> list[tuple[ToolOrigin, Function]]:
         match tool:
             case {"type": "namespace"}:
                 space = read_as(_Namespace, tool, name=param)
@@ -104,7 +104,7 @@ class Tools:
                 ]
             case {"type": "tool_search", "execution": "client"}:
                 function = read_as(Function, tool | {"name": SEARCH}, name=param)
-                return [(Origin("tool_search", SEARCH, None, param), function)]
+                return [(ToolOrigin("tool_search", SEARCH, None, param), function)]
             case {"type": str(kind)} if kind not in ("function", "custom") and "name" not in tool:
                 self._left_out.add(kind)
                 return []
@@ -139,10 +139,10 @@ class Tools:
         return [None]
 
 
-def _callable(tool: dict[str, Any], param: str) -> tuple[Origin, Function]:
+def _callable(tool: dict[str, Any], param: str) -> tuple[ToolOrigin, Function]:
     if tool.get("type") == "function":
         function = read_as(Function, tool, name=param)
-        return Origin("function", function.name, None, param), function
+        return ToolOrigin("function", function.name, None, param), function
     if tool.get("type") != "custom":
         raise unsupported(param, f"{param}: a tool of type {str(tool.get('type'))[:40]!r}")
     custom = read_as(_Custom, tool, name=param)
@@ -151,10 +151,12 @@ def _callable(tool: dict[str, Any], param: str) -> tuple[Origin, Function]:
         text[TEXT_FORM] = ["grammar" if custom.format.syntax == "lark" else "regex", custom.format.definition]
     parameters = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
     function = Function(name=custom.name, description=custom.description, parameters=parameters, strict=True)
-    return Origin("custom", custom.name, None, param), function
+    return ToolOrigin("custom", custom.name, None, param), function
 
 
-def _inside(space: str, about: str | None, origin: Origin, function: Function) -> tuple[Origin, Function]:
+def _inside(
+    space: str, about: str | None, origin: ToolOrigin, function: Function
+) -> tuple[ToolOrigin, Function]:
     description = "\n\n".join(filter(None, [about and f"{space}: {about}", function.description]))
     changes = {"name": qualified(function.name, space), "description": description}
     return origin._replace(namespace=space), function.model_copy(update=changes)

@@ -10,4 +10,4 @@ from byheart.server import answering
 
 router = APIRouter(prefix="/v1/messages")
 router.post("")(partial(answering.generate, MessageExchange))
-router.post("/count_tokens")(partial(answering.tokenize, count_tokens))
+router.post("/count_tokens")(partial(answering.use_tokenizer, count_tokens))

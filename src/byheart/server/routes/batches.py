@@ -8,15 +8,15 @@ from byheart.protocols.body import Json, read_as
 from byheart.protocols.openai.batches import BatchQuery, batch_object, read_new_batch
 from byheart.protocols.openai.lists import list_page
 from byheart.server.access.gate import tenant_of
-from byheart.server.reading import read_json
+from byheart.server.reading import read_body
 from byheart.server.service import service_of, uploads_of
 
 router = APIRouter(prefix="/v1/batches")
 
 
 @router.post("")
-async def create_batch(request: Request) -> Json:
-    fields, service = read_new_batch(await read_json(request)), service_of(request)
+async def post_batch(request: Request) -> Json:
+    fields, service = read_new_batch(await read_body(request)), service_of(request)
     batch = await run_in_threadpool(
         Batches(uploads_of(request)).create, fields, tenant_of(request), service.models
     )
@@ -25,7 +25,7 @@ async def create_batch(request: Request) -> Json:
 
 
 @router.get("")
-def list_batches(request: Request) -> Json:
+def get_batches(request: Request) -> Json:
     query = read_as(BatchQuery, dict(request.query_params))
     return list_page(map(batch_object, Batches(uploads_of(request)).listed(query.after)), query.limit)
 

@@ -11,7 +11,7 @@ from byheart.protocols.extensions import sessions
 from byheart.protocols.extensions.classify import ClassifyExchange
 from byheart.protocols.extensions.warm import WarmExchange
 from byheart.server import answering
-from byheart.server.reading import read_json
+from byheart.server.reading import read_body
 from byheart.server.service import settings_of
 
 router = APIRouter(prefix="/v1")
@@ -20,13 +20,13 @@ router.post("/warm")(partial(answering.generate, WarmExchange))
 
 
 @router.post("/sessions")
-async def create_session(request: Request) -> Json:
-    body = await read_json(request, optional=True)
+async def post_session(request: Request) -> Json:
+    body = await read_body(request, optional=True)
     return await run_in_threadpool(sessions.create_session, _sessions_of(request), body)
 
 
 @router.get("/sessions")
-def list_sessions(request: Request) -> Json:
+def get_sessions(request: Request) -> Json:
     return sessions.session_list(_sessions_of(request))
 
 
@@ -54,7 +54,7 @@ async def load_session(id: str, request: Request) -> Response:
 async def _read_history(id: str, request: Request, *, is_saving: bool) -> Response:
     session = await run_in_threadpool(_sessions_of(request).get, id)
     exchange = partial(sessions.HistoryExchange, session=session, is_saving=is_saving)
-    return await answering.run_exchange(exchange, request, await read_json(request, optional=True))
+    return await answering.run_exchange(exchange, request, await read_body(request, optional=True))
 
 
 def _sessions_of(request: Request) -> Sessions:

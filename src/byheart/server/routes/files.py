@@ -32,7 +32,7 @@ router = APIRouter(prefix="/v1/files")
 
 
 @router.post("")
-async def create_file(request: Request) -> Json:
+async def post_file(request: Request) -> Json:
     form = await _read_form(request)
     try:
         return file_object(await run_in_threadpool(_store, Files(uploads_of(request)), form))
@@ -41,7 +41,7 @@ async def create_file(request: Request) -> Json:
 
 
 @router.get("")
-def list_files(request: Request) -> Json:
+def get_files(request: Request) -> Json:
     query = read_as(FileQuery, dict(request.query_params))
     return list_page(map(file_object, Files(uploads_of(request)).listed(query)), query.limit)
 

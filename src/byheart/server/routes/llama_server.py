@@ -17,11 +17,11 @@ router.post("/infill")(partial(answering.generate, InfillExchange))
 router.post("/completion")(partial(answering.generate, ContentExchange))
 router.post("/completions")(partial(answering.generate, ContentExchange))
 router.post("/v1/rerank")(partial(answering.encode, rerank))
-router.post("/tokenize")(partial(answering.tokenize, tokens.tokenize))
-router.post("/detokenize")(partial(answering.tokenize, tokens.detokenize))
+router.post("/tokenize")(partial(answering.use_tokenizer, tokens.tokenize))
+router.post("/detokenize")(partial(answering.use_tokenizer, tokens.detokenize))
 
 
 @router.get("/tokenizer_info")
-async def tokenizer_info(request: Request) -> Json:
+async def get_tokenizer_info(request: Request) -> Json:
     model = await language_model(request, request.query_params)
     return tokens.tokenizer_info(model.runtime.tokenizer)

@@ -17,12 +17,12 @@ router = APIRouter(prefix="/v1")
 router.post("/chat/completions")(partial(answering.generate, ChatExchange))
 router.post("/completions")(partial(answering.generate, CompletionExchange))
 router.post("/responses")(partial(answering.generate, ResponseExchange))
-router.post("/responses/input_tokens")(partial(answering.tokenize, count_input_tokens))
+router.post("/responses/input_tokens")(partial(answering.use_tokenizer, count_input_tokens))
 router.post("/embeddings")(partial(answering.encode, embed))
 
 
 @router.get("/models")
-async def list_models(request: Request) -> Json:
+async def get_models(request: Request) -> Json:
     service = service_of(request)
     return model_list(service.models.served, service.started_at)
 
