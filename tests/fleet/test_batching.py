@@ -1,5 +1,14 @@
+import pickle
 import subprocess
+from contextlib import closing
 
+from byheart.config.settings import Settings
+from byheart.fleet import batching
+from byheart.fleet.orders import Orders
+from byheart.jobs.executor import LocalExecutor
+from byheart.store.disk import DiskStore
+from byheart.tasks.definition import Definition
+from byheart.tasks.task import Item
 from tests.fleet.test_serving import eventually
 
 ROWS = 32
@@ -31,3 +40,18 @@ def test_a_killed_worker_loses_no_row_and_the_bytes_are_a_single_machines(
 
     with cluster.byheart(fresh_home, *job, "-o", tmp_path / "fleet.csv", stderr=subprocess.PIPE) as resumed:
         assert f"{ROWS} from an earlier run" in resumed.stderr.read()
+
+
+def test_a_workers_last_block_returns_only_once_its_cache_is_saved(smollm2, fresh_home, monkeypatch):
+    monkeypatch.setattr("byheart.cache.disk_tier.QUIET_SECONDS", 3600)  # or an idle engine would save it
+    settings = Settings(home=fresh_home, threads=1, max_tokens=1)
+    task = Definition(prompt="{text}").assemble(settings, ["text"], "rows").task
+    block = pickle.dumps([Item(b"key", task.question({"text": "Plums are purple. " * 20}))])
+    with closing(LocalExecutor.load(str(smollm2.path), settings)) as executor:
+        orders = Orders.like(executor.worker.runtime, str(smollm2.path), settings)
+        worker = batching._BlockWorker(lambda *_: executor, orders, task, executor.identity)
+        worker(batching._as_table(0, block))
+        with closing(DiskStore.from_settings(settings)) as store:
+            on_return = store.summary().holdings
+            executor.close()
+            assert on_return == store.summary().holdings != {}
