@@ -48,6 +48,7 @@ _SHAPES = [
     r"(?P<first>\d\d?)(?P<mark> ?[-/.\\] ?|[-/.]\n)(?P<second>\d\d?)(?: ?[-/.\\]\s?)(?P<year>\d{4})",
     rf"(?P<first>\d\d)(?P<mark> )(?P<second>\d\d) {_YEAR}",
     rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)'?{_SHORT_YEAR}",
+    r"(?P<day>\d\d?)/(?P<month>\d\d?)-(?P<year>\d\d)(?![/\d])",  # as Scandinavians write
     rf"(?P<first>\d\d)(?P<mark> [-/] )(?P<second>\d\d)(?P=mark){_SHORT_YEAR}",
     rf"(?P<day>\d\d?)[-/. ] ?(?P<roman>[ivx]{{1,4}})[-/. ] ?{_YEAR}",
     rf"(?P<era>{'|'.join(_ERAS)})?(?P<year>\d{{1,4}}|元) ?[年년]"
@@ -129,6 +130,8 @@ def start_of_range(text: str, plain: str, last: Date, since: int) -> Iterator[Da
         for end in filter(None, last.readings):
             possible = _days([end.year, end.year - bool(months)], months or [end.month], [_day(parts["day"])])
             days += [day for day in possible if day < end][:1]
+        if days and not (parts.get("name") or parts.get("month")) and text[match.end("date")] in "-\u2013":
+            days += filter(None, last.readings)  # the model may write the 3 of "3-5 March" for either
         if days:
             yield Span(match.start(), text[match.start() : match.end("date")], tuple(dict.fromkeys(days)))
         return

@@ -16,9 +16,14 @@ _CENT = r"(?:¢|(?:cents?|centimes?|centavos?|cts?|pence|paise|sen|Rappen|коп
 _CENTS_ALONE = re.compile(rf"{GAP}?{_CENT}|(?P<letter>[pc])\b", re.IGNORECASE)
 _CENTS_AFTER = re.compile(rf"(?:,? and |\.?{GAP})(\d\d?){GAP}?{_CENT}", re.IGNORECASE)
 _RAISED_CENTS = re.compile(r"[.,]?(?:\^?([⁰¹²³⁴-⁹]{2})|\^(\d\d))(?![\d⁰¹²³⁴-⁹])")
-_LOOSE_CENTS = re.compile(rf"(?:{GAP}?[.,]{GAP}|{GAP}[.,]|{GAP})(\d\d)(?![.,:/]?\d|{GAP}?[%\w])")
+_LOOSE_CENTS = re.compile(rf"(?:{GAP}?[.,]{GAP}|{GAP}[.,]|{GAP})(\d\d)(?![.,:/]?\d|{GAP}?%|\w)")
 _RANGE = re.compile(rf"(?:{GAP}?-{GAP}?| to | and )[$€£]?\d[\d.,]*")
 _IN_THOUSANDS = re.compile(r"(?:\(|[$€£] ?|amounts |figures |dollars )in (thousand|million|billion)s\b", re.I)
+_WITHOUT_ENGLISH = re.compile(
+    r"(?:\A|\n)[^\n:]*: (?:-?\d+,\d\d[1-9]|"
+    r"(?:\w*(?:betrag|summe|preis)|prix|precio|montant):? \d+,\d{3})\n?\Z",
+    re.IGNORECASE,
+)
 _POWERS = {"thousand": 3, "million": 6, "billion": 9}
 
 
@@ -71,6 +76,8 @@ class Figures:
             after = None
         currency = before or after
         values = [*read_numeral(numeral, self._most_exact(before, after), self._marks)]
+        if not (currency or self._marks) and self._may_have_a_decimal_comma(place):
+            values = list(dict.fromkeys([*values, *values_of(numeral).values()]))
         figure = Figure(after.end if after else end, values, currency, end)
         if is_whole and (with_cents := self._with_cents(figure, whole, after)):
             return with_cents
@@ -107,12 +114,18 @@ class Figures:
         if cents := joined or (_CENTS_AFTER.match(text, end) if figure.currency else None):
             value = whole + Decimal(cents[1]) / 100
             return replace(figure, end=cents.end(), bare_end=cents.end(), values=[value])
-        if (cents := _LOOSE_CENTS.match(text, end)) and (figure.currency or cents[0].strip() != cents[1]):
+        if (cents := _LOOSE_CENTS.match(text, end)) and self._may_be_cents(cents, figure):
             value = whole + Decimal(cents[1]) / 100
             return replace(
                 figure, end=cents.end(), values=[value, whole] if after or "." in cents[0] else [whole, value]
             )
         return None
+
+    def _may_be_cents(self, cents: re.Match[str], figure: Figure) -> bool:
+        """Before a word other than a currency, two digits more likely count something."""
+        is_last = not re.compile(rf"{GAP}\w").match(self._text, cents.end())
+        has_a_mark = cents[0].strip() != cents[1]
+        return bool((figure.currency or has_a_mark) and (is_last or currency_after(self._text, cents.end())))
 
     def _multiplied_from_afar(self, figure: Figure) -> list[Decimal]:
         """The 5 of "$5-10 million", and a table's figures under the heading "in thousands"."""
@@ -121,6 +134,11 @@ class Figures:
             scale = scale_after(self._text, upper.end(), figure.currency, self._clues)
             power = scale.powers[0] if scale else power
         return [value.scaleb(power) for value in figure.values if value and power]
+
+    def _may_have_a_decimal_comma(self, place: range) -> bool:
+        """As 1,125 may where it is a whole cell, or follows a word of such a country."""
+        line = self._text[max(0, place.start - 40) : place.stop + 1]
+        return _WITHOUT_ENGLISH.search(line) is not None
 
     def _most_exact(self, before: Currency | None, after: Currency | None) -> Currency | None:
         """Many currencies share a symbol, and a code beside it tells which one is meant."""

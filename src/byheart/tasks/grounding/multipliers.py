@@ -41,8 +41,9 @@ class TextClues(NamedTuple):
 
 def scale_after(text: str, position: int, before: Currency | None, clues: TextClues) -> Scale | None:
     """`position` is the end of a number, and `before` the currency that stands before it."""
-    if exponent := re.compile(r"[eE]\+?(\d|1[0-5])\b").match(text, position):
-        return Scale(exponent.end(), (int(exponent[1]),))
+    if exponent := re.compile(r"[eE]([-+]?(?:0?\d|1[0-5]))\b").match(text, position):
+        mark = text[max(0, position - 20) : position].rstrip("0123456789")[-1:]  # no mantissa has groups
+        return Scale(exponent.end(), (int(exponent[1]),), frozenset("," if mark == "," else "."))
     if word := re.compile(rf"{GAP}?([{''.join(_EAST_ASIAN)}]{{1,2}})").match(text, position):
         return Scale(word.end(), (sum(map(_EAST_ASIAN.__getitem__, word[1])),), frozenset("."))
     for pattern in (_words(), re.compile(rf"{GAP}?([kKmMT])")):  # the second is for kEUR, TEUR and Mkr

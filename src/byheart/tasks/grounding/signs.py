@@ -43,6 +43,8 @@ def signed(text: str, number: range, whole: range, currency: Currency | None) ->
         if opening or "(" in text[start : number.start]:  # a minus in accounts, and none in prose
             first = opening.start() if opening else start
             return Signed(first, max(end, closing.end()), _MAYBE_NEGATIVE)
+    if text[start - 1 : start] == "<" and text[end : end + 1] == ">":  # as some ledgers have it
+        return Signed(start - 1, end + 1, _MAYBE_NEGATIVE)
     if credit := _CREDIT.match(text, end) or _DEBIT.match(text, end):
         return Signed(start, credit.end(), _MAYBE_POSITIVE)
     if currency and currency.is_first and currency.may_be("JPY"):  # a dash there only closes the amount
