@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 
-from byheart.chat.formats import Syntax
+from byheart.chat.formats import PLAIN_TEXT, Syntax
 from byheart.chat.options import ChatOptions, Defaults, Options
 from byheart.chat.reply import Logprob, Reply, ToolCall
 from byheart.chat.stream import Stream
@@ -152,8 +152,8 @@ class Model:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _start(self, request: Request, syntax: Syntax | None = None) -> Stream:
-        return Stream(self._runtime.answerer, self._runtime.tokenizer, request, syntax or Syntax())
+    def _start(self, request: Request, syntax: Syntax = PLAIN_TEXT) -> Stream:
+        return Stream(self._runtime.answerer, self._runtime.tokenizer, request, syntax)
 
 
 def _as_messages(messages: Messages | None) -> object:

@@ -25,6 +25,7 @@ OTHER_REQUEST = {
     "stop": ["\n"],
     "top_logprobs": 0,
     "starts_text": True,
+    "markers": [2],
     "scored": [4],
     "grammar": SimpleNamespace(key="a"),
     "candidate": 1,

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from byheart.chat.voting.final_number import final_number
-from byheart.chat.voting.tally import Ballot, Verdict, tally
+from byheart.chat.voting.tally import Ballot, Winner, tally
 
 
 def vote(*texts, cut_off=()):
@@ -42,55 +42,53 @@ def test_the_final_number(text, number):
 
 
 def test_one_value_in_several_spellings_wins():
-    assert vote("It is 99.", "Total: $1,234.50.", "-1234.5", "So we get 1234.5", "No idea") == Verdict(1, 2)
+    assert vote("It is 99.", "Total: $1,234.50.", "-1234.5", "So we get 1234.5", "No idea") == Winner(1, 2)
 
 
 def test_a_tie_goes_to_the_plain_answer():
-    assert vote("It is 7.", "8", "8", "7") == Verdict(0, 2)
-    assert vote("It is 7.", "8", "9") == Verdict(0, 1)
+    assert vote("It is 7.", "8", "8", "7") == Winner(0, 2)
+    assert vote("It is 7.", "8", "9") == Winner(0, 1)
 
 
 def test_answers_that_were_cut_off_vote_only_if_all_were():
-    assert vote("6 * 7 = 42", "6 * 7 = 42", "37", cut_off={0, 1}) == Verdict(2, 1)
-    assert vote("no", "Yes", "yes", cut_off={0, 1, 2}) == Verdict(1, 2)
+    assert vote("6 * 7 = 42", "6 * 7 = 42", "37", cut_off={0, 1}) == Winner(2, 1)
+    assert vote("no", "Yes", "yes", cut_off={0, 1, 2}) == Winner(1, 2)
 
 
 def test_the_most_central_text_wins_though_some_end_on_a_number():
-    verdict = vote(
+    winner = vote(
         "Cats have slept since 1900.",
         "The moon pulls the sea.",
         "The moon pulls the sea and makes tides.",
         "Gravity pulls and makes tides.",
         "Dogs have barked since 1900.",
     )
-    assert verdict == Verdict(2, 1)
+    assert winner == Winner(2, 1)
 
 
 def test_case_and_a_full_stop_do_not_split_a_vote():
-    assert vote("shipping", "Billing.", " billing") == Verdict(1, 2)
+    assert vote("shipping", "Billing.", " billing") == Winner(1, 2)
 
 
 def test_fields_are_merged_with_their_spelling():
-    verdict = vote(
+    winner = vote(
         '{"to": {"name": "Zoë", "town": "Oslo"}, "sum": 1.50, "tags": ["x"]}',
         '{"to": {"name": "Zoë", "town": "Lima"}, "sum": 9, "tags": ["a", "b"]}',
         '{"to": {"name": "Joe", "town": "Oslo"}, "sum": 1.5, "tags": ["a", "b"]}',
     )
-    assert verdict == Verdict(
-        0, 2, '{"to": {"name": "Zoë", "town": "Oslo"}, "sum": 1.50, "tags": ["a", "b"]}'
-    )
+    assert winner == Winner(0, 2, '{"to": {"name": "Zoë", "town": "Oslo"}, "sum": 1.50, "tags": ["a", "b"]}')
 
 
 def test_an_optional_field_needs_most_votes_and_keeps_its_place():
-    verdict = vote('{"a": 1, "c": 1, "z": 0}', '{"a": 1, "b": 2, "c": 3}', '{"a": 2, "b": 2, "c": 1}')
-    assert verdict.merged == '{"a": 1, "b": 2, "c": 1}'
+    winner = vote('{"a": 1, "c": 1, "z": 0}', '{"a": 1, "b": 2, "c": 3}', '{"a": 2, "b": 2, "c": 1}')
+    assert winner.merged == '{"a": 1, "b": 2, "c": 1}'
 
 
 def test_a_reason_comes_from_an_answer_with_the_winning_result():
     answers = ['{"why": "p", "ok": 1}', '{"why": "q", "ok": true}', '```json\n{"why": "r", "ok": true}\n```']
-    assert vote(*answers) == Verdict(1, 1)
+    assert vote(*answers) == Winner(1, 1)
 
 
 def test_json_too_deep_to_vote_on_is_text():
     deep = "[" * 500 + "]" * 500
-    assert vote("[]", deep, deep) == Verdict(1, 2)
+    assert vote("[]", deep, deep) == Winner(1, 2)

@@ -12,12 +12,13 @@ from byheart.chat.formats import granite, llama, mistral
 from byheart.chat.formats.generic import GENERIC
 from byheart.chat.formats.hermes import HERMES
 from byheart.chat.options import Defaults
-from byheart.chat.reader import AnswerReader
-from byheart.chat.reply import Reply
+from byheart.chat.reply import ReplyBuilder
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
+from byheart.decoding.request import Delta, Finished, Token
+from byheart.decoding.text import Detokenizer
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.describe import describe_gguf
@@ -96,11 +97,11 @@ def permits(requests, chat, text):
 
 def read(requests, chat, answer, reason="stop"):
     tokens = requests.tokenizer.encode_verbatim(answer) if isinstance(answer, str) else answer
-    counts = dict.fromkeys(
-        ["prompt_tokens", "ram_tokens", "disk_tokens", "memo_tokens", "completion_tokens"], 0
-    )
-    reply = Reply(text="", finish_reason=reason, tokens=tuple(tokens), **counts)
-    return AnswerReader(requests.tokenizer, *chat).finish(reply)
+    text, builder = Detokenizer(requests.tokenizer, chat.request), ReplyBuilder(requests.tokenizer, *chat)
+    deltas = [Delta(text.add(token), (Token(token),)) for token in tokens]
+    for event in [*deltas, Delta(text.finish(), ()), Finished(reason, 0, 0, 0)]:
+        builder.add(event)
+    return builder.reply
 
 
 def calls_of(reply):

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from byheart.decoding.text import AnswerText
+from byheart.decoding.request import Request
+from byheart.decoding.text import Detokenizer
 from tests.vocabularies import SMOLLM2, hub_tokenizer, llama_cpp_tokenizer
 
 
@@ -22,7 +23,7 @@ def tokenizer(request):
 
 
 def stream(tokenizer, tokens, stop=(), starts_text=True):
-    answer = AnswerText(tokenizer, stop, starts_text)
+    answer = Detokenizer(tokenizer, Request([], stop=stop, starts_text=starts_text))
     return [*(answer.add(token) for token in tokens), answer.finish()]
 
 
@@ -49,7 +50,7 @@ def test_a_chat_answer_drops_only_the_space_that_sentencepiece_adds(sentencepiec
 @pytest.mark.parametrize("index", range(14))
 def test_each_of_fourteen_stop_strings_works_across_tokens(tokenizer, index):
     stops = [f"\n#{number}🦩" for number in range(14)]
-    answer = AnswerText(tokenizer, stops, starts_text=True)
+    answer = Detokenizer(tokenizer, Request([], stop=stops, starts_text=True))
     pieces = [answer.add(token) for token in tokenizer.encode(f"x = 1\n#1{stops[index]} and more")]
     assert answer.stopped
     assert "".join(pieces) + answer.finish() == "x = 1\n#1"

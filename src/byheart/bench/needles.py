@@ -6,7 +6,6 @@ from random import Random
 
 from byheart.bench import documents
 from byheart.bench.receipt import Recall
-from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
@@ -30,7 +29,7 @@ def measure_recall(model: str, settings: Settings, kv_type: str, context: int) -
         for town, code in codes.items():
             prompt = encode(f"{text}\n\nAs stated above, the door code in {town} is")
             request = Request(prompt, _ANSWER_TOKENS, Sampling(temperature=0), store=False)
-            found.append(code in Stream(runtime.answerer, runtime.tokenizer, request, Syntax()).reply().text)
+            found.append(code in Stream(runtime.answerer, runtime.tokenizer, request).reply().text)
     return Recall(kv_type=kv_type, tokens=context, found=found)
 
 

@@ -8,7 +8,6 @@ from unittest.mock import patch
 
 from byheart.bench.receipt import PythonShare
 from byheart.bench.workloads import make_cases
-from byheart.chat.formats import Syntax
 from byheart.chat.stream import Stream
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
@@ -33,7 +32,7 @@ def measure_python(model: str, settings: Settings, turn: int) -> PythonShare:
             patch.object(backend, "forward", _recorded(backend.forward, forwards)),
             patch.object(backend, "sample", _recorded(backend.sample, samples)),
         ):
-            Stream(runtime.answerer, tokenizer, request, Syntax()).reply()
+            Stream(runtime.answerer, tokenizer, request).reply()
     start = forwards[1][0]  # the first step reads the prompt
     spans = [span for span in forwards + samples if span[0] >= start]
     return PythonShare(

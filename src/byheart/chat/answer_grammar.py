@@ -100,8 +100,7 @@ class _Finder:
         spell = self._tokenizer.token_label if token in self._markers else self._tokenizer.token_bytes
         # Markers are ASCII, and Latin-1 passes on a token that is half a character without waiting.
         self._splitter.add(spell(token).decode("latin-1"))
-        parts, self._splitter.parts = self._splitter.parts, []
-        for kind, text in parts:
+        for kind, text in self._splitter.take_parts():
             if kind == "call":
                 yield self._arguments.get(text, ""), b""
             elif kind != "reasoning":

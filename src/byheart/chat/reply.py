@@ -1,10 +1,14 @@
 """The one path from the engine's events to a reply."""
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from byheart.decoding.request import Delta, Drafted, Event, Failed, Finished, Token
+from byheart.chat.formats import PLAIN_TEXT, Syntax
+from byheart.chat.formats.scanner import Part
+from byheart.chat.splitter import Splitter
+from byheart.decoding.request import Delta, Drafted, Event, Failed, Finished, Request, Token
 from byheart.models.tokenizers import Tokenizer
 
 
@@ -41,6 +45,7 @@ class Reply:
     drafts: Mapping[str, Drafted] = field(default_factory=dict, hash=False)  # by source
     consensus: tuple[int, int] | None = None  # with `best_of`: k of N candidates agreed
     tokens: tuple[int, ...] = field(default=(), repr=False)  # all that was written, less the end of turn
+    deltas: tuple["ReplyDelta", ...] = field(default=(), repr=False, compare=False)  # as it was streamed
     stop_string: str | None = None  # the one that ended it
     # Of a chat, and not in its text.
     reasoning: str = ""
@@ -53,47 +58,94 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Piece:
-    """More of an answer. The text is empty while a character or a stop string is incomplete."""
+class ReplyDelta:
+    """More of an answer. It has no parts while a character, a stop string or a marker is incomplete."""
 
-    text: str
-    logprobs: tuple[Logprob, ...]
-    tokens: tuple[int, ...] = ()
+    parts: tuple[Part, ...] = ()
+    logprobs: tuple[Logprob, ...] = ()
+    call_ids: tuple[str, ...] = ()  # of all the answer's tool calls so far
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if part.kind == "text")
 
 
 class ReplyBuilder:
-    """Follows one request's events."""
+    """Follows one request's events, and splits their text into reasoning, text and tool calls."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Tokenizer, request: Request, syntax: Syntax = PLAIN_TEXT) -> None:
+        self.reply: Reply | None = None  # after the last event
         self._tokenizer = tokenizer
-        self._pieces: list[Piece] = []
+        self._splitter = Splitter(syntax)
+        # Under a grammar, the engine leaves SentencePiece's first space in the text.
+        self._drops_space = request.starts_text and tokenizer.adds_space and bool(request.grammar)
+        self._deltas: list[ReplyDelta] = []
+        self._tokens: list[int] = []
+        self._reasoning_tokens = 0
+        self._call_ids: tuple[str, ...] = ()
 
-    def add(self, event: Event) -> Piece | Reply:
-        """What the event adds or, for the last one, the whole reply. A failure is raised."""
+    def add(self, event: Event) -> ReplyDelta:
+        """What the event adds. A failure is raised."""
         match event:
-            case Delta(text, tokens):
-                self._pieces.append(Piece(text, self._logprobs(tokens), tuple(token.id for token in tokens)))
-                return self._pieces[-1]
+            case Delta():
+                self._split(event)
+                return self._take_delta(event.tokens)
             case Finished():
-                return self._reply(event)
+                self._splitter.finish()
+                delta = self._take_delta(())
+                self.reply = self._whole(event)
+                return delta
             case Failed(error):
                 raise error
 
-    def _reply(self, end: Finished) -> Reply:
+    def _split(self, delta: Delta) -> None:
+        text, was_reasoning = delta.text, self._splitter.is_reasoning
+        if self._drops_space and text:
+            text, self._drops_space = text.removeprefix(" "), False
+        self._splitter.add(text)
+        self._tokens += (token.id for token in delta.tokens)
+        if was_reasoning or self._splitter.is_reasoning:
+            self._reasoning_tokens += len(delta.tokens)
+
+    def _take_delta(self, tokens: tuple[Token, ...]) -> ReplyDelta:
+        parts = self._splitter.take_parts()
+        self._call_ids += tuple(f"call_{secrets.token_hex(12)}" for part in parts if part.kind == "call")
+        self._deltas.append(ReplyDelta(parts, self._logprobs(tokens), self._call_ids))
+        return self._deltas[-1]
+
+    def _whole(self, end: Finished) -> Reply:
+        parts = [part for delta in self._deltas for part in delta.parts]
+        has_called = self._splitter.has_whole_calls and end.reason == "stop"
         memo_tokens = end.cached_tokens if end.from_memo else 0
         return Reply(
-            text="".join(piece.text for piece in self._pieces),
-            finish_reason=end.reason,
+            text="".join(text for kind, text in parts if kind == "text"),
+            reasoning="".join(text for kind, text in parts if kind == "reasoning"),
+            reasoning_tokens=self._reasoning_tokens,
+            tool_calls=self._tool_calls(parts),
+            finish_reason="tool_calls" if has_called else end.reason,
             prompt_tokens=end.prompt_tokens,
             ram_tokens=end.cached_tokens - end.disk_tokens - memo_tokens,
             disk_tokens=end.disk_tokens,
             memo_tokens=memo_tokens,
             completion_tokens=end.completion_tokens,
-            logprobs=tuple(logprob for piece in self._pieces for logprob in piece.logprobs),
+            logprobs=tuple(logprob for delta in self._deltas for logprob in delta.logprobs),
             drafts=dict(end.drafts),
             consensus=end.consensus,
             stop_string=end.stop_string,
-            tokens=tuple(token for piece in self._pieces for token in piece.tokens),
+            tokens=tuple(self._tokens),
+            deltas=tuple(self._deltas),
+        )
+
+    def _tool_calls(self, parts: list[Part]) -> tuple[ToolCall, ...]:
+        calls: list[tuple[str, list[str]]] = []
+        for kind, text in parts:
+            if kind == "call":
+                calls.append((text, []))
+            elif kind == "arguments":
+                calls[-1][1].append(text)
+        return tuple(
+            ToolCall(id=id, name=name, arguments="".join(arguments))
+            for id, (name, arguments) in zip(self._call_ids, calls, strict=True)
         )
 
     def _logprobs(self, tokens: tuple[Token, ...]) -> tuple[Logprob, ...]:

@@ -68,7 +68,12 @@ class RequestBuilder:
 
         syntax = _syntax(prompt, caps, tools, has_form=bool(forms))
         grammar = answer_grammar(self._grammars, syntax, self.tokenizer, tools, forms)
-        request = replace(self._request(tokens, checked), grammar=grammar, starts_text=not prompt.in_text)
+        request = replace(
+            self._request(tokens, checked),
+            grammar=grammar,
+            starts_text=not prompt.in_text,
+            markers=tuple(syntax.control_tokens(self.tokenizer).values()),
+        )
         return Chat(attachments.held_by(request), syntax)
 
     def completion(

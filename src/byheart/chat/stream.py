@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import Self
 
-from byheart.chat.formats import Syntax
+from byheart.chat.formats import PLAIN_TEXT, Syntax
 from byheart.chat.formats.scanner import Part
-from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.decoding.request import Answerer, Event, Request
 from byheart.errors import RequestError
@@ -21,11 +20,11 @@ class Stream:
     One thread reads it; any thread may close it.
     """
 
-    def __init__(self, answerer: Answerer, tokenizer: Tokenizer, request: Request, syntax: Syntax) -> None:
-        self._reader = AnswerReader(tokenizer, request, syntax)
+    def __init__(
+        self, answerer: Answerer, tokenizer: Tokenizer, request: Request, syntax: Syntax = PLAIN_TEXT
+    ) -> None:
         self._parts: deque[Part] = deque()
-        self._builder = ReplyBuilder(tokenizer)
-        self._reply: Reply | None = None
+        self._builder = ReplyBuilder(tokenizer, request, syntax)
         self._events: SimpleQueue[Event | None] = SimpleQueue()
         # The engine holds only the queue, so a stream that its reader drops is collected.
         ticket = answerer.submit(request, self._events.put)
@@ -49,9 +48,9 @@ class Stream:
         """Wait for the end, and return the whole answer, with the pieces that were read already."""
         for _ in self:
             pass
-        if self._reply is None:
+        if self._builder.reply is None:
             raise RequestError("the stream was closed before its answer was complete", code="cancelled")
-        return self._reply
+        return self._builder.reply
 
     def close(self) -> None:
         """Cancel the request, if it is still running."""
@@ -68,13 +67,9 @@ class Stream:
         """Waits for more parts, and tells whether any came."""
         try:
             while not self._parts and self._cancel.alive and (event := self._events.get()) is not None:
-                added = self._builder.add(event)
-                if isinstance(added, Reply):
-                    self._reply = self._reader.finish(added)
+                self._parts += self._builder.add(event).parts
+                if self._builder.reply:
                     self.close()
-                else:
-                    self._reader.add(added.tokens)
-                self._parts += self._reader.take_parts()
         except BaseException:
             self.close()
             raise

@@ -20,6 +20,7 @@ class Request:
     # A chat answer is a text of its own, so it drops the space that SentencePiece puts before
     # a first word. A completion continues its prompt, and keeps it.
     starts_text: bool = False
+    markers: Sequence[int] = ()  # control tokens that write their names in the text, for a chat's parser
     # Tokens that continue the prompt, and whose logprobs are wanted. They come back before the
     # answer, in deltas without text, and count as prompt tokens.
     scored: Sequence[int] = ()

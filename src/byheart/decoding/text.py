@@ -1,30 +1,24 @@
 """Turns an answer's tokens into text as they are generated."""
 
 import codecs
-from collections.abc import Container, Sequence
 
+from byheart.decoding.request import Request
 from byheart.decoding.stops import StopMatcher
 from byheart.models.tokenizers import Tokenizer
 
 _Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 
 
-class AnswerText:
-    """One answer's text, in pieces that never split a character or show part of a stop string.
+class Detokenizer:
+    """One answer's text, in pieces that never split a character or show part of a stop string."""
 
-    With `starts_text`, the answer is a text of its own and not the rest of its prompt, so it loses
-    the space that SentencePiece puts before a first word. Control tokens write nothing, except that
-    those in `named` write their names.
-    """
-
-    def __init__(
-        self, tokenizer: Tokenizer, stop: Sequence[str], starts_text: bool, named: Container[int] = ()
-    ) -> None:
-        self._named = named
+    def __init__(self, tokenizer: Tokenizer, request: Request) -> None:
+        self._markers = frozenset(request.markers)
         self._tokenizer = tokenizer
         self._decoder = _Utf8Decoder(errors="replace")
-        self._stops = StopMatcher(stop)
-        self._drops_space = starts_text and tokenizer.adds_space
+        self._stops = StopMatcher(request.stop)
+        # A grammar matches every byte, so under one the answer keeps its first space.
+        self._drops_space = request.starts_text and tokenizer.adds_space and not request.grammar
 
     @property
     def stopped(self) -> bool:
@@ -37,7 +31,7 @@ class AnswerText:
 
     def add(self, token: int) -> str:
         """The text that `token` makes safe to emit, which may be none."""
-        spell = self._tokenizer.token_label if token in self._named else self._tokenizer.token_bytes
+        spell = self._tokenizer.token_label if token in self._markers else self._tokenizer.token_bytes
         data = spell(token)
         if self._drops_space and data:
             data = data.removeprefix(b" ")

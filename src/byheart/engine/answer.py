@@ -8,7 +8,7 @@ from typing import Literal
 from byheart.backends.protocol import Draw, Sample
 from byheart.decoding.request import Delta, Event, Failed, Finished, Token
 from byheart.decoding.sequence import Sequence
-from byheart.decoding.text import AnswerText
+from byheart.decoding.text import Detokenizer
 from byheart.engine.stats import Stats
 from byheart.errors import ByheartError, ModelError, RequestError
 from byheart.models.tokenizers import Tokenizer
@@ -22,8 +22,7 @@ class RunningAnswer:
         self._totals = totals
         self._request = request = sequence.request
         self._end_tokens = tokenizer.end_tokens.union(request.stop_tokens)
-        # A grammar matches every byte, so under one the answer keeps its first space.
-        self._text = AnswerText(tokenizer, request.stop, request.starts_text and not request.grammar)
+        self._text = Detokenizer(tokenizer, request)
         self._start = sequence.prompt_length + len(request.scored)
         room = context - self._start
         self._most = room if request.max_tokens is None else min(room, request.max_tokens)

@@ -83,7 +83,7 @@ class RequestTask(Task):
         exchange = LANGUAGE_ENDPOINTS[url](
             TenantModel(runtime, self._request_builder(worker), worker.settings), body
         )
-        replies = worker.replies(exchange.requests)
+        replies = worker.replies(exchange.requests, exchange.syntax)
         cut = [reply for reply in replies if reply.finish_reason == "length" and reply.completion_tokens]
         # The context is no part of a row's key, and the next run's may be longer.
         retry = any(reply.prompt_tokens + reply.completion_tokens >= runtime.context for reply in cut)

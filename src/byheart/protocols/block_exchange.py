@@ -8,8 +8,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from byheart.chat.formats.scanner import Part
-from byheart.chat.reader import AnswerReader
-from byheart.chat.reply import Logprob, Piece, Reply
+from byheart.chat.reply import Logprob, Reply, ReplyDelta
 from byheart.chat.requests import Chat
 from byheart.protocols.body import Json
 from byheart.protocols.exchange import StreamableExchange, TenantModel
@@ -40,9 +39,9 @@ class BlockExchange(StreamableExchange):
         self.requests = [chat.request]
         self.streamed = streamed
         self._model_name = model.runtime.name
-        self._reader = AnswerReader(model.runtime.tokenizer, *chat)
+        self.syntax = chat.syntax
         self._blocks: list[Block] = []
-        self._unplaced: list[Logprob] = []  # of tokens whose text the reader still holds back
+        self._unplaced: list[Logprob] = []  # of tokens whose text is still held back
 
     def frame(self, chunks: Iterable[Json]) -> str:
         data = super().frame
@@ -50,20 +49,15 @@ class BlockExchange(StreamableExchange):
 
     def whole(self, replies: Sequence[Reply]) -> Json:
         (reply,) = replies
-        for token in reply.logprobs:  # one by one, as a stream has them, to find which are the text's
-            list(self.chunks(0, Piece("", (token,), (token.token_id,))))
-        list(self.chunks(0, reply))
-        return self._whole(self._reader.finish(reply))
+        for delta in reply.deltas:  # builds the blocks
+            list(self.chunks(0, delta))
+        return self._whole(reply)
 
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
-        if isinstance(added, Reply):
-            self._reader.finish(added)
-        else:
-            self._reader.add(added.tokens)
-            self._unplaced += added.logprobs
-        for part in self._reader.take_parts():
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
+        self._unplaced += delta.logprobs
+        for part in delta.parts:
             logprobs, self._unplaced = self._unplaced if part.kind == "text" else [], []
-            if block := self._block_opened_by(part):
+            if block := self._block_opened_by(part, delta.call_ids):
                 if self._blocks:
                     yield from self._block_closed(self._blocks[-1], None)
                 self._blocks.append(block)
@@ -75,7 +69,7 @@ class BlockExchange(StreamableExchange):
                 yield from self._block_grew(self._blocks[-1], text, logprobs)
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
-        reply = self._reader.finish(replies[0])
+        (reply,) = replies
         if self._blocks:
             yield from self._block_closed(self._blocks[-1], reply)
         yield from self._ended(reply)
@@ -96,11 +90,11 @@ class BlockExchange(StreamableExchange):
     @abstractmethod
     def _ended(self, reply: Reply) -> Iterator[Json]: ...
 
-    def _block_opened_by(self, part: Part) -> Block | None:
+    def _block_opened_by(self, part: Part, call_ids: Sequence[str]) -> Block | None:
         index = len(self._blocks)
         if part.kind == "call":
             calls = sum(block.kind == "call" for block in self._blocks)
-            return Block(index, "call", name=part.text, call_id=self._reader.call_id(calls))
+            return Block(index, "call", name=part.text, call_id=call_ids[calls])
         if part.kind == "arguments" or (self._blocks and self._blocks[-1].kind == part.kind):
             return None
         return Block(index, part.kind)

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from byheart.chat.reply import Piece, Reply
+from byheart.chat.formats import PLAIN_TEXT
+from byheart.chat.reply import Reply, ReplyDelta
 from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
@@ -30,6 +31,7 @@ class Exchange(ABC):
     """One request and its response. It is made from a TenantModel and a body, which can take seconds."""
 
     requests: list[Request]
+    syntax = PLAIN_TEXT  # of their answers
     keeps_answer = False  # whether `keep` has anything to write
 
     @abstractmethod
@@ -52,7 +54,11 @@ class StreamableExchange(Exchange):
         yield from ()
 
     @abstractmethod
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]: ...
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]: ...
+
+    def ending_chunks(self, index: int, reply: Reply) -> Iterator[Json]:
+        """After one answer's last delta."""
+        yield from ()
 
     @abstractmethod
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]: ...

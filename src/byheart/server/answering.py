@@ -17,7 +17,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from byheart.chat.reply import Piece, Reply, ReplyBuilder
+from byheart.chat.reply import Reply, ReplyBuilder, ReplyDelta
 from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.errors import ByheartError
@@ -86,7 +86,9 @@ class _Generation:
         self.trace = trace
         self._loop = asyncio.get_running_loop()
         self._events: asyncio.Queue[tuple[int, engine.Event]] = asyncio.Queue()
-        self._builders = [ReplyBuilder(model.runtime.tokenizer) for _ in exchange.requests]
+        self._builders = [
+            ReplyBuilder(model.runtime.tokenizer, request, exchange.syntax) for request in exchange.requests
+        ]
         self._replies: dict[int, Reply] = {}
         with ExitStack() as cancellations:  # if one is refused, those before it must not run on
             for index, request in enumerate(exchange.requests):
@@ -103,14 +105,14 @@ class _Generation:
     def replies(self) -> list[Reply]:
         return [self._replies[index] for index in sorted(self._replies)]
 
-    async def next(self) -> tuple[int, Piece | Reply]:
-        """More of any one answer, and that answer's index."""
+    async def next(self) -> tuple[int, ReplyDelta, Reply | None]:
+        """More of any one answer, with its index and, if it has ended, its reply."""
         index, event = await self._events.get()
-        added = self._builders[index].add(event)
-        if isinstance(added, Reply):
-            self._replies[index] = added
-            self.trace.usage.update(usage_of(added))
-        return index, added
+        delta = self._builders[index].add(event)
+        if reply := self._builders[index].reply:
+            self._replies[index] = reply
+            self.trace.usage.update(usage_of(reply))
+        return index, delta, reply
 
     async def finish(self) -> None:
         while not self.finished:
@@ -148,7 +150,7 @@ async def _events(generation: _Generation, exchange: StreamableExchange) -> Asyn
     while not generation.finished:
         try:
             async with asyncio.timeout(KEEP_ALIVE_SECONDS):
-                index, added = await generation.next()
+                index, delta, reply = await generation.next()
             if generation.finished:
                 await generation.keep()
         except TimeoutError:
@@ -159,5 +161,6 @@ async def _events(generation: _Generation, exchange: StreamableExchange) -> Asyn
             yield exchange.frame(exchange.error_chunks(status, body))
             return
         else:
-            yield exchange.frame(exchange.chunks(index, added))
+            ending = exchange.ending_chunks(index, reply) if reply else ()
+            yield exchange.frame([*exchange.chunks(index, delta), *ending])
     yield exchange.frame(exchange.closing_chunks(generation.replies)) + exchange.last_line

@@ -9,9 +9,9 @@ from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from byheart.cache.memo import DECODING_VERSION
+from byheart.chat.formats import PLAIN_TEXT, Syntax
 from byheart.chat.forms import Form
 from byheart.chat.options import Defaults
-from byheart.chat.reader import AnswerReader
 from byheart.chat.reply import Reply, ReplyBuilder
 from byheart.config.settings import Settings
 from byheart.decoding.request import Delta, Event, Failed, Request
@@ -71,13 +71,13 @@ class Worker:
 
     def chat(self, messages: object, options: Mapping[str, object], forms: Sequence[Form] = ()) -> Reply:
         request, syntax = self.builder.chat(messages, options, forms)
-        return AnswerReader(self.runtime.tokenizer, request, syntax).finish(self.replies([request])[0])
+        return self.replies([request], syntax)[0]
 
-    def replies(self, requests: Sequence[Request]) -> list[Reply]:
+    def replies(self, requests: Sequence[Request], syntax: Syntax = PLAIN_TEXT) -> list[Reply]:
         """They run together. The caller wakes only at their ends, which leaves the GIL to the engine."""
         with ExitStack() as stack:
             ends = [self._submit(request, stack) for request in requests]
-            return [self._reply(end.get()) for end in ends]
+            return [self._reply(each, syntax, end.get()) for each, end in zip(requests, ends, strict=True)]
 
     def _submit(self, request: Request, stack: ExitStack) -> _End:
         events: list[Event] = []
@@ -97,6 +97,9 @@ class Worker:
         stack.callback(self.runtime.answerer.submit(request, hear).cancel)
         return end
 
-    def _reply(self, events: list[Event]) -> Reply:
-        builder = ReplyBuilder(self.runtime.tokenizer)
-        return next(added for event in events if isinstance(added := builder.add(event), Reply))
+    def _reply(self, request: Request, syntax: Syntax, events: list[Event]) -> Reply:
+        builder = ReplyBuilder(self.runtime.tokenizer, request, syntax)
+        for event in events:
+            builder.add(event)
+        assert builder.reply  # the last event has ended it, or was raised
+        return builder.reply

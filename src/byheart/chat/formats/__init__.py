@@ -37,6 +37,9 @@ class Syntax:
         return control_tokens([*texts, *(self.calls.fixed_texts if self.calls else ())], tokenizer)
 
 
+PLAIN_TEXT = Syntax()
+
+
 def control_tokens(texts: Iterable[str], tokenizer: Tokenizer) -> dict[str, int]:
     """The markers in these texts that the vocabulary has as control tokens."""
     return {

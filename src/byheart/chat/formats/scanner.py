@@ -18,14 +18,19 @@ class Scanner:
     def __init__(self) -> None:
         self.unread = ""
         self.has_ended = False  # no more text will come
-        self.parts: list[Part] = []
+        self._parts: list[Part] = []
         self.has_whole_calls = False  # one or more, and none cut short; a parser sets it at each call's end
 
     def emit(self, kind: PartKind, text: str) -> None:
         if text:
-            self.parts.append(Part(kind, text))
+            self._parts.append(Part(kind, text))
         if kind == "call":
             self.has_whole_calls = False
+
+    def take_parts(self) -> tuple[Part, ...]:
+        """Those that were emitted since the last call."""
+        parts, self._parts = self._parts, []
+        return tuple(parts)
 
     def take(self, length: int | None = None) -> str:
         taken = self.unread[:length]

@@ -33,7 +33,7 @@ class FieldVote(NamedTuple):
     support: int  # the votes for the field that won by the fewest
 
 
-def read_json(text: str) -> JsonAnswer | None:
+def parse_json_answer(text: str) -> JsonAnswer | None:
     """None unless the text is one object or array, bare or in a code fence."""
     if not (parts := _JSON.fullmatch(text)):
         return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from byheart.chat.voting.field_vote import read_json, vote_on_fields
+from byheart.chat.voting.field_vote import parse_json_answer, vote_on_fields
 from byheart.chat.voting.final_number import final_number
 
 # Words, and marks one by one. Chinese and Japanese have no spaces, so each character is a word.
@@ -20,19 +20,19 @@ class Ballot:
     def __init__(self, candidate: int, text: str, *, cut_off: bool) -> None:
         self.candidate = candidate
         self.cut_off = cut_off
-        self.json = None if cut_off else read_json(text)
+        self.json = None if cut_off else parse_json_answer(text)
         self.number = None if cut_off or self.json else final_number(text)
         self.words = tuple(_WORD.findall(text.casefold().rstrip().removesuffix(".")))
         self.phrases = frozenset([*self.words, *pairwise(self.words)])
 
 
-class Verdict(NamedTuple):
+class Winner(NamedTuple):
     candidate: int
     votes: int
     merged: str | None = None  # a better text than the candidate's, made of several answers' fields
 
 
-def tally(ballots: Sequence[Ballot]) -> Verdict:
+def tally(ballots: Sequence[Ballot]) -> Winner:
     """Answers that were cut off vote only if all were. Ties go to the lowest candidate index."""
     whole = [ballot for ballot in ballots if not ballot.cut_off]
     voters = sorted(whole or ballots, key=lambda ballot: ballot.candidate)
@@ -40,19 +40,19 @@ def tally(ballots: Sequence[Ballot]) -> Verdict:
     documents = {ballot.candidate: ballot.json for ballot in voters if ballot.json is not None}
     if 2 * len(documents) > len(voters):
         vote = vote_on_fields(list(documents.values()))
-        return Verdict(list(documents)[vote.closest], vote.support, vote.merged)
+        return Winner(list(documents)[vote.closest], vote.support, vote.merged)
 
     numbers = Counter(ballot.number for ballot in voters if ballot.number is not None)
     if 2 * numbers.total() > len(voters):
         ((number, votes),) = numbers.most_common(1)
-        return Verdict(next(ballot.candidate for ballot in voters if ballot.number == number), votes)
+        return Winner(next(ballot.candidate for ballot in voters if ballot.number == number), votes)
 
     wordings = Counter(ballot.words for ballot in voters)
     central = max(
         voters,
         key=lambda ballot: (math.fsum(_likeness(ballot, other) for other in voters), wordings[ballot.words]),
     )
-    return Verdict(central.candidate, wordings[central.words])
+    return Winner(central.candidate, wordings[central.words])
 
 
 def _likeness(one: Ballot, other: Ballot) -> float:

@@ -7,7 +7,7 @@ from typing import ClassVar
 from pydantic import BaseModel, Field
 
 from byheart.chat.infill import File, Infill
-from byheart.chat.reply import Piece, Reply
+from byheart.chat.reply import Reply, ReplyDelta
 from byheart.decoding.request import Request
 from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
 from byheart.protocols.exchange import StreamableExchange, TenantModel
@@ -60,9 +60,9 @@ class ContentExchange(StreamableExchange):
             "truncated": False,
         }
 
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
-        if isinstance(added, Piece) and added.text:
-            yield {"index": index, "content": added.text, "stop": False}
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
+        if delta.text:
+            yield {"index": index, "content": delta.text, "stop": False}
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
         yield self.whole(replies) | {"content": ""}

@@ -7,8 +7,7 @@ from pydantic import NonNegativeInt
 
 from byheart.chat.formats.scanner import Part
 from byheart.chat.messages import Message, parse_messages, split_prefill
-from byheart.chat.reader import AnswerReader
-from byheart.chat.reply import Logprob, Piece, Reply, ToolCall
+from byheart.chat.reply import Logprob, Reply, ReplyDelta, ToolCall
 from byheart.errors import RequestError
 from byheart.protocols.body import (
     Body,
@@ -56,18 +55,17 @@ class ChatExchange(ChoicesExchange):
         self._session = None if fields.session is None else self._sessions.get(fields.session)
         self._messages = parse_messages(fields.messages)
         history = self._session.messages if self._session else ()
-        request, syntax = model.requests.chat([*history, *self._messages], options, forms_in(body))
+        request, self.syntax = model.requests.chat([*history, *self._messages], options, forms_in(body))
         self.keeps_answer = self._session is not None and request.store
         self._continues = options["continue_final_message"] is not False
         super().__init__(model.runtime, [request], fields)
-        self._readers = [AnswerReader(model.runtime.tokenizer, request, syntax) for _ in self.requests]
         self._calls_sent = [0] * len(self.requests)
 
     def keep(self, replies: Sequence[Reply]) -> None:
         """Adds the turn to its session."""
         session = self._session
         assert session is not None
-        (reply,) = self._read(replies)
+        (reply,) = replies
         conversation, prefill = [*session.messages, *self._messages], None
         if self._continues:
             conversation, prefill = split_prefill(conversation)
@@ -78,20 +76,13 @@ class ChatExchange(ChoicesExchange):
             session, [*conversation[len(session.messages) :], *parse_messages([_message(reply)])]
         )
 
-    def whole(self, replies: Sequence[Reply]) -> Json:
-        return super().whole(self._read(replies))
-
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
-        if isinstance(added, Reply):
-            reply = self._readers[index].finish(added)
-            yield from self._deltas(index, Piece("", ()))
-            yield from super().chunks(index, reply)
-        else:
-            self._readers[index].add(added.tokens)
-            yield from self._deltas(index, added)
-
-    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
-        return super().closing_chunks(self._read(replies))
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
+        """A chunk for each part. The logprobs go with the first, or alone."""
+        changes = [self._change(index, part, delta.call_ids) for part in delta.parts]
+        if changes or delta.logprobs:
+            first, *others = changes or [{}]
+            yield self._chunk(index, self._chunk_choice(index, delta) | {"delta": first})
+            yield from (self._chunk(index, {"delta": change, "logprobs": None}) for change in others)
 
     def opening_chunks(self) -> Iterator[Json]:
         for index in range(len(self.requests)):
@@ -103,29 +94,18 @@ class ChatExchange(ChoicesExchange):
             "logprobs": _logprobs(reply.logprobs) if self._wants_logprobs else None,
         }
 
-    def _chunk_choice(self, index: int, piece: Piece) -> Json:
-        return {"delta": {}, "logprobs": _logprobs(piece.logprobs) if piece.logprobs else None}
+    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json:
+        return {"delta": {}, "logprobs": _logprobs(delta.logprobs) if delta.logprobs else None}
 
-    def _deltas(self, index: int, piece: Piece) -> Iterator[Json]:
-        """A chunk for each new part. The piece's logprobs go with the first, or alone."""
-        deltas = [self._delta(index, part) for part in self._readers[index].take_parts()]
-        if deltas or piece.logprobs:
-            first, *others = deltas or [{}]
-            yield self._chunk(index, self._chunk_choice(index, piece) | {"delta": first})
-            yield from (self._chunk(index, {"delta": delta, "logprobs": None}) for delta in others)
-
-    def _delta(self, index: int, part: Part) -> Json:
+    def _change(self, index: int, part: Part, call_ids: Sequence[str]) -> Json:
         calls = self._calls_sent[index]
         if part.kind == "call":
             self._calls_sent[index] += 1
-            call = ToolCall(id=self._readers[index].call_id(calls), name=part.text, arguments="")
+            call = ToolCall(id=call_ids[calls], name=part.text, arguments="")
             return {"tool_calls": [{"index": calls, **_tool_call(call)}]}
         if part.kind == "arguments":
             return {"tool_calls": [{"index": calls - 1, "function": {"arguments": part.text}}]}
         return {"content" if part.kind == "text" else "reasoning_content": part.text}
-
-    def _read(self, replies: Sequence[Reply]) -> list[Reply]:
-        return [reader.finish(reply) for reader, reply in zip(self._readers, replies, strict=True)]
 
 
 def _message(reply: Reply) -> Message:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from byheart.chat.reply import Piece, Reply
+from byheart.chat.reply import Reply, ReplyDelta
 from byheart.chat.voting.answerer import candidates
 from byheart.decoding.request import Request
 from byheart.protocols.body import CommonFields, Json
@@ -45,11 +45,12 @@ class ChoicesExchange(StreamableExchange):
         used = usage(replies, self._prompts)
         return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": used}
 
-    def chunks(self, index: int, added: Piece | Reply) -> Iterator[Json]:
-        if isinstance(added, Reply):
-            yield self._chunk(index, self._chunk_choice(index, Piece("", ())) | _ending(added))
-        elif added.text or added.logprobs:
-            yield self._chunk(index, self._chunk_choice(index, added))
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
+        if delta.text or delta.logprobs:
+            yield self._chunk(index, self._chunk_choice(index, delta))
+
+    def ending_chunks(self, index: int, reply: Reply) -> Iterator[Json]:
+        yield self._chunk(index, self._chunk_choice(index, ReplyDelta()) | _ending(reply))
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
         if self._include_usage:
@@ -60,7 +61,7 @@ class ChoicesExchange(StreamableExchange):
     def _whole_choice(self, index: int, reply: Reply) -> Json: ...
 
     @abstractmethod
-    def _chunk_choice(self, index: int, piece: Piece) -> Json: ...
+    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json: ...
 
     def _chunk(self, index: int, content: Json) -> Json:
         choice = {"index": index, "finish_reason": None, **content}

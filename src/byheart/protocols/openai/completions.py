@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import Field
 
 from byheart.chat.infill import Infill, tokens_named
-from byheart.chat.reply import Piece, Reply
+from byheart.chat.reply import Reply, ReplyDelta
 from byheart.decoding.request import Request
 from byheart.engine.loop import MAX_TOP_LOGPROBS
 from byheart.errors import RequestError
@@ -80,9 +80,9 @@ class CompletionExchange(ChoicesExchange):
         logprobs = self._columns[index].add(reply.logprobs) if self._wants_logprobs else None
         return {"text": self._echoed[index] + reply.text, "logprobs": logprobs}
 
-    def _chunk_choice(self, index: int, piece: Piece) -> Json:
-        logprobs = self._columns[index].add(piece.logprobs) if piece.logprobs else None
-        return {"text": piece.text, "logprobs": logprobs}
+    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json:
+        logprobs = self._columns[index].add(delta.logprobs) if delta.logprobs else None
+        return {"text": delta.text, "logprobs": logprobs}
 
 
 def _prompts(fields: _CompletionFields) -> list[object]:
