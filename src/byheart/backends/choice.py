@@ -10,7 +10,7 @@ _LLAMACPP_SETTINGS = ("gpu_layers", "devices", "split_mode", "tensor_split", "lo
 
 
 def uses_llamacpp(source: Source, settings: Settings) -> bool:
-    """A model that neither backend supports goes to the native one, which says what is wrong with it."""
+    """The settings decide if they can. Otherwise llama.cpp gets what the native backend does not support."""
     if asks_for_llamacpp(settings):
         return llamacpp.supports(source)
     return settings.backend is None and not native.supports(source, settings.packed_folder)
