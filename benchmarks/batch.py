@@ -19,7 +19,7 @@ from typing import Any
 
 from byheart.bench.machine import describe_machine
 from byheart.bench.replay import replay
-from byheart.bench.servers import Occasion, OwnServer, own_server
+from byheart.bench.servers import OwnServer, ServerArguments, own_server
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
 from byheart.tasks.build import build_task
@@ -34,20 +34,20 @@ def figures(cases: list[Case], answers: list[str], rows_per_hour: float, start: 
     }
 
 
-def through_server(server: OwnServer, occasion: Occasion, cases: list[Case]) -> dict[str, Any]:
+def through_server(server: OwnServer, occasion: ServerArguments, cases: list[Case]) -> dict[str, Any]:
     start = time.perf_counter()
     with server.ready(occasion) as endpoint:
         answers, seconds = replay(endpoint, cases, occasion.clients)
     return figures(cases, [answer.text for answer in answers], 3600 * len(cases) / seconds, start)
 
 
-def with_listed_fields(server: OwnServer, occasion: Occasion, cases: list[Case]) -> dict[str, Any]:
+def with_listed_fields(server: OwnServer, occasion: ServerArguments, cases: list[Case]) -> dict[str, Any]:
     task = build_task(Template.parse("{text}"), Settings(system=cases[0].system), schema=cases[0].schema)
     system = task.system_message()
     return through_server(server, occasion, [replace(case, system=system) for case in cases])
 
 
-def through_batch(server: OwnServer, occasion: Occasion, cases: list[Case]) -> dict[str, Any]:
+def through_batch(server: OwnServer, occasion: ServerArguments, cases: list[Case]) -> dict[str, Any]:
     rows = "".join(json.dumps({"text": case.user}) + "\n" for case in cases)
     command = [sys.executable, "-m", "byheart", "batch", str(occasion.model), "-", "--prompt", "{text}"]
     command += ["--system", cases[0].system, "--schema", json.dumps(cases[0].schema)]
@@ -85,7 +85,7 @@ def main() -> None:
         cases, receipt[workload] = make_cases(workload, args.rows), {}
         for title, measure, width in runs:
             with tempfile.TemporaryDirectory() as state:
-                occasion = Occasion(args.model, args.threads, width, Path(state))
+                occasion = ServerArguments(args.model, args.threads, width, Path(state))
                 receipt[workload][title] = measure(server, occasion, cases)
             print(workload, title, receipt[workload][title], file=sys.stderr)
     (args.receipts / f"batch-{name}.json").write_text(json.dumps(receipt, indent=2) + "\n")

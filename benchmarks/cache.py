@@ -24,7 +24,7 @@ from statistics import median
 from typing import Any
 from unittest.mock import patch
 
-from byheart.bench.replay import Endpoint
+from byheart.bench.replay import ApiClient
 from byheart.bench.workloads import Case, make_cases
 from byheart.cache.disk_tier import DiskTier
 from byheart.cache.pieces import PieceStore
@@ -41,7 +41,7 @@ Figures = dict[str, Any]
 
 
 @contextmanager
-def server(model: str, home: Path) -> Iterator[Endpoint]:
+def server(model: str, home: Path) -> Iterator[ApiClient]:
     command = [sys.executable, "-m", "byheart", "serve", model, "--port", "0"]
     environment = os.environ | {"BYHEART_HOME": str(home)}
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
@@ -49,7 +49,7 @@ def server(model: str, home: Path) -> Iterator[Endpoint]:
             url = next(
                 found[1] for line in process.stderr if (found := re.search(r"serving .* at (\S+)", line))
             )
-            yield Endpoint(url)
+            yield ApiClient(url)
         finally:
             process.terminate()
 

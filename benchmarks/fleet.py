@@ -30,7 +30,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from byheart.backends.native import _core
 from byheart.bench import documents
 from byheart.bench.machine import describe_machine
-from byheart.bench.replay import Endpoint, replay
+from byheart.bench.replay import ApiClient, replay
 from byheart.bench.workloads import Case, make_cases
 from byheart.config.settings import Settings
 
@@ -51,12 +51,12 @@ class Machines:
         return os.environ | {"BYHEART_HOME": str(home), "BYHEART_THREADS": "1"}
 
     @contextmanager
-    def server(self, command: str, *flags: str) -> Iterator[Endpoint]:
+    def server(self, command: str, *flags: str) -> Iterator[ApiClient]:
         words = [*_BYHEART, *command.split(), self.model, "--port", "0", *flags]
         with subprocess.Popen(words, env=self.environment(), stderr=subprocess.PIPE, text=True) as process:
             try:
                 lines = (re.search(r"serving .* at (\S+)", line) for line in process.stderr)
-                yield Endpoint(next(filter(None, lines))[1])
+                yield ApiClient(next(filter(None, lines))[1])
             finally:
                 process.terminate()
                 process.communicate()
@@ -76,7 +76,7 @@ def store_server(folder: Path) -> Iterator[str]:
             process.kill()
 
 
-def logprobs(endpoint: Endpoint, case: Case) -> object:
+def logprobs(endpoint: ApiClient, case: Case) -> object:
     body = case.body | {"max_tokens": 4, "logprobs": True, "top_logprobs": 5, "store": False}
     with endpoint.request("/v1/chat/completions", body) as response:
         return json.load(response)["choices"][0]["logprobs"]["content"]

@@ -19,8 +19,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from byheart.bench.replay import Answer, Endpoint
-from byheart.bench.servers import Occasion, StartedServer, own_server
+from byheart.bench.replay import ApiClient, TimedAnswer
+from byheart.bench.servers import ServerArguments, StartedServer, own_server
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
 
@@ -30,7 +30,7 @@ _PAUSE = 0.5  # seconds, for the other server's threads to stop spinning
 
 
 @contextmanager
-def both(args: argparse.Namespace, **settings: str) -> Iterator[dict[str, Endpoint]]:
+def both(args: argparse.Namespace, **settings: str) -> Iterator[dict[str, ApiClient]]:
     settings |= {"backend": "llamacpp", "threads": str(args.threads), "ctx_size": str(_CONTEXT)}
     command = [args.llama_server, "-m", "{model}", "-t", "{threads}", "-c", str(_CONTEXT), "--port", "{port}"]
     servers = {
@@ -39,12 +39,14 @@ def both(args: argparse.Namespace, **settings: str) -> Iterator[dict[str, Endpoi
     }
     with ExitStack() as stack:
         state = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        occasion = Occasion(str(args.model), args.threads, 1, state)
+        occasion = ServerArguments(str(args.model), args.threads, 1, state)
         yield {name: stack.enter_context(server.ready(occasion)) for name, server in servers.items()}
 
 
-def in_turns(endpoints: dict[str, Endpoint], cases: list[Case]) -> dict[str, list[tuple[Answer, float]]]:
-    results: dict[str, list[tuple[Answer, float]]] = {name: [] for name in endpoints}
+def in_turns(
+    endpoints: dict[str, ApiClient], cases: list[Case]
+) -> dict[str, list[tuple[TimedAnswer, float]]]:
+    results: dict[str, list[tuple[TimedAnswer, float]]] = {name: [] for name in endpoints}
     for number, case in enumerate(cases):
         for name in sorted(endpoints, reverse=bool(number % 2)):
             time.sleep(_PAUSE)

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from byheart.models.files import WeightsFile
 from byheart.models.gguf_file import _describe_tokenizer
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_folder, describe_gguf
+from byheart.models.tokenizers.from_folder import describe_folder
+from byheart.models.tokenizers.from_gguf import describe_gguf
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"

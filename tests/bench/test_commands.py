@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from byheart.bench.commands import fill, publishable, running
+from byheart.bench.commands import fill_placeholders, publishable, running
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,9 @@ def test_a_folder_with_spaces_is_left_out_too(tmp_path):
 
 
 def test_only_known_names_are_filled_in_and_values_stay_one_word():
-    words = fill(["{model}", '{"a": {b}}', "--port={port}"], {"model": "my {port}.gguf", "port": 1})
+    words = fill_placeholders(
+        ["{model}", '{"a": {b}}', "--port={port}"], {"model": "my {port}.gguf", "port": 1}
+    )
     assert words == ["my {port}.gguf", '{"a": {b}}', "--port=1"]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from byheart.chat.infill import File, Infill
+from byheart.chat.infill import ExtraFile, Infill
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
@@ -8,7 +8,7 @@ from byheart.config.settings import Settings
 from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.vocabularies import GRANITE, hub_tokenizer, labels, llama_cpp_tokenizer, sentencepiece_fields
 
 NORMAL, CONTROL = 1, 3
@@ -55,7 +55,7 @@ def test_other_files_come_first_under_their_names():
     names = ["fim_prefix", "fim_suffix", "fim_middle", "fim_pad", "repo_name", "file_sep"]
     fields = sentencepiece_fields(*((f"<|{name}|>", CONTROL) for name in names), add_space_prefix=False)
     qwen = Tokenizer(describe_gguf(fields))
-    assert written(qwen, "a", "b", [File("x.py", "x = 1\n")]) == (
+    assert written(qwen, "a", "b", [ExtraFile("x.py", "x = 1\n")]) == (
         "<s><|repo_name|>project\n<|file_sep|>x.py\nx = 1\n<|file_sep|>current\n"
         "<|fim_prefix|>a<|fim_suffix|>b<|fim_middle|>"
     )
@@ -64,7 +64,7 @@ def test_other_files_come_first_under_their_names():
 
 def test_without_a_file_token_other_files_are_plain_text(home):
     tokenizer = llama_cpp_tokenizer(home, "deepseek-coder")
-    assert "｜>x = 1\n\n<｜fim▁begin｜>" in written(tokenizer, "a", "b", [File("x.py", "x = 1")])
+    assert "｜>x = 1\n\n<｜fim▁begin｜>" in written(tokenizer, "a", "b", [ExtraFile("x.py", "x = 1")])
 
 
 @pytest.mark.parametrize("kind", [NORMAL, CONTROL])
@@ -78,7 +78,7 @@ def test_code_llama_gets_a_space_before_the_prefix_only(kind):
 
 def test_typed_control_tokens_stay_text(granite):
     typed = "<fim_middle><|end_of_text|><filename>"
-    prompt = fill(granite, typed, typed, [File(typed, typed)]).prompt
+    prompt = fill(granite, typed, typed, [ExtraFile(typed, typed)]).prompt
     controls = labels(granite, [token for token in prompt if not granite.token_bytes(token)])
     assert controls == ["<reponame>", *["<filename>"] * 2, "<fim_prefix>", "<fim_suffix>", "<fim_middle>"]
     assert granite.decode(prompt).count(typed) == 4
@@ -93,5 +93,5 @@ def test_a_typed_marker_stays_text_where_it_is_an_ordinary_word():
 
 def test_a_huge_text_is_refused_by_its_size(granite):
     with pytest.raises(RequestError, match="at least") as refusal:
-        fill(granite, "a", "b", [File("x", "x" * 5_000_000)])
+        fill(granite, "a", "b", [ExtraFile("x", "x" * 5_000_000)])
     assert refusal.value.code == "context_length_exceeded"

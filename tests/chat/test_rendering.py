@@ -17,7 +17,7 @@ from byheart.chat.template import ChatTemplate
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.chat.test_tools import GEMMA, LLAMA, MINISTRAL, NEMO, QWEN3, TOOLS, prompt_of
 from tests.vocabularies import (
     GRANITE,

@@ -21,7 +21,7 @@ from byheart.decoding.request import Delta, Finished, Token
 from byheart.decoding.text import Detokenizer
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.vocabularies import labels, llama_cpp_models, sentencepiece_fields
 
 QWEN3, LLAMA, GRANITE = (

@@ -12,7 +12,7 @@ from byheart.decoding.request import Delta, Drafted, Failed, Finished, Request, 
 from byheart.decoding.sampling import Sampling
 from byheart.errors import EngineError, RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from byheart.runtime.language import Runtime
 from tests.vocabularies import SMOLLM2, hub_tokenizer, sentencepiece_fields
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from byheart.cli.documents import read_documents, separate
+from byheart.cli.documents import read_documents, separate_question
 from byheart.errors import RequestError
 from tests.retrieval.handbook import handbook
 
@@ -72,7 +72,7 @@ def test_a_mistake_is_one_line(run, arguments, cause):
 def test_the_question_may_stand_anywhere_among_the_files(question):
     files = ["more/the menu", "-", "handbook.txt"]
     for place in range(4):
-        assert separate([*files[:place], question, *files[place:]]) == (files, [question])
+        assert separate_question([*files[:place], question, *files[place:]]) == (files, [question])
 
 
 def test_a_folder_stands_for_its_files_and_each_is_read_once():

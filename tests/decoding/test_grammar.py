@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.decoding.schemas import schemas
 from tests.vocabularies import SMOLLM2, hub_tokenizer, llama_cpp_tokenizer, sentencepiece_fields, texts
 

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from byheart.config.settings import Settings
 from byheart.fleet import batching
-from byheart.fleet.orders import Orders
+from byheart.fleet.worker_config import WorkerConfig
 from byheart.jobs.executor import LocalExecutor
 from byheart.store.disk import DiskStore
 from byheart.tasks.definition import Definition
@@ -48,8 +48,8 @@ def test_a_workers_last_block_returns_only_once_its_cache_is_saved(smollm2, fres
     task = Definition(prompt="{text}").assemble(settings, ["text"], "rows").task
     block = pickle.dumps([Item(b"key", task.question({"text": "Plums are purple. " * 20}))])
     with closing(LocalExecutor.load(str(smollm2.path), settings)) as executor:
-        orders = Orders.like(executor.worker.runtime, str(smollm2.path), settings)
-        worker = batching._BlockWorker(lambda *_: executor, orders, task, executor.identity)
+        config = WorkerConfig.like(executor.worker.runtime, str(smollm2.path), settings)
+        worker = batching._BlockWorker(lambda *_: executor, config, task, executor.identity)
         worker(batching._as_table(0, block))
         with closing(DiskStore.from_settings(settings)) as store:
             on_return = store.summary().holdings

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from byheart.errors import ModelError
-from byheart.models.catalog import BY_NAME, CATALOG, Entry, find_entry
+from byheart.models.catalog import BY_NAME, CATALOG, CatalogEntry, find_entry
 from byheart.models.checkpoint import Source
 from byheart.models.repository import Repository
 from byheart.models.resolve import find_local
@@ -29,7 +29,7 @@ def test_catalog_names_are_distinct_and_found_by_prefix_in_any_case():
 
 
 def test_an_exact_name_beats_a_longer_one(monkeypatch):
-    monkeypatch.setitem(BY_NAME, "olmoe-large", Entry("olmoe-large", "owner/repo", "q4_0", 9))
+    monkeypatch.setitem(BY_NAME, "olmoe-large", CatalogEntry("olmoe-large", "owner/repo", "q4_0", 9))
     assert find_entry("olmoe").name == "olmoe"
 
 

@@ -6,7 +6,7 @@ import pytest
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.retrieval import retriever as retrieval
-from byheart.retrieval.index import Index
+from byheart.retrieval.index import PassageIndex
 from byheart.retrieval.passages import Document
 from byheart.retrieval.retriever import Retriever, with_those_that_fit
 from tests.retrieval.handbook import FACTS, handbook
@@ -58,7 +58,7 @@ def test_no_text_and_too_much_are_refused(retriever, monkeypatch):
 )
 def test_a_querys_words_are_only_words(query, found):
     assert (
-        Index(["Rents rose.", "Ann paid.", "A café."], np.eye(3, dtype=np.float32)).by_words(query, 5)
+        PassageIndex(["Rents rose.", "Ann paid.", "A café."], np.eye(3, dtype=np.float32)).by_words(query, 5)
         == found
     )
 

@@ -10,7 +10,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
 from byheart.store import link, shared
 from byheart.store.address import Address
-from byheart.store.link import Link, Patience
+from byheart.store.link import Connection, DelayBudget
 from byheart.store.protocol import digest
 from byheart.store.shared import SharedStore
 from tests.engine.caching import wait_until
@@ -38,7 +38,7 @@ def server(tmp_path):
 def connect():
     with ExitStack() as links:
         yield lambda url, lifetime=None: SharedStore(
-            links.enter_context(closing(Link(Address(url), "use"))), lifetime
+            links.enter_context(closing(Connection(Address(url), "use"))), lifetime
         )
 
 
@@ -151,7 +151,7 @@ def test_a_store_that_hangs_is_waited_for_once(server, connect, monkeypatch, cap
 def test_small_delays_add_up_and_patience_comes_back(monkeypatch):
     monkeypatch.setattr(link, "PATIENCE_SECONDS", 1)
     clock = [0.0]
-    patience = Patience(lambda: clock[0])
+    patience = DelayBudget(lambda: clock[0])
     for late, passed, left in ((-5, 0, 1), (0.4, 0, 0.6), (0.4, 0, 0.2), (9, 0, 0), (0, 5, 0.5), (0, 99, 1)):
         patience.spend(late)
         clock[0] += passed

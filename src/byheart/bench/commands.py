@@ -38,7 +38,7 @@ def split_command(name: str, command: str) -> list[str]:
     return words
 
 
-def fill(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
+def fill_placeholders(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
     """Replaces {name}. Other braces stay, since an argument may be JSON."""
     return [re.sub(r"\{(\w+)\}", lambda found: str(values.get(found[1], found[0])), word) for word in words]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from statistics import median
 
-from byheart.bench.receipt import OURS, Job, Receipt, Speed
+from byheart.bench.receipt import OURS, JobResult, Receipt, Speed
 
 
 @dataclass
@@ -39,8 +39,8 @@ def compare_speeds(receipt: Receipt) -> list[Comparison]:
     return list(comparisons.values())
 
 
-def compare_jobs(receipt: Receipt) -> list[tuple[Comparison, list[Job]]]:
-    rows: dict[str, list[Job]] = defaultdict(list)
+def compare_jobs(receipt: Receipt) -> list[tuple[Comparison, list[JobResult]]]:
+    rows: dict[str, list[JobResult]] = defaultdict(list)
     for job in receipt.jobs:
         rows[f"{job.requests} {job.workload}, {job.clients} client{'s' * (job.clients > 1)}"].append(job)
     compared = []

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
-from unittest.mock import patch
 
 from byheart.bench.receipt import PythonShare
 from byheart.bench.workloads import make_cases
@@ -28,11 +27,9 @@ def measure_python(model: str, settings: Settings, turn: int) -> PythonShare:
         endless = Sampling(temperature=0, logit_bias=dict.fromkeys(tokenizer.end_tokens, -100))
         (case,) = make_cases("fresh", 1, seed=turn)
         request = Request(tokenizer.encode(case.user), _TOKENS, endless)
-        with (
-            patch.object(backend, "forward", _recorded(backend.forward, forwards)),
-            patch.object(backend, "sample", _recorded(backend.sample, samples)),
-        ):
-            Stream(runtime.answerer, tokenizer, request).reply()
+        for name, spans in (("forward", forwards), ("sample", samples)):
+            setattr(backend, name, _recorded(getattr(backend, name), spans))
+        Stream(runtime.answerer, tokenizer, request).reply()
     start = forwards[1][0]  # the first step reads the prompt
     spans = [span for span in forwards + samples if span[0] >= start]
     return PythonShare(

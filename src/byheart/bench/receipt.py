@@ -63,7 +63,7 @@ class Recall(BaseModel):
     found: list[bool]  # for each needle, from the start of the context to its end
 
 
-class Job(BaseModel):
+class JobResult(BaseModel):
     server: str
     turn: int
     workload: str
@@ -89,7 +89,7 @@ class Receipt(BaseModel):
     speeds: list[Speed] = []
     python: list[PythonShare] = []
     recalls: list[Recall] = []
-    jobs: list[Job] = []
+    jobs: list[JobResult] = []
     failures: list[str] = []
 
     def add_program(self, program: Program) -> None:

@@ -16,7 +16,7 @@ from byheart.bench.workloads import Case
 _PATIENCE = 1800  # seconds of silence; a request may be last in a slow server's queue
 
 
-class Answer(NamedTuple):
+class TimedAnswer(NamedTuple):
     text: str
     first_token_seconds: float
     prompt_tokens: int
@@ -25,7 +25,7 @@ class Answer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ApiClient:
     url: str  # what comes before /v1
     model: str = "default"
     key: str | None = field(default=None, repr=False)
@@ -53,7 +53,7 @@ class Endpoint:
         with self.request("/v1/models") as response:
             return str(json.load(_accepted(response))["data"][0]["id"])
 
-    def ask(self, case: Case) -> Answer:
+    def ask(self, case: Case) -> TimedAnswer:
         streamed = {"model": self.model, "stream": True, "stream_options": {"include_usage": True}}
         text, first, fingerprint, has_ended = "", 0.0, None, False
         usage: dict[str, int] = {}
@@ -70,10 +70,12 @@ class Endpoint:
         if not has_ended:  # or a server that breaks off would look fast
             raise PeerError("its stream ended before the answer did")
         counts = (usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
-        return Answer(text, first or time.perf_counter() - start, next(counts), next(counts), fingerprint)
+        return TimedAnswer(
+            text, first or time.perf_counter() - start, next(counts), next(counts), fingerprint
+        )
 
 
-def replay(endpoint: Endpoint, cases: list[Case], clients: int = 1) -> tuple[list[Answer], float]:
+def replay(endpoint: ApiClient, cases: list[Case], clients: int = 1) -> tuple[list[TimedAnswer], float]:
     """The answers, and the seconds until the last. Each client sends its next request at once."""
     pool = ThreadPoolExecutor(clients)
     try:

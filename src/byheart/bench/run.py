@@ -1,4 +1,4 @@
-"""One run: rivals take turns at each measure, and the receipt is written as the results arrive."""
+"""One benchmark: byheart and its peers are measured in alternation, and each result is saved at once."""
 
 import datetime
 import hashlib
@@ -23,9 +23,9 @@ from byheart.bench.commands import PeerError, publishable, without_paths
 from byheart.bench.llama_bench import LlamaBench
 from byheart.bench.machine import describe_machine, measure_limits
 from byheart.bench.overhead import measure_python
-from byheart.bench.receipt import OURS, Job, ModelFile, Program, Receipt, Speed
+from byheart.bench.receipt import OURS, JobResult, ModelFile, Program, Receipt, Speed
 from byheart.bench.replay import replay
-from byheart.bench.servers import Occasion, RunningServer, Server
+from byheart.bench.servers import RunningServer, Server, ServerArguments
 from byheart.bench.speed import Timing, context_for, decode_bytes, time_backend
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
@@ -41,7 +41,7 @@ _GREETING = Case("", "Hello", 1)  # untimed, so that no server's loading counts
 _Rival = TypeVar("_Rival")
 
 
-class Run:
+class Benchmark:
     def __init__(self, model: str | None, settings: Settings, chosen: Mapping[str, str], path: Path) -> None:
         """`chosen` has the settings to record, and `path` is the receipt's."""
         self._source = find_model(model, settings) if model else None
@@ -133,14 +133,14 @@ class Run:
         file = str(self._source.path) if self._source else None
         with (
             self._scratch() as state,
-            server.ready(Occasion(file, self.receipt.machine.threads, clients, state)) as endpoint,
+            server.ready(ServerArguments(file, self.receipt.machine.threads, clients, state)) as endpoint,
         ):
             version = endpoint.ask(_GREETING).fingerprint
             answers, seconds = replay(endpoint, cases, clients)
         self.receipt.add_program(
             Program(name=server.name, kind="server", command=server.command, version=version)
         )
-        job = Job(
+        job = JobResult(
             server=server.name,
             turn=turn,
             workload=workload,

@@ -15,14 +15,14 @@ from urllib.parse import unquote, urlsplit
 from byheart.bench.commands import (
     PeerError,
     exit_error,
-    fill,
+    fill_placeholders,
     publishable,
     running,
     split_command,
     split_name,
 )
 from byheart.bench.receipt import OURS
-from byheart.bench.replay import Endpoint
+from byheart.bench.replay import ApiClient
 from byheart.errors import SettingsError
 
 _STARTING_SECONDS = 900
@@ -30,7 +30,7 @@ _USERS_DATA = {"cache", "sessions", "batches", "keys.json"}  # in the home
 
 
 @dataclass(frozen=True)
-class Occasion:
+class ServerArguments:
     """What a server is started for."""
 
     model: str | None
@@ -42,11 +42,11 @@ class Occasion:
 @dataclass(frozen=True)
 class RunningServer:
     name: str
-    endpoint: Endpoint
+    endpoint: ApiClient
     command = "(already running)"
 
     @contextmanager
-    def ready(self, occasion: Occasion) -> Iterator[Endpoint]:
+    def ready(self, arguments: ServerArguments) -> Iterator[ApiClient]:
         yield _with_model(self.endpoint)
 
 
@@ -63,14 +63,14 @@ class StartedServer:
         return dict(os.environ)
 
     @contextmanager
-    def ready(self, occasion: Occasion) -> Iterator[Endpoint]:
+    def ready(self, arguments: ServerArguments) -> Iterator[ApiClient]:
         port = _free_port()
-        endpoint = Endpoint(f"http://127.0.0.1:{port}", model="")
-        words = fill(self.words, vars(occasion) | {"port": port})
+        endpoint = ApiClient(f"http://127.0.0.1:{port}", model="")
+        words = fill_placeholders(self.words, vars(arguments) | {"port": port})
         with (
             tempfile.TemporaryFile("a+", errors="replace") as log,
             running(
-                words, env=self.environment(occasion.state), stdout=log, stderr=subprocess.STDOUT
+                words, env=self.environment(arguments.state), stdout=log, stderr=subprocess.STDOUT
             ) as process,
         ):
             deadline = time.monotonic() + _STARTING_SECONDS
@@ -125,7 +125,7 @@ def parse_server(argument: str, key: str | None) -> Server:
     return StartedServer(name, split_command(name, target))
 
 
-def _parse_url(name: str, target: str, key: str | None) -> Endpoint:
+def _parse_url(name: str, target: str, key: str | None) -> ApiClient:
     try:
         url = urlsplit(target)
         if not url.hostname or url.port == 0 or url.username or url.query:
@@ -133,14 +133,14 @@ def _parse_url(name: str, target: str, key: str | None) -> Endpoint:
     except ValueError as error:
         raise SettingsError(f"cannot use the URL of {name}: {error}") from None
     path = url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
-    return Endpoint(f"{url.scheme}://{url.netloc}{path}", unquote(url.fragment), key)
+    return ApiClient(f"{url.scheme}://{url.netloc}{path}", unquote(url.fragment), key)
 
 
-def _with_model(endpoint: Endpoint) -> Endpoint:
+def _with_model(endpoint: ApiClient) -> ApiClient:
     return replace(endpoint, model=endpoint.model or endpoint.first_model())
 
 
-def _is_up(endpoint: Endpoint) -> bool:
+def _is_up(endpoint: ApiClient) -> bool:
     """llama.cpp's servers answer 503 while they load. One that has no such route answers 404."""
     try:
         with endpoint.request("/health") as response:

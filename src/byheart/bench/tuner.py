@@ -21,7 +21,7 @@ _LEAST_GAIN = 1.03  # less than this is noise, and the default stays
 _DECODED_TOKENS = 6
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
     name: str
     default: int | None
     speeds: dict[int | None, float]  # against the default's; empty where the time did not allow a comparison
@@ -35,7 +35,7 @@ def compare(
     trial: Callable[[int | None], float],
     deadline: float,
     clock: Callable[[], float] = time.monotonic,
-) -> Finding:
+) -> SearchResult:
     """`trial` gives a candidate's cost. A machine's speed drifts, so only costs of one turn are compared."""
     candidates = [default, *(other for other in others if other != default)]
     turns: list[dict[int | None, float]] = []
@@ -51,14 +51,14 @@ def compare(
             break
         turns.append(costs)
     if len(turns) < 2:
-        return Finding(name, default, {}, default)
+        return SearchResult(name, default, {}, default)
     ratios = {each: sorted(costs[default] / costs[each] for costs in turns) for each in candidates}
     speeds = {each: median(ratios[each]) for each in candidates}
     # A winner is ahead in three turns of four, or in all of fewer.
     winners = [
         each for each in candidates if speeds[each] > _LEAST_GAIN and ratios[each][len(turns) // 4] > 1
     ]
-    return Finding(name, default, speeds, max(winners, key=speeds.__getitem__, default=default))
+    return SearchResult(name, default, speeds, max(winners, key=speeds.__getitem__, default=default))
 
 
 class Tuner:
@@ -67,7 +67,7 @@ class Tuner:
         self._model, self._settings = model, settings
         self._rng = Random(0)
 
-    def search(self, seconds: float) -> Iterator[Finding]:
+    def search(self, seconds: float) -> Iterator[SearchResult]:
         """Settings that the user gave are left alone."""
         deadline = time.monotonic() + seconds
         backend = self._load()
@@ -84,7 +84,7 @@ class Tuner:
                 self.tuning = self.tuning.model_copy(update={name: finding.best})
             yield finding
 
-    def _threads(self, deadline: float, turn_tokens: float) -> Finding:
+    def _threads(self, deadline: float, turn_tokens: float) -> SearchResult:
         """Prompts want every core, and decode only enough of them to keep the memory busy."""
         cores = host.default_threads()
         counts = sorted({max(1, cores // 2), max(1, cores * 3 // 4), cores, host.most_threads()})
@@ -97,7 +97,7 @@ class Tuner:
 
         return compare("threads", cores, counts, trial, deadline)
 
-    def _tiles(self, deadline: float, turn_tokens: float) -> Finding:
+    def _tiles(self, deadline: float, turn_tokens: float) -> SearchResult:
         backend = self._load()
         tokens = 64 if turn_tokens < 192 * (len(TILE_TOKENS) + 1) else 192  # whole tiles of every size
 
@@ -108,7 +108,7 @@ class Tuner:
         self._time(backend, tokens, tokens)
         return compare("tile_tokens", None, TILE_TOKENS, trial, deadline)
 
-    def _steps(self, deadline: float, turn_tokens: float) -> Finding:
+    def _steps(self, deadline: float, turn_tokens: float) -> SearchResult:
         """Every candidate reads a prompt of the same length, as long a one as there is time for."""
         backend, default = self._load(), self._settings.step_tokens
         has_time = turn_tokens >= STEP_TOKENS[-1] * len(STEP_TOKENS)

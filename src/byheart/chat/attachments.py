@@ -5,7 +5,6 @@ the tokens that the projector has for it.
 """
 
 import re
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.media.parts import MediaPart
 from byheart.media.vision import MAX_PICTURES, TOO_MANY, MediaEncoder, Vision
+from byheart.models.tokenizers.quoting import random_mark
 
 
 class Attachments:
@@ -21,8 +21,7 @@ class Attachments:
 
     def __init__(self, vision: Vision | None) -> None:
         self._encoder = MediaEncoder(vision) if vision else None
-        # Random, so that no text holds it. Digits, so that a template's filters leave it whole.
-        self._mark = f"{secrets.randbelow(10**24):024}"
+        self._mark = random_mark()
         self._parts: list[MediaPart] = []
 
     def as_text(self, turns: Sequence[Message]) -> list[Message]:

@@ -19,7 +19,7 @@ _FILE = ("<|file_sep|>", "<|file_separator|>", "<file_sep>", "<filename>")
 _END = ("<|fim_pad|>", "<fim_pad>", "▁<EOT>", "<EOT>")
 
 
-class File(NamedTuple):
+class ExtraFile(NamedTuple):
     name: str
     text: str
 
@@ -43,7 +43,9 @@ class Infill:
         # After any of these, the model has left the gap and gone on to another file.
         self._markers = tokens_named(tokenizer, _PREFIX + _SUFFIX + _MIDDLE + _REPOSITORY + _FILE + _END)
 
-    def request(self, options: Request, prefix: str, suffix: str, others: Sequence[File] = ()) -> Request:
+    def request(
+        self, options: Request, prefix: str, suffix: str, others: Sequence[ExtraFile] = ()
+    ) -> Request:
         """`options` with a prompt. Other files come first, so that they stay cached while the user types."""
         texts = [prefix, suffix, *(file.name + file.text for file in others)]
         self._requests.refuse_oversized("".join(texts), self._param)
@@ -58,11 +60,11 @@ class Infill:
         ]
         return replace(options, prompt=prompt, stop_tokens=[*options.stop_tokens, *self._markers])
 
-    def _other_files(self, files: Sequence[File]) -> list[int]:
+    def _other_files(self, files: Sequence[ExtraFile]) -> list[int]:
         if not files or not self._file:
             return self._text("".join(f"{file.text}\n\n" for file in files))
         tokens = [*self._repository, *self._text("project\n")] if self._repository else []
-        for file in (*files, File("current", "")):
+        for file in (*files, ExtraFile("current", "")):
             tokens += [*self._file, *self._text(f"{file.name}\n{file.text}")]
         return tokens
 

@@ -1,7 +1,6 @@
 """Renders a conversation so that none of its texts is lost, whatever its template knows of roles."""
 
 import re
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,9 +11,9 @@ from byheart.chat.layouts import layouts
 from byheart.chat.messages import Message
 from byheart.chat.template import ChatTemplate
 from byheart.errors import RequestError
+from byheart.models.tokenizers.quoting import random_mark
 
-# Random, so that no text holds them. Digits, so that a template's filters leave them whole.
-_STAND_IN, _PLACE = (f"{secrets.randbelow(10**24):024}" for _ in range(2))
+_STAND_IN, _PLACE = random_mark(), random_mark()
 _NUMBER = r"(\d{8})"
 
 

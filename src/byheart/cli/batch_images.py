@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byheart.config.settings import Settings
-from byheart.media.parts import kind_of
+from byheart.media.parts import media_kind_of
 from byheart.tables.folder import list_files, report_unread
 from byheart.tables.table import Table, table_of
 from byheart.tasks.images import ImageColumns
@@ -19,7 +19,7 @@ def find_images(
     path = Path(source).absolute()
     if (settings.mmproj and path.is_dir()) and (table := _images_in(Path(source))):
         return ImageColumns(tuple(names or [FILE_COLUMN]), path), table
-    if settings.mmproj and path.is_file() and kind_of(path):
+    if settings.mmproj and path.is_file() and media_kind_of(path):
         table = table_of(source, [{FILE_COLUMN: path.name}])
         return ImageColumns(tuple(names or [FILE_COLUMN]), path.parent), table
     return ImageColumns(tuple(names), Path.cwd() if source == "-" else path.parent) if names else None, None
@@ -28,8 +28,8 @@ def find_images(
 def _images_in(folder: Path) -> Table | None:
     """A row for each image or video, at any depth, or None if there is none."""
     files = list_files(folder)
-    media = [path for path in files if kind_of(path)]
+    media = [path for path in files if media_kind_of(path)]
     if not media:
         return None
-    report_unread([path for path in files if not kind_of(path)], folder, "images and videos")
+    report_unread([path for path in files if not media_kind_of(path)], folder, "images and videos")
     return table_of(str(folder), ({FILE_COLUMN: path.relative_to(folder).as_posix()} for path in media))

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from byheart.cli.options import ENGINE, OptionalModelArgument, with_settings
+from byheart.cli.options import ENGINE, OptionalModelArgument, no_model, with_settings
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
 
@@ -60,7 +60,7 @@ def bench(
     """
     # Slow to import, and --help does without them.
     from byheart.bench.llama_bench import LlamaBench
-    from byheart.bench.run import Run
+    from byheart.bench.run import Benchmark
     from byheart.bench.servers import own_server, parse_server
     from byheart.bench.tables import render
     from byheart.bench.workloads import make_cases
@@ -84,7 +84,7 @@ def bench(
     _check_names("--server", [target.name for target in targets])
     path = _receipt_path(receipt, settings)
 
-    run = Run(model, settings, chosen, path)
+    run = Benchmark(model, settings, chosen, path)
     try:
         if asks_for_speeds or (model and not workloads and not needles):
             run.speeds(programs, step_depths, step_widths, turns)
@@ -125,7 +125,7 @@ def _check_model(model: str | None, is_measured: bool, has_jobs: bool, servers: 
     if not model and (
         is_measured or (has_jobs and not servers) or any("{model}" in each for each in servers)
     ):
-        raise SettingsError("name a model: byheart bench MODEL; `byheart list` shows some")
+        raise no_model("bench MODEL")
 
 
 def _check_names(flag: str, names: list[str]) -> None:

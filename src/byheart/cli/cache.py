@@ -18,10 +18,10 @@ from byheart.cli.options import with_settings
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.jobs.uploads.store import UploadStore
-from byheart.store.disk import DiskStore, Summary
+from byheart.store.disk import CacheSummary, DiskStore
 
 
-class Action(StrEnum):
+class CacheAction(StrEnum):
     PRUNE = "prune"
     CLEAR = "clear"
 
@@ -29,7 +29,7 @@ class Action(StrEnum):
 @with_settings("cache_dir", "cache_size_mb", "cache_days", "shared_store")
 def cache(
     action: Annotated[
-        Action | None, typer.Argument(metavar="ACTION", help="prune or clear, the same as those flags.")
+        CacheAction | None, typer.Argument(metavar="ACTION", help="prune or clear, the same as those flags.")
     ] = None,
     prune: Annotated[
         bool,
@@ -48,7 +48,7 @@ def cache(
     Clearing reaches the RAM of running servers and, with --shared-store, that store too. Sessions go only
     with --tenant. Pruning also removes the prepared copies of models that were deleted.
     """
-    prune, clear = prune or action is Action.PRUNE, clear or action is Action.CLEAR
+    prune, clear = prune or action is CacheAction.PRUNE, clear or action is CacheAction.CLEAR
     if prune and clear:
         raise SettingsError("choose one of prune and clear")
     if tenant is not None and not clear:
@@ -106,7 +106,7 @@ def _name_what_stays(home: Path, tenant: str | None) -> None:
         print("these still hold prompts or answers:", *lines, sep="\n  ")
 
 
-def _show(store: DiskStore, summary: Summary) -> None:
+def _show(store: DiskStore, summary: CacheSummary) -> None:
     holdings = _table("KIND", "ENTRIES", "SIZE", "PINNED")
     for kind, held in summary.holdings.items():
         holdings.add_row(kind, f"{held.entries:,}", _megabytes(held.bytes), _megabytes(held.pinned_bytes))
@@ -128,7 +128,7 @@ def _table(first: str, *figures: str) -> Table:
     return Table(first, *(Column(name, justify="right") for name in figures), box=None, pad_edge=False)
 
 
-def _entries(summary: Summary) -> int:
+def _entries(summary: CacheSummary) -> int:
     return sum(held.entries for held in summary.holdings.values())
 
 

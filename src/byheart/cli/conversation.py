@@ -21,7 +21,7 @@ from byheart.retrieval.retriever import Retriever, with_those_that_fit
 log = logging.getLogger(__name__)
 
 
-class Conversation:
+class TerminalChat:
     """With `raw`, each prompt is continued as it stands, and nothing is remembered."""
 
     def __init__(self, model: Model, options: Options, *, raw: bool, media: Sequence[MediaPart] = ()) -> None:
@@ -90,7 +90,7 @@ class Conversation:
             )
 
 
-class DocumentConversation(Conversation):
+class DocumentChat(TerminalChat):
     """Each question stands alone, and is answered from passages of its own."""
 
     def __init__(

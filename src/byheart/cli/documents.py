@@ -26,7 +26,7 @@ DocumentFlag = Annotated[
 ]
 
 
-def separate(words: list[str]) -> tuple[list[str], list[str]]:
+def separate_question(words: list[str]) -> tuple[list[str], list[str]]:
     """The files, and the question if there is one, among the words that follow --document's first file.
 
     The question is the word that is no file, and does not look like the name of a missing one.

@@ -14,7 +14,7 @@ from byheart.errors import SettingsError
 from byheart.server.access.keys import KeyFile
 
 
-class Action(StrEnum):
+class KeyAction(StrEnum):
     ADD = "add"
     LIST = "list"
     REMOVE = "remove"
@@ -22,7 +22,9 @@ class Action(StrEnum):
 
 @with_settings()
 def keys(
-    action: Annotated[Action, typer.Argument(metavar="ACTION", help="add, list or remove.")] = Action.LIST,
+    action: Annotated[
+        KeyAction, typer.Argument(metavar="ACTION", help="add, list or remove.")
+    ] = KeyAction.LIST,
     name: Annotated[
         str | None, typer.Argument(metavar="NAME", help="A tenant; for remove, a tenant or one key's id.")
     ] = None,
@@ -39,14 +41,14 @@ def keys(
 
     A new key is printed once, and only its hash is stored.
     """
-    if action is not Action.ADD and (rate or concurrency):
+    if action is not KeyAction.ADD and (rate or concurrency):
         raise SettingsError("--rate and --concurrency go with add: byheart keys add TENANT --rate N")
     file = KeyFile(settings.make_home())
-    if action is Action.LIST:
+    if action is KeyAction.LIST:
         _show(file, name)
     elif name is None:
         raise SettingsError(f"name a tenant: byheart keys {action} TENANT")
-    elif action is Action.ADD:
+    elif action is KeyAction.ADD:
         secret, key = file.add(name, requests_per_minute=rate, concurrency=concurrency)
         typer.echo(f"added the key {key.id} for {key.tenant}; it cannot be shown again", err=True)
         typer.echo(secret)

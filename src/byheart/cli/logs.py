@@ -23,7 +23,7 @@ def log_for_servers() -> None:
 
 
 @dataclass
-class _Spell:
+class _Window:
     start: float
     count: int = 0
 
@@ -34,22 +34,22 @@ class RepeatLimit(logging.Filter):
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__()
         self._clock = clock
-        self._spells: dict[tuple[str, int, object], _Spell] = {}
+        self._windows: dict[tuple[str, int, object], _Window] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         if record.levelno < logging.WARNING:
             return True
         # A library logs every exception from one line, and a flood of one kind must not hide another.
         source, now = (record.pathname, record.lineno, record.exc_info and record.exc_info[0]), self._clock()
-        spell = self._spells.setdefault(source, _Spell(now))
-        if now - spell.start >= REPEAT_SECONDS:
-            if spell.count > MOST_REPEATS:
-                _append(record, f"{spell.count - MOST_REPEATS:,} like this were left out")
-            spell.start, spell.count = now, 0
-        spell.count += 1
-        if spell.count == MOST_REPEATS:
+        window = self._windows.setdefault(source, _Window(now))
+        if now - window.start >= REPEAT_SECONDS:
+            if window.count > MOST_REPEATS:
+                _append(record, f"{window.count - MOST_REPEATS:,} like this were left out")
+            window.start, window.count = now, 0
+        window.count += 1
+        if window.count == MOST_REPEATS:
             _append(record, "more like this are left out for a while")
-        return spell.count <= MOST_REPEATS
+        return window.count <= MOST_REPEATS
 
 
 def _append(record: logging.LogRecord, remark: str) -> None:

@@ -9,6 +9,7 @@ import typer
 
 from byheart.config import groups
 from byheart.config.settings import Settings
+from byheart.errors import SettingsError
 
 MODEL_HELP = "A catalog name, owner/repo[:quant] on Hugging Face, a .gguf file or a safetensors folder."
 
@@ -32,6 +33,11 @@ ANSWERS = tuple(groups.AnswerSettings.model_fields)
 PASSAGES = tuple(groups.PassageSettings.model_fields)
 DATES = tuple(groups.DateSettings.model_fields)
 SERVER = tuple(groups.ServerSettings.model_fields)
+
+
+def no_model(usage: str) -> SettingsError:
+    return SettingsError(f"name a model: byheart {usage}; `byheart list` shows some")
+
 
 Command = Callable[..., None]
 

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from byheart.backends.finding import find_model
-from byheart.cli.options import with_settings
+from byheart.cli.options import no_model, with_settings
 from byheart.config.settings import Settings, split_model
-from byheart.errors import SettingsError
 
 
 @with_settings("backend")
@@ -29,7 +28,7 @@ def pull(
     """
     names = [model] if model is not None else [split_model(each)[1] for each in settings.model]
     if not names:
-        raise SettingsError("name a model: byheart pull MODEL; `byheart list` shows some")
+        raise no_model("pull MODEL")
     for name in names:
         source = find_model(name, settings)
 

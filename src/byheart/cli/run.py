@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from byheart.cli import forms
-from byheart.cli.documents import DocumentFlag, read_documents, separate
+from byheart.cli.documents import DocumentFlag, read_documents, separate_question
 from byheart.cli.options import (
     ANSWERS,
     ENGINE,
@@ -19,6 +19,7 @@ from byheart.cli.options import (
     ModelFlag,
     OptionalModelArgument,
     RawFlag,
+    no_model,
     with_settings,
 )
 from byheart.cli.prompt import gather, unescape
@@ -81,10 +82,10 @@ def run(
     served = words or settings.model
     words = words or [split_model(entry)[1] for entry in settings.model[:1]]
     if not words:
-        raise SettingsError("name a model: byheart run MODEL [PROMPT]; `byheart list` shows some")
+        raise no_model("run MODEL [PROMPT]")
     name, *prompts = words
     if document:  # a flag takes one value, so its other files arrive among the arguments
-        more_files, prompts = separate(prompts)
+        more_files, prompts = separate_question(prompts)
         document += more_files
     if prompt_flag is not None:
         prompts.append(unescape(prompt_flag))
@@ -143,7 +144,7 @@ def _converse(
 ) -> None:
     # Slow to import, and --help, --serve and mistakes do without them.
     from byheart.api import Model
-    from byheart.cli.conversation import Conversation, DocumentConversation
+    from byheart.cli.conversation import DocumentChat, TerminalChat
     from byheart.cli.media import read_media
     from byheart.retrieval.retriever import Retriever
 
@@ -153,10 +154,10 @@ def _converse(
         raw = raw or not (model.can_chat or media)  # with images, a base model is an error
         if raw and settings.system is not None:
             log.warning("%s is left out: a raw completion has no system message", settings.origin("system"))
-        conversation = Conversation(model, form, raw=raw, media=media)
+        conversation = TerminalChat(model, form, raw=raw, media=media)
         if documents:
             retriever = stack.enter_context(Retriever(settings))
-            conversation = DocumentConversation(model, form, retriever, documents, raw=raw)
+            conversation = DocumentChat(model, form, retriever, documents, raw=raw)
         if prompt is None:
             conversation.interact()
         else:

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from byheart.cli.logs import log_for_servers
-from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, with_settings
+from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, no_model, with_settings
 from byheart.config.settings import Settings
-from byheart.errors import SettingsError
 
 
 @with_settings(*SERVER, *ENGINE, *ANSWERS)
@@ -25,7 +24,7 @@ def serve(
     """
     names = [name for name in (model_flag, *(models or ())) if name is not None] or settings.model
     if not names:
-        raise SettingsError("name a model: byheart serve MODEL; `byheart list` shows some")
+        raise no_model("serve MODEL")
     start_server(names, settings)
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from byheart.backends.finding import find_model
-from byheart.cli.options import OptionalModelArgument, with_settings
+from byheart.cli.options import OptionalModelArgument, no_model, with_settings
 from byheart.config.settings import Settings, split_model
-from byheart.errors import ModelError, SettingsError
+from byheart.errors import ModelError
 
 
 @with_settings("threads", "tile_tokens", "step_tokens", "kv_type", "isa", "pin_threads")
@@ -25,7 +25,7 @@ def tune(
     Run it while the machine is idle. A setting that you give is kept as it is. No answer changes.
     """
     if model is None and len(settings.model) != 1:
-        raise SettingsError("name a model: byheart tune MODEL; `byheart list` shows some")
+        raise no_model("tune MODEL")
     source = find_model(split_model(settings.model[0])[1] if model is None else model, settings)
 
     # Slow to import, so only for a good name.

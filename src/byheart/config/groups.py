@@ -33,6 +33,7 @@ def _split_at_commas(value: object) -> object:
 
 UserPath = Annotated[Path, BeforeValidator(_expand_path)]
 Names = Annotated[list[str], BeforeValidator(_split_at_commas)]
+_Share = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class _Group(BaseModel, defer_build=True):
@@ -48,24 +49,19 @@ class LlamaCppSettings(_Group):
     gpu_layers: int | None = setting(
         None, "-ngl --gpu-layers --n-gpu-layers N", "How many layers go to GPUs, or all.", ge=-1, lt=2**31
     )
-    devices: list[str] = setting([], "-dev --device NAMES", "The GPUs to use, such as CUDA0,CUDA1; or none.")
+    devices: Names = setting([], "-dev --device NAMES", "The GPUs to use, such as CUDA0,CUDA1; or none.")
     split_mode: Literal["none", "layer", "row", "tensor"] | None = setting(
         None, "-sm --split-mode MODE", "How GPUs share a model: none, layer, row or tensor."
     )
-    tensor_split: list[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = setting(
+    tensor_split: Annotated[list[_Share], BeforeValidator(_split_at_commas)] = setting(
         [], "-ts --tensor-split SHARES", "Each GPU's share of the model, such as 3,1."
     )
     lora: UserPath | None = setting(None, "--lora FILE", "A LoRA adapter, as GGUF.")
 
-    @field_validator("devices", "tensor_split", mode="before")
-    @classmethod
-    def _split_as_llama_cpp_does(cls, value: object) -> object:
-        return re.findall(r"[^,/\s]+", value) if isinstance(value, str) else value
-
     @field_validator("gpu_layers", mode="before")
     @classmethod
     def _name_all_layers(cls, value: object) -> object:
-        return -1 if value in ("all", "auto") else value
+        return -1 if value == "all" else value
 
 
 class EngineSettings(LlamaCppSettings):
@@ -122,7 +118,7 @@ class AnswerSettings(_Group):
 
     system: str | None = setting(None, "--system --system-prompt -sys TEXT", "The system message.")
     max_tokens: int | None = setting(
-        None, "--max-tokens --n-predict -n N", "The most tokens in an answer; -1 is no limit.", ge=-2
+        None, "--max-tokens --n-predict -n N", "The most tokens in an answer; -1 is no limit.", ge=-1
     )
     temperature: float | None = setting(
         None, "--temp --temperature X", "The temperature; 0 always picks the likeliest token."

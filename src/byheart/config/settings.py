@@ -24,7 +24,7 @@ from byheart.errors import SettingsError
 _VARIABLE_PREFIX = "BYHEART_"
 
 # llama.cpp's ways to say "choose for me", which are all None here.
-_AUTOMATIC = {"threads": (-1, 0), "ctx_size": (0,), "seed": (-1,), "max_tokens": (-1, -2)}
+_AUTOMATIC = {"threads": (-1, 0), "ctx_size": (0,), "seed": (-1,), "max_tokens": (-1,)}
 
 
 class _Variables(EnvSettingsSource):

@@ -99,7 +99,7 @@ class Ticket(NamedTuple):
 
 
 class Answerer(Protocol):
-    """The engine, or something that stands before it."""
+    """The engine, or a wrapper around it, such as the memo or best-of voting."""
 
     def submit(self, request: Request, listener: Listener) -> Ticket:
         """Never blocks. Raises RequestError for a request that cannot be answered."""

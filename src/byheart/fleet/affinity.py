@@ -29,14 +29,14 @@ _PROMPT_FIELDS = (
 )
 _BLOCK_BYTES = 128  # about one piece of KV
 _MOST_BLOCKS = 1024
-_MARKS_PER_REPLICA = 16_384
-_MOST_MARKS = 2**20
+_HASHES_PER_REPLICA = 16_384
+_MOST_HASHES = 2**20
 _WORTHWHILE_SHARE = 0.25  # or one short system message would draw every document to the same replica
 # A replica is overloaded with this many times the requests of the least busy one, and this many more.
 _OVERLOAD_RATIO, _OVERLOAD_MARGIN = 1.5, 4
 
 
-def marks_of(tenant: str, body: bytes) -> tuple[bytes, ...]:
+def prefix_hashes(tenant: str, body: bytes) -> tuple[bytes, ...]:
     """For each block of the request's prompt, a hash of all the text up to its end."""
     try:
         fields = from_json(body)
@@ -57,27 +57,27 @@ class Affinity(Generic[R]):
         self._turns: dict[R, int] = {}  # when each replica was last given a new prefix
         self._turn = 0
 
-    def assign(self, marks: Sequence[bytes], loads: Mapping[R, int]) -> R:
+    def assign(self, hashes: Sequence[bytes], loads: Mapping[R, int]) -> R:
         """`loads` has the requests under way on each replica that may be chosen."""
         limit = min(loads.values()) * _OVERLOAD_RATIO + _OVERLOAD_MARGIN
         able = {replica for replica, load in loads.items() if load < limit}
-        holders = self._best_holders(marks, able)
+        holders = self._best_holders(hashes, able)
         chosen = min(holders or able, key=lambda replica: (loads[replica], self._turns.get(replica, 0)))
-        if marks and not holders:
+        if hashes and not holders:
             self._turn += 1
             self._turns[chosen] = self._turn
-        self._remember(marks, chosen, min(_MOST_MARKS, _MARKS_PER_REPLICA * len(loads)))
+        self._remember(hashes, chosen, min(_MOST_HASHES, _HASHES_PER_REPLICA * len(loads)))
         return chosen
 
-    def _best_holders(self, marks: Sequence[bytes], able: set[R]) -> set[R]:
-        for mark in reversed(marks[int(len(marks) * _WORTHWHILE_SHARE) :]):
-            if holders := able.intersection(self._holders.get(mark, ())):
+    def _best_holders(self, hashes: Sequence[bytes], able: set[R]) -> set[R]:
+        for prefix in reversed(hashes[int(len(hashes) * _WORTHWHILE_SHARE) :]):
+            if holders := able.intersection(self._holders.get(prefix, ())):
                 return holders
         return set()
 
-    def _remember(self, marks: Sequence[bytes], replica: R, room: int) -> None:
-        for mark in reversed(marks):  # so that a prefix is forgotten from its end, as a replica forgets it
-            self._holders.setdefault(mark, set()).add(replica)
-            self._holders.move_to_end(mark)
+    def _remember(self, hashes: Sequence[bytes], replica: R, room: int) -> None:
+        for prefix in reversed(hashes):  # so that a prefix is forgotten from its end, as a replica forgets it
+            self._holders.setdefault(prefix, set()).add(replica)
+            self._holders.move_to_end(prefix)
         while len(self._holders) > room:
             self._holders.popitem(last=False)

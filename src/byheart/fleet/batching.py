@@ -17,7 +17,7 @@ from ray.exceptions import RayError
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.fleet.cluster import connect, cpus_by_machine
-from byheart.fleet.orders import Orders
+from byheart.fleet.worker_config import WorkerConfig
 from byheart.jobs.executor import Loader, LocalExecutor
 from byheart.tasks.task import Executor, Item, Result, Task
 
@@ -43,15 +43,15 @@ class RayExecutor:
         with closing(load(model, settings)) as here:
             self.identity = here.identity
             if isinstance(here, LocalExecutor):
-                orders = Orders.like(here.worker.runtime, model, settings)
+                config = WorkerConfig.like(here.worker.runtime, model, settings)
                 self._blocks_at_once = -(-settings.parallel // _BLOCK_ROWS) + 2
             else:  # an encoder's, which takes one row at a time
-                orders, self._blocks_at_once = Orders.of(model, settings, here.identity), 1
+                config, self._blocks_at_once = WorkerConfig.of(model, settings, here.identity), 1
         self._connection = ExitStack()
         on_sigterm = signal.getsignal(signal.SIGTERM)
         self._placement = self._connection.enter_context(connect(address, workers, settings.threads))
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray sets its own
-        self._orders = orders.at(self._placement)
+        self._config = config.at(self._placement)
         _configure(ray.data.DataContext.get_current())
         log.info("running on %s", self._placement)
 
@@ -97,7 +97,7 @@ class RayExecutor:
         )
         answered = ray.data.from_blocks([_as_table(*block) for block in blocks.items()]).map_batches(
             _BlockWorker,
-            fn_constructor_args=(self._load, self._orders, task, self.identity),
+            fn_constructor_args=(self._load, self._config, task, self.identity),
             compute=pool,
             batch_size=None,
             batch_format="pyarrow",
@@ -113,16 +113,16 @@ class RayExecutor:
 class _BlockWorker:
     """An error is returned, since one that is raised would pass for a lost block."""
 
-    def __init__(self, load: Loader, orders: Orders, task: Task, identity: str) -> None:
+    def __init__(self, load: Loader, config: WorkerConfig, task: Task, identity: str) -> None:
         self._task = task
         self._executor: Executor | None = None
         self._fault: str | None = None
         self._running = 0  # blocks, each on a thread of its own
         self._lock = threading.Lock()
         try:
-            self._executor = load(orders.model, orders.settings())
+            self._executor = load(config.model, config.settings())
             if isinstance(self._executor, LocalExecutor):
-                orders.check(self._executor.worker.runtime)
+                config.check(self._executor.worker.runtime)
             if self._executor.identity != identity:
                 raise ByheartError("it has another model file or version of byheart")
         except ByheartError as error:

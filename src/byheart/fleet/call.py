@@ -11,5 +11,5 @@ class Call:
     headers: tuple[tuple[bytes, bytes], ...] = ()
     body: bytes = b""
     tenant: str = ""
-    marks: tuple[bytes, ...] = ()  # see `affinity.marks_of`
+    hashes: tuple[bytes, ...] = ()  # see `affinity.prefix_hashes`
     is_over: bool = False  # the endpoint sets it, so that the router no longer counts it as load

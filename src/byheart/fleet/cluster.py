@@ -15,14 +15,14 @@ import ray
 from byheart.config import host
 from byheart.errors import ByheartError, SettingsError
 from byheart.fleet.confinement import confined_start
-from byheart.fleet.placement import Placement, place_here, place_on
+from byheart.fleet.placement import WorkerPlacement, place_here, place_on
 
 _OBJECT_STORE_BYTES = 256 * 2**20  # only requests and rows pass through it
 _CONNECT_SECONDS = 5.0
 
 
 @contextmanager
-def connect(address: str | None, workers: int | None, threads: int | None) -> Iterator[Placement]:
+def connect(address: str | None, workers: int | None, threads: int | None) -> Iterator[WorkerPlacement]:
     with ExitStack() as stack:
         if address is None:
             placement = place_here(host.default_threads(), workers, threads)

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
-from byheart.fleet.affinity import marks_of
+from byheart.fleet.affinity import prefix_hashes
 from byheart.fleet.call import Call
 from byheart.fleet.relay import Relay
 from byheart.server.access.admission import Admission
@@ -80,9 +80,9 @@ class Endpoint:
         else:
             chunks = chunks_of(request, self._settings.max_body_mb)
         body = b"".join([chunk async for chunk in chunks])
-        marks = await run_in_threadpool(marks_of, tenant, body) if body and not is_stateful else ()
+        hashes = await run_in_threadpool(prefix_hashes, tenant, body) if body and not is_stateful else ()
         headers = tuple(header for header in scope["headers"] if header[0] not in _SECRET_HEADERS)
-        call = Call(request.method, scope["path"], scope["query_string"], headers, body, tenant, marks)
+        call = Call(request.method, scope["path"], scope["query_string"], headers, body, tenant, hashes)
         return Relay(streaming, call, 1 if is_stateful else _TRIES, self._closing)
 
     async def _health(self, request: Request) -> Response:

@@ -10,7 +10,7 @@ from starlette.types import Message
 from byheart.errors import ByheartError
 from byheart.fleet.call import Call
 from byheart.fleet.confinement import confine_replica
-from byheart.fleet.orders import Orders
+from byheart.fleet.worker_config import WorkerConfig
 from byheart.runtime.registry import served_models
 from byheart.server.access.gate import ADMITTED_TENANT
 from byheart.server.app import create_app
@@ -22,16 +22,16 @@ _FAREWELL_SECONDS = 1.0
 
 
 class Replica:
-    def __init__(self, orders: Orders, name: str) -> None:
+    def __init__(self, config: WorkerConfig, name: str) -> None:
         confine_replica()
-        settings = orders.settings()
+        settings = config.settings()
         aliases = list(dict.fromkeys([name, *settings.alias]))
         # The endpoint has checked the key, and nothing else can call a replica.
         own = {"alias": aliases, "api_key": None, "no_auth": True, "cors_origins": []}
         self._service = service = Service(settings.model_copy(update=own))
         self._app = create_app(service)
-        service.models.open(served_models([orders.model], service.settings))
-        orders.check(*service.models.loaded().values())
+        service.models.open(served_models([config.model], service.settings))
+        config.check(*service.models.loaded().values())
         service.batch_worker.start()
 
     async def answer(self, call: Call) -> AsyncIterator[list[Message]]:

@@ -39,6 +39,6 @@ class PrefixRouter(RequestRouter):
             self._choices = {other: made for other, made in self._choices.items() if not other.is_over}
             loads = Counter(made.replica for made in self._choices.values())
             others = {id_: loads[id_] for id_ in replicas if not last or id_ != last.replica}
-            choice = _Choice(self._affinity.assign(call.marks, others), 1)
+            choice = _Choice(self._affinity.assign(call.hashes, others), 1)
         self._choices[call] = choice
         return [[replicas[choice.replica]]]

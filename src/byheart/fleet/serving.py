@@ -16,10 +16,10 @@ from byheart.config.settings import Settings, split_model
 from byheart.errors import ByheartError
 from byheart.fleet.cluster import connect, cpus_by_machine
 from byheart.fleet.endpoint import Endpoint
-from byheart.fleet.orders import Orders
-from byheart.fleet.placement import Placement
+from byheart.fleet.placement import WorkerPlacement
 from byheart.fleet.replica import Replica
 from byheart.fleet.router import PrefixRouter
+from byheart.fleet.worker_config import WorkerConfig
 from byheart.runtime.models import load_runtime
 from byheart.server.lifecycle import AppThread
 from byheart.server.listener import check_exposure
@@ -50,7 +50,7 @@ def serve_fleet(
         on_exit.callback(http.stop, _FAREWELL_SECONDS)
         alias, model = split_model(argument)
         with closing(load_runtime(model, settings)) as runtime:
-            orders = Orders.like(runtime, model, settings)
+            config = WorkerConfig.like(runtime, model, settings)
             name = alias or next(iter(settings.alias), runtime.name)
         del runtime
 
@@ -63,7 +63,7 @@ def serve_fleet(
         logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.ERROR)
         serve.start(proxy_location="Disabled", logging_config=_QUIET)
         on_exit.callback(serve.delete, application)
-        handle = _deploy(application, orders.at(placement), name, placement, by_prefix)
+        handle = _deploy(application, config.at(placement), name, placement, by_prefix)
         endpoint.open(handle, placement.workers, has_one_home=len(cpus_by_machine()) == 1)
         on_exit.callback(http.stop, _FAREWELL_SECONDS)
         on_exit.callback(endpoint.close)
@@ -75,7 +75,7 @@ def serve_fleet(
 
 
 def _deploy(
-    application: str, orders: Orders, name: str, placement: Placement, by_prefix: bool
+    application: str, config: WorkerConfig, name: str, placement: WorkerPlacement, by_prefix: bool
 ) -> DeploymentHandle[Any]:
     router: Any = PrefixRouter if by_prefix else RoundRobinRouter
     deployment = serve.deployment(
@@ -89,6 +89,6 @@ def _deploy(
         logging_config=_QUIET,
     )(Replica)
     try:
-        return serve.run(deployment.bind(orders, name), name=application, route_prefix=None)
+        return serve.run(deployment.bind(config, name), name=application, route_prefix=None)
     except RuntimeError as error:  # its text ends with the replica's traceback
         raise ByheartError(f"the workers did not start: {str(error).strip().splitlines()[-1]}") from None

@@ -42,7 +42,7 @@ def as_picture(image: Image.Image, pixels: Callable[[], bytes], *, is_coarse: bo
     return Picture(digest(str(image.size), image.tobytes()), *image.size, pixels, is_coarse)
 
 
-def check_size(width: int, height: int) -> None:
+def check_dimensions(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"it has {width} x {height} pixels, and the limit is {MAX_PIXELS:,} in all")
     if not 0 < max(width, height) <= MAX_ASPECT * min(width, height):
@@ -63,7 +63,7 @@ def _decode(data: bytes, page: int, is_coarse: bool) -> Image.Image:
         if page:
             image.seek(page)
         size = image.size
-    check_size(*size)
+    check_dimensions(*size)
     with _opened(data) as image:
         if page:
             image.seek(page)

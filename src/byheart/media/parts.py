@@ -69,10 +69,10 @@ def file_part(path: Path, kind: Kind | None = None, detail: str | None = None) -
     if len(data) > MAX_FILE_BYTES:
         raise RequestError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
     url = f"data:;base64,{base64.b64encode(data).decode()}"
-    return MediaPart(kind or kind_of(path) or "image", url, detail, os.fspath(path))
+    return MediaPart(kind or media_kind_of(path) or "image", url, detail, os.fspath(path))
 
 
-def kind_of(path: Path) -> Kind | None:
+def media_kind_of(path: Path) -> Kind | None:
     """By its name; None if it is neither."""
     return next((kind for kind, suffixes in _SUFFIXES.items() if suffixes.fullmatch(path.suffix)), None)
 

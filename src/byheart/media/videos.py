@@ -13,7 +13,7 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from byheart.backends.media import Picture
-from byheart.media.images import MAX_PIXELS, as_picture, check_size, fitted
+from byheart.media.images import MAX_PIXELS, as_picture, check_dimensions, fitted
 
 MAX_FRAMES = 250_000  # over an hour at 60 a second
 MAX_DECODED_PIXELS = 10**10  # about 4,800 frames of 1080p
@@ -96,7 +96,7 @@ def _decode(
 
 def _picture(frame: VideoFrame, stream: VideoStream) -> Picture:
     shown_width = frame.width * float(stream.sample_aspect_ratio or 1)
-    check_size(round(shown_width), frame.height)
+    check_dimensions(round(shown_width), frame.height)
     width, height = fitted(shown_width, frame.height, is_coarse=True)
     image = frame.to_image(width=width, height=height, interpolation="AREA")  # type: ignore[no-untyped-call]
     image = image.rotate(frame.rotation, expand=True)  # a phone held upright records lying down
@@ -112,7 +112,7 @@ def _opened(data: bytes) -> Iterator[tuple[InputContainer, VideoStream]]:
                 raise ValueError("the file has no video in it")
             if stream.codec_context is None:
                 raise ValueError("the video's codec is not supported")
-            check_size(stream.width, stream.height)
+            check_dimensions(stream.width, stream.height)
             yield container, stream
     except (av.FFmpegError, OSError):
         raise ValueError("it is not an MP4, MOV, WebM, MKV, AVI or GIF video, or it is damaged") from None

@@ -7,7 +7,7 @@ from byheart.errors import ModelError
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     name: str
     repository: str  # on Hugging Face, and never gated
     quant: str  # unless the user names another
@@ -25,44 +25,44 @@ class Entry:
 
 
 CATALOG = (
-    Entry("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0", 0.3),
-    Entry("smollm2-360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "q8_0", 0.7),
-    Entry("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "q8_0", 3.4),
-    Entry("granite-1b-moe", "ibm-granite/granite-3.1-1b-a400m-instruct", "q8_0", 2.7, "0.4B active"),
-    Entry("olmoe", "allenai/OLMoE-1B-7B-0924-Instruct-GGUF", "q4_k_m", 4.2, "7B, 1B active"),
-    Entry("qwen2.5-0.5b", "Qwen/Qwen2.5-0.5B-Instruct-GGUF", "q8_0", 0.7),
-    Entry("qwen2.5-1.5b", "Qwen/Qwen2.5-1.5B-Instruct-GGUF", "q4_k_m", 1.1),
-    Entry("qwen2.5-3b", "bartowski/Qwen2.5-3B-Instruct-GGUF", "q4_k_m", 1.9),
-    Entry("qwen2.5-7b", "bartowski/Qwen2.5-7B-Instruct-GGUF", "q4_k_m", 4.7),
-    Entry("qwen2.5-coder-1.5b", "bartowski/Qwen2.5-Coder-1.5B-Instruct-GGUF", "q4_k_m", 1.0),
-    Entry("qwen2.5-coder-3b", "bartowski/Qwen2.5-Coder-3B-Instruct-GGUF", "q4_k_m", 1.9),
-    Entry("qwen2.5-coder-7b", "bartowski/Qwen2.5-Coder-7B-Instruct-GGUF", "q4_k_m", 4.7),
-    Entry("qwen3-0.6b", "bartowski/Qwen_Qwen3-0.6B-GGUF", "q8_0", 0.8, "reasons"),
-    Entry("qwen3-1.7b", "bartowski/Qwen_Qwen3-1.7B-GGUF", "q4_k_m", 1.3, "reasons"),
-    Entry("qwen3-4b", "Qwen/Qwen3-4B-GGUF", "q4_k_m", 2.5, "reasons"),
-    Entry("qwen3-8b", "Qwen/Qwen3-8B-GGUF", "q4_k_m", 5.0, "reasons"),
-    Entry("qwen3-30b-a3b", "unsloth/Qwen3-30B-A3B-Instruct-2507-GGUF", "q4_k_m", 18.6, "3B active"),
-    Entry("gemma3-270m", "ggml-org/gemma-3-270m-it-GGUF", "q8_0", 0.3),
-    Entry("gemma3-1b", "ggml-org/gemma-3-1b-it-GGUF", "q4_k_m", 0.8),
-    Entry("gemma3-4b", "ggml-org/gemma-3-4b-it-GGUF", "q4_k_m", 2.5, "text only"),
-    Entry("gemma3-12b", "ggml-org/gemma-3-12b-it-GGUF", "q4_k_m", 7.3, "text only"),
-    Entry("llama3.2-1b", "bartowski/Llama-3.2-1B-Instruct-GGUF", "q4_k_m", 0.8),
-    Entry("llama3.2-3b", "bartowski/Llama-3.2-3B-Instruct-GGUF", "q4_k_m", 2.0),
-    Entry("llama3.1-8b", "bartowski/Meta-Llama-3.1-8B-Instruct-GGUF", "q4_k_m", 4.9),
-    Entry("tinyllama", "TheBloke/TinyLlama-1.1B-Chat-v1.0-GGUF", "q4_k_m", 0.7, "1.1B"),
-    Entry("phi3.5-mini", "bartowski/Phi-3.5-mini-instruct-GGUF", "q4_k_m", 2.4, "3.8B"),
-    Entry("phi4-mini", "bartowski/microsoft_Phi-4-mini-instruct-GGUF", "q4_k_m", 2.5, "3.8B"),
-    Entry("mistral-7b", "bartowski/Mistral-7B-Instruct-v0.3-GGUF", "q4_k_m", 4.4),
-    Entry("mistral-nemo", "bartowski/Mistral-Nemo-Instruct-2407-GGUF", "q4_k_m", 7.5, "12B"),
-    Entry("trilm-3.9b", "Green-Sky/TriLM_3.9B-GGUF", "tq2_0", 1.2, "ternary; no chat"),
-    Entry("all-minilm-l6-v2", "sentence-transformers/all-MiniLM-L6-v2", "f16", 0.09, "embeddings"),
-    Entry("ms-marco-minilm-l6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "f16", 0.09, "reranking"),
+    CatalogEntry("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0", 0.3),
+    CatalogEntry("smollm2-360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "q8_0", 0.7),
+    CatalogEntry("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "q8_0", 3.4),
+    CatalogEntry("granite-1b-moe", "ibm-granite/granite-3.1-1b-a400m-instruct", "q8_0", 2.7, "0.4B active"),
+    CatalogEntry("olmoe", "allenai/OLMoE-1B-7B-0924-Instruct-GGUF", "q4_k_m", 4.2, "7B, 1B active"),
+    CatalogEntry("qwen2.5-0.5b", "Qwen/Qwen2.5-0.5B-Instruct-GGUF", "q8_0", 0.7),
+    CatalogEntry("qwen2.5-1.5b", "Qwen/Qwen2.5-1.5B-Instruct-GGUF", "q4_k_m", 1.1),
+    CatalogEntry("qwen2.5-3b", "bartowski/Qwen2.5-3B-Instruct-GGUF", "q4_k_m", 1.9),
+    CatalogEntry("qwen2.5-7b", "bartowski/Qwen2.5-7B-Instruct-GGUF", "q4_k_m", 4.7),
+    CatalogEntry("qwen2.5-coder-1.5b", "bartowski/Qwen2.5-Coder-1.5B-Instruct-GGUF", "q4_k_m", 1.0),
+    CatalogEntry("qwen2.5-coder-3b", "bartowski/Qwen2.5-Coder-3B-Instruct-GGUF", "q4_k_m", 1.9),
+    CatalogEntry("qwen2.5-coder-7b", "bartowski/Qwen2.5-Coder-7B-Instruct-GGUF", "q4_k_m", 4.7),
+    CatalogEntry("qwen3-0.6b", "bartowski/Qwen_Qwen3-0.6B-GGUF", "q8_0", 0.8, "reasons"),
+    CatalogEntry("qwen3-1.7b", "bartowski/Qwen_Qwen3-1.7B-GGUF", "q4_k_m", 1.3, "reasons"),
+    CatalogEntry("qwen3-4b", "Qwen/Qwen3-4B-GGUF", "q4_k_m", 2.5, "reasons"),
+    CatalogEntry("qwen3-8b", "Qwen/Qwen3-8B-GGUF", "q4_k_m", 5.0, "reasons"),
+    CatalogEntry("qwen3-30b-a3b", "unsloth/Qwen3-30B-A3B-Instruct-2507-GGUF", "q4_k_m", 18.6, "3B active"),
+    CatalogEntry("gemma3-270m", "ggml-org/gemma-3-270m-it-GGUF", "q8_0", 0.3),
+    CatalogEntry("gemma3-1b", "ggml-org/gemma-3-1b-it-GGUF", "q4_k_m", 0.8),
+    CatalogEntry("gemma3-4b", "ggml-org/gemma-3-4b-it-GGUF", "q4_k_m", 2.5, "text only"),
+    CatalogEntry("gemma3-12b", "ggml-org/gemma-3-12b-it-GGUF", "q4_k_m", 7.3, "text only"),
+    CatalogEntry("llama3.2-1b", "bartowski/Llama-3.2-1B-Instruct-GGUF", "q4_k_m", 0.8),
+    CatalogEntry("llama3.2-3b", "bartowski/Llama-3.2-3B-Instruct-GGUF", "q4_k_m", 2.0),
+    CatalogEntry("llama3.1-8b", "bartowski/Meta-Llama-3.1-8B-Instruct-GGUF", "q4_k_m", 4.9),
+    CatalogEntry("tinyllama", "TheBloke/TinyLlama-1.1B-Chat-v1.0-GGUF", "q4_k_m", 0.7, "1.1B"),
+    CatalogEntry("phi3.5-mini", "bartowski/Phi-3.5-mini-instruct-GGUF", "q4_k_m", 2.4, "3.8B"),
+    CatalogEntry("phi4-mini", "bartowski/microsoft_Phi-4-mini-instruct-GGUF", "q4_k_m", 2.5, "3.8B"),
+    CatalogEntry("mistral-7b", "bartowski/Mistral-7B-Instruct-v0.3-GGUF", "q4_k_m", 4.4),
+    CatalogEntry("mistral-nemo", "bartowski/Mistral-Nemo-Instruct-2407-GGUF", "q4_k_m", 7.5, "12B"),
+    CatalogEntry("trilm-3.9b", "Green-Sky/TriLM_3.9B-GGUF", "tq2_0", 1.2, "ternary; no chat"),
+    CatalogEntry("all-minilm-l6-v2", "sentence-transformers/all-MiniLM-L6-v2", "f16", 0.09, "embeddings"),
+    CatalogEntry("ms-marco-minilm-l6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "f16", 0.09, "reranking"),
 )
 
 BY_NAME = {entry.name: entry for entry in CATALOG}
 
 
-def find_entry(name: str) -> Entry:
+def find_entry(name: str) -> CatalogEntry:
     """The entry with this name, or the only one whose name starts with it."""
     wanted = name.lower()
     if wanted in BY_NAME:

@@ -14,14 +14,14 @@ from rich.filesize import decimal
 
 from byheart.errors import ModelError
 from byheart.models.files import SETTINGS_FILES
-from byheart.models.preview import Appraise, Preview
+from byheart.models.preview import Preflight, Preview
 from byheart.models.repository import Repository, repository_folder
-from byheart.models.transfer import Transfer
+from byheart.models.transfer import FileDownload
 
 HEADER_BYTES = 24 * 2**20  # of a GGUF; the largest vocabularies take 16 MB
 
 
-def download(repository_id: str, quant: str | None, home: Path, appraise: Appraise) -> Repository:
+def download(repository_id: str, quant: str | None, home: Path, preflight: Preflight) -> Repository:
     """Makes the files that `Repository.choose(quant)` names present."""
     folder = repository_folder(repository_id, home.absolute())
     with _explaining_failure(repository_id, folder):
@@ -29,11 +29,11 @@ def download(repository_id: str, quant: str | None, home: Path, appraise: Apprai
         repository = Repository(repository_id, tuple(file.rfilename for file in info.siblings or ()), folder)
         files = repository.choose(quant)
         transfers = [
-            Transfer.plan(repository_id, file, info.sha, repository.local_path(file)) for file in files
+            FileDownload.plan(repository_id, file, info.sha, repository.local_path(file)) for file in files
         ]
         weights = [transfer for transfer in transfers if transfer.file not in SETTINGS_FILES]
         preview = Preview(repository_id, weights[0].path.name, quant, sum(each.size or 0 for each in weights))
-        copy_bytes = appraise(preview)
+        copy_bytes = preflight(preview)
 
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def download(repository_id: str, quant: str | None, home: Path, appraise: Apprai
             if _bytes_left(transfers) > shutil.disk_usage(folder).free:
                 raise _too_little_room(repository, transfers, copy_bytes)
             print(f"Downloading {repository.id} ({decimal(_bytes_left(transfers))})", file=sys.stderr)
-            copy_bytes = appraise(preview._replace(header=_fetch_header(transfers)))
+            copy_bytes = preflight(preview._replace(header=_fetch_header(transfers)))
             if _bytes_left(transfers) + copy_bytes > shutil.disk_usage(folder).free:
                 raise _too_little_room(repository, transfers, copy_bytes)
             for transfer in transfers:
@@ -74,7 +74,7 @@ def _model_info(repository_id: str) -> ModelInfo:
         ) from None
 
 
-def _fetch_header(transfers: list[Transfer]) -> Path | None:
+def _fetch_header(transfers: list[FileDownload]) -> Path | None:
     """What describes the weights: config.json, or the start of a GGUF that is worth stopping for."""
     first = transfers[0]
     if first.file == "config.json":
@@ -89,11 +89,11 @@ def _fetch_header(transfers: list[Transfer]) -> Path | None:
     return first.path if first.path.exists() else None
 
 
-def _bytes_left(transfers: list[Transfer]) -> int:
+def _bytes_left(transfers: list[FileDownload]) -> int:
     return sum(transfer.bytes_left for transfer in transfers)
 
 
-def _too_little_room(repository: Repository, transfers: list[Transfer], copy_bytes: int) -> ModelError:
+def _too_little_room(repository: Repository, transfers: list[FileDownload], copy_bytes: int) -> ModelError:
     needed, free = _bytes_left(transfers) + copy_bytes, shutil.disk_usage(repository.folder).free
     copy = f", {decimal(copy_bytes)} of it for the prepared copy" if copy_bytes else ""
     return ModelError(

@@ -104,12 +104,24 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def read_optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
+
+
 def read_json_value(path: Path) -> object:
     with blaming(path):
         try:
-            return json.loads(path.read_text(encoding="utf-8-sig"))
+            return json.loads(read_text(path))
         except (ValueError, RecursionError) as error:
-            raise ModelError(f"not valid JSON in UTF-8: {error}") from None
+            raise ModelError(f"not valid JSON: {error}") from None
+
+
+def read_text(path: Path) -> str:
+    with blaming(path):
+        try:
+            return path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ModelError(f"not UTF-8 text: {error}") from None
 
 
 class WeightsFile:

@@ -90,7 +90,7 @@ def _is_tokenizer_key(key: str) -> bool:
 
 
 def _describe_tokenizer(file: WeightsFile) -> dict[str, Any]:
-    from byheart.models.tokenizers.describe import describe_gguf
+    from byheart.models.tokenizers.from_gguf import describe_gguf
 
     # A second pass, so that the vocabulary is not held in memory while the weights are read.
     fields, _ = _read_header(file, _is_tokenizer_key)

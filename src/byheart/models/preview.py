@@ -14,4 +14,4 @@ class Preview(NamedTuple):
 
 
 # Raises for a model that cannot be run. Otherwise it says how many bytes the model's prepared copy takes.
-Appraise = Callable[[Preview], int]
+Preflight = Callable[[Preview], int]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from byheart.models.files import blaming, read_json
+from byheart.models.files import read_optional_json
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,7 @@ def recommended_in_gguf(metadata: Mapping[str, Any]) -> dict[str, float]:
 
 
 def recommended_in_folder(folder: Path) -> dict[str, float]:
-    with blaming(path := folder / "generation_config.json"):
-        config = read_json(path) if path.is_file() else {}
+    config = read_optional_json(folder / "generation_config.json")
     return _numbers({ours: config.get(theirs) for ours, _, theirs in _NAMES})
 
 

@@ -17,7 +17,7 @@ from byheart.models.files import (
     safetensors_shards,
     shard_stem,
 )
-from byheart.models.preview import Appraise
+from byheart.models.preview import Preflight
 from byheart.models.repository import Repository, repository_folder
 
 _REPOSITORY_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -30,7 +30,7 @@ class _Remote:
     quant: str | None
 
 
-def resolve(model: str, home: Path, appraise: Appraise = lambda _: 0) -> Source:
+def resolve(model: str, home: Path, preflight: Preflight = lambda _: 0) -> Source:
     """Finds the model, downloading it first if it is not on this machine."""
     target = _parse(model)
     if isinstance(target, Source):
@@ -41,7 +41,7 @@ def resolve(model: str, home: Path, appraise: Appraise = lambda _: 0) -> Source:
     # Imported here because huggingface_hub is slow to load, and a warm start does not need it.
     from byheart.models.download import download
 
-    return _source(target, download(target.repository_id, target.quant, home, appraise))
+    return _source(target, download(target.repository_id, target.quant, home, preflight))
 
 
 def find_local(model: str, home: Path) -> Source | None:

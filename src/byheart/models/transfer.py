@@ -25,7 +25,7 @@ _FRUITLESS_TRIES = 5
 
 
 @dataclass(frozen=True)
-class Transfer:
+class FileDownload:
     repository_id: str
     file: str
     revision: str | None

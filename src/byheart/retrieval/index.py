@@ -14,7 +14,7 @@ from byheart.retrieval.encoders import Floats
 _MOST_WORDS = 256  # of a query
 
 
-class Index:
+class PassageIndex:
     """Threads may share it. Ties go to the earlier text."""
 
     def __init__(self, texts: Sequence[str], vectors: Floats) -> None:

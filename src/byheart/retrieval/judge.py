@@ -1,4 +1,4 @@
-"""Tells whether documents hold what a query asks for. docs/accuracy.md has the rule's measurements."""
+"""Tells whether documents hold what a query asks for. docs/accuracy.md has the measurements."""
 
 import math
 from collections.abc import Sequence

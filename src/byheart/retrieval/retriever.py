@@ -13,7 +13,7 @@ import numpy as np
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.retrieval.encoders import Embedder, Floats
-from byheart.retrieval.index import Index
+from byheart.retrieval.index import PassageIndex
 from byheart.retrieval.judge import Judge
 from byheart.retrieval.passages import Document, Passage, split
 from byheart.retrieval.search import Search
@@ -60,8 +60,10 @@ class Retriever:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _build_index(self, documents: tuple[Document, ...], most_tokens: int) -> tuple[list[Passage], Index]:
-        check_size(documents)
+    def _build_index(
+        self, documents: tuple[Document, ...], most_tokens: int
+    ) -> tuple[list[Passage], PassageIndex]:
+        check_searchable(documents)
 
         def fits(text: str) -> bool:
             return self._embedder.count_tokens(text) <= most_tokens
@@ -70,7 +72,7 @@ class Retriever:
         if not passages:
             raise RequestError("there is no text to find passages in")
         texts = [passage.text for passage in passages]
-        return passages, Index(texts, self._embed(texts))
+        return passages, PassageIndex(texts, self._embed(texts))
 
     def _embed(self, texts: list[str]) -> Floats:
         parts, reported = [], time.monotonic()
@@ -82,7 +84,7 @@ class Retriever:
         return np.concatenate(parts)
 
 
-def check_size(documents: Sequence[Document]) -> None:
+def check_searchable(documents: Sequence[Document]) -> None:
     if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:
         raise RequestError(f"passages are found in at most {MAX_CHARACTERS:,} characters, not {size:,}")
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from byheart.retrieval.encoders import Embedder, Reranker
-from byheart.retrieval.index import Index
+from byheart.retrieval.index import PassageIndex
 from byheart.retrieval.passages import Passage
 
 # The reranker is the better judge, but reads each passage again for each question.
@@ -25,7 +25,7 @@ class Search:
     def __init__(
         self,
         passages: Sequence[Passage],
-        index: Index,
+        index: PassageIndex,
         embedder: Embedder,
         reranker: Reranker,
         *,
@@ -41,7 +41,7 @@ class Search:
         self._rankings: dict[str, list[Ranked]] = {}
 
     def find(self, queries: Sequence[str]) -> list[Passage]:
-        """The best passages, best first. Queries take turns, and each after the first adds a passage."""
+        """Each query's best passage, then each one's second best, and so on. A further query adds one."""
         rankings = [[self.passages[number] for number, _ in self.rank(query)] for query in queries]
         in_turns = dict.fromkeys(chain.from_iterable(zip(*rankings, strict=False)))
         chosen: list[Passage] = []

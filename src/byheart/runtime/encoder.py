@@ -18,7 +18,7 @@ from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, RequestError
 from byheart.models.checkpoint import Source
-from byheart.models.tokenizers.encoder import EncoderTokenizer, Text
+from byheart.models.tokenizers.encoder import EncoderInput, EncoderTokenizer
 from byheart.runtime.fair_executor import FairExecutor
 
 log = logging.getLogger(__name__)
@@ -91,11 +91,11 @@ class EncoderRuntime:
         return await self._run(pairs, lambda rows: rows[:, 0], tenant)
 
     async def _tokenise(
-        self, texts: Sequence[str], mark: Callable[[list[int]], Text], field: str
-    ) -> list[Text]:
+        self, texts: Sequence[str], mark: Callable[[list[int]], EncoderInput], field: str
+    ) -> list[EncoderInput]:
         """All of them before the first step, so that a refusal wastes no work."""
 
-        def tokenise(index: int) -> Text:
+        def tokenise(index: int) -> EncoderInput:
             text = mark(self.tokenizer.split(texts[index]))
             if len(text.tokens) > self.context:
                 raise RequestError(
@@ -107,15 +107,18 @@ class EncoderRuntime:
                 )
             return text
 
-        marked: list[Text] = []
+        marked: list[EncoderInput] = []
         while indices := range(len(marked), len(texts))[:_TOKENISED_AT_ONCE]:
             await asyncio.to_thread(marked.extend, map(tokenise, indices))
         return marked
 
     async def _run(
-        self, texts: Sequence[Text], finish: Callable[[NDArray[np.float32]], NDArray[np.float32]], tenant: str
+        self,
+        texts: Sequence[EncoderInput],
+        finish: Callable[[NDArray[np.float32]], NDArray[np.float32]],
+        tenant: str,
     ) -> Encoded:
-        def compute(step: list[Text]) -> NDArray[np.float32]:
+        def compute(step: list[EncoderInput]) -> NDArray[np.float32]:
             return finish(self._encoder.encode(step))
 
         results = []
@@ -128,9 +131,9 @@ class EncoderRuntime:
         return Encoded(np.concatenate(results), sum(len(text.tokens) for text in texts))
 
 
-def _steps(texts: Sequence[Text], budget: int) -> Iterator[list[Text]]:
+def _steps(texts: Sequence[EncoderInput], budget: int) -> Iterator[list[EncoderInput]]:
     """Runs of texts within a budget of tokens. A longer text is a step by itself."""
-    step: list[Text] = []
+    step: list[EncoderInput] = []
     tokens = 0
     for text in texts:
         if step and tokens + len(text.tokens) > budget:

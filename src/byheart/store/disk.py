@@ -34,7 +34,7 @@ _NOT_DAMAGE = {
 _NO_ROOM = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
 
 
-class Summary(NamedTuple):
+class CacheSummary(NamedTuple):
     size: int
     cap: int
     holdings: Mapping[str, Holding]  # by kind
@@ -130,12 +130,12 @@ class DiskStore:
 
     # Someone is waiting for these three, and must hear if they fail.
 
-    def summary(self) -> Summary:
+    def summary(self) -> CacheSummary:
         summary = self._insist(
             "read",
-            lambda folder: Summary(folder.size(), folder.cap, folder.index.holdings(), self.counters()),
+            lambda folder: CacheSummary(folder.size(), folder.cap, folder.index.holdings(), self.counters()),
         )
-        return summary or Summary(0, self._cap or 0, {}, {})
+        return summary or CacheSummary(0, self._cap or 0, {}, {})
 
     def prune(self) -> None:
         self._insist("prune", Folder.prune)

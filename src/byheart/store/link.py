@@ -20,14 +20,14 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 1.0
 RETRY_SECONDS = 1.0
 _SILENT_SECONDS = 600.0  # after a warning, for others of the same cause
-_REGAINED = 0.1  # of patience, each second
-# A healthy store answers within these, which costs no patience.
+_REGAINED = 0.1  # of the budget, each second
+# A healthy store answers within these, which costs none of the budget.
 _FAIR_SECONDS = 0.02
 _FAIR_BYTES_PER_SECOND = 20e6
 
 
-class Patience:
-    """How much lateness is still borne. A timeout alone would let every call be almost that late."""
+class DelayBudget:
+    """A budget of delay, which refills slowly. A timeout alone would let every call be almost that late."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -43,7 +43,7 @@ class Patience:
         self._whole_at = min(whole_at, now + PATIENCE_SECONDS / _REGAINED)
 
 
-class Link:
+class Connection:
     """For one caller. Calls run on a thread of their own, as no socket timeout bounds a name lookup or a
     reply that trickles. After a fault that thread alone tries the store, until it answers in good time.
     """
@@ -54,7 +54,7 @@ class Link:
         self._client = address.client()
         self._calls: queue.SimpleQueue[tuple[Callable[[redis.Redis], Any], Future[Any]] | None]
         self._calls = queue.SimpleQueue()
-        self._patience = Patience()
+        self._budget = DelayBudget()
         self._silent_until: dict[str, float] = {}  # by cause
         self._has_told_of_outage = False
         self.is_up = True
@@ -67,9 +67,9 @@ class Link:
         outcome: Future[T] = Future()
         start = time.monotonic()
         self._calls.put((action, outcome))
-        if not wait([outcome], _fair_seconds(sent_bytes) + self._patience.seconds).done:
+        if not wait([outcome], _fair_seconds(sent_bytes) + self._budget.seconds).done:
             outcome.cancel()
-            self._patience.spend(PATIENCE_SECONDS)
+            self._budget.spend(PATIENCE_SECONDS)
             self._go_down("it is too slow")
             return None
         if error := outcome.exception():
@@ -77,7 +77,7 @@ class Link:
             return None
         result = outcome.result()
         moved_bytes = sent_bytes + (len(result) if isinstance(result, bytes) else 0)
-        self._patience.spend(time.monotonic() - start - _fair_seconds(moved_bytes))
+        self._budget.spend(time.monotonic() - start - _fair_seconds(moved_bytes))
         return result
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ import redis
 from byheart.errors import ByheartError
 from byheart.store import seal
 from byheart.store.address import Address
-from byheart.store.link import Link
+from byheart.store.link import Connection
 from byheart.store.protocol import DIGEST_BYTES, Entry, digest
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ _SCAN_KEYS = 1000
 class SharedStore:
     """Used from one thread. No method raises: what cannot be read in time, or trusted, is absent."""
 
-    def __init__(self, link: Link, lifetime: float | None = None) -> None:
+    def __init__(self, link: Connection, lifetime: float | None = None) -> None:
         """`lifetime` is in seconds since the last use."""
         self._link = link
         self._milliseconds = max(1, int(min(lifetime, 1e12) * 1000)) if lifetime else None

@@ -6,7 +6,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.store.address import Address
 from byheart.store.disk import DiskStore
-from byheart.store.link import Link
+from byheart.store.link import Connection
 from byheart.store.protocol import Entry, Origin
 from byheart.store.publisher import Publisher
 from byheart.store.shared import SharedStore
@@ -20,7 +20,7 @@ class TieredStore:
     def __init__(self, disk: DiskStore, address: Address, settings: Settings) -> None:
         self._disk = disk
         # Two links, so that no lookup waits behind an upload.
-        self._links = reading, writing = Link(address, "read"), Link(address, "publish to")
+        self._links = reading, writing = Connection(address, "read"), Connection(address, "publish to")
         self.shared = SharedStore(reading)
         self.publisher = Publisher(DiskStore.from_settings(settings), SharedStore(writing, disk.lifetime))
 

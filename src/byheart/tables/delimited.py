@@ -8,7 +8,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from byheart.errors import RequestError
-from byheart.tables.grid import SAMPLE_RECORDS, Record, find_header, tabulate
+from byheart.tables.grid import SAMPLE_RECORDS, GridRow, find_header, tabulate
 from byheart.tables.spool import Spool
 from byheart.tables.table import Table, fold
 from byheart.tables.text import MAX_LINE_LENGTH
@@ -93,7 +93,7 @@ def _fit(lines: Iterable[str], dialect: _Dialect, wanted: Sequence[str]) -> _Fit
     return _Fit(header.count_of(wanted), not padded, is_wide, even, width)
 
 
-def _records(lines: Iterable[str], dialect: _Dialect, *, strict: bool = True) -> Iterator[Record]:
+def _records(lines: Iterable[str], dialect: _Dialect, *, strict: bool = True) -> Iterator[GridRow]:
     reader = csv.reader(
         lines,
         delimiter=dialect.separator,
@@ -105,7 +105,7 @@ def _records(lines: Iterable[str], dialect: _Dialect, *, strict: bool = True) ->
     try:
         for cells in reader:
             if not (line == 1 and cells and cells[0].startswith("sep=")):
-                yield Record(line, cells)
+                yield GridRow(line, cells)
             line = reader.line_num + 1
     except csv.Error:
         raise _BadQuote(

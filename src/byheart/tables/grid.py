@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 SAMPLE_RECORDS = 50  # the header is among the first this many that are not empty
 
 
-class Record(NamedTuple):
+class GridRow(NamedTuple):
     line: int
     cells: Sequence[Any]
     merged: Sequence[range] = ()  # columns that share the cell of the first
@@ -29,7 +29,7 @@ class Record(NamedTuple):
     def names(self) -> list[str]:
         return [" ".join(cell_text(cell).replace("\ufeff", "").split()) for cell in self.cells]
 
-    def repeats(self, header: "Record") -> bool:
+    def repeats(self, header: "GridRow") -> bool:
         """Exports that were joined into one file have a header each."""
         return self.cells[1:] == header.cells[1:] and len(header.filled) > 1 and self.names == header.names
 
@@ -37,11 +37,11 @@ class Record(NamedTuple):
         return len(set(map(fold, self.names)).intersection(map(fold, wanted)))
 
 
-def sample_of(records: Iterable[Record]) -> list[Record]:
+def sample_of(records: Iterable[GridRow]) -> list[GridRow]:
     return list(islice((record for record in records if record.filled), SAMPLE_RECORDS))
 
 
-def find_header(sample: Sequence[Record], wanted: Sequence[str]) -> int:
+def find_header(sample: Sequence[GridRow], wanted: Sequence[str]) -> int:
     """The record that names most of the wanted columns or, failing that, the first too wide for a title."""
     widths = [len(record.filled) for record in sample]
     counts = [record.count_of(wanted) for record in sample]
@@ -56,7 +56,7 @@ def find_header(sample: Sequence[Record], wanted: Sequence[str]) -> int:
     return len(sample) - 1
 
 
-def tabulate(name: str, records: Iterable[Record], wanted: Sequence[str], width: int = 0) -> Table:
+def tabulate(name: str, records: Iterable[GridRow], wanted: Sequence[str], width: int = 0) -> Table:
     """A cell within `width` is in a column, even if it is past the header's last."""
     records = iter(records)
     if not (sample := sample_of(records)):
@@ -68,7 +68,7 @@ def tabulate(name: str, records: Iterable[Record], wanted: Sequence[str], width:
     if start and (is_doubtful or not header.count_of(wanted)):
         log.warning("%s: line %d is taken as the header, and what is above it as a title", name, header.line)
     names, used = header.names + [""] * (width - len(header.cells)), set(header.filled)
-    body = Spool[Record]()
+    body = Spool[GridRow]()
     for record in chain(first, records):
         if (filled := record.filled) and not record.repeats(header):
             body.append(record)
@@ -93,7 +93,7 @@ def _name_columns(table: str, names: list[str], used: list[int], wanted: Sequenc
     return columns
 
 
-def _rows(body: Iterable[Record], columns: dict[int, str]) -> Iterator[Row]:
+def _rows(body: Iterable[GridRow], columns: dict[int, str]) -> Iterator[Row]:
     indexes = list(columns)
     for record in body:
         cells = record.cells

@@ -22,7 +22,7 @@ from byheart.tables.folder import documents_table, is_mailbox, read_folder, sour
 from byheart.tables.json_lines import read_json_lines
 from byheart.tables.spool import Spool
 from byheart.tables.table import Table, table_of
-from byheart.tables.text import codec, read_lines
+from byheart.tables.text import codec, decode_lines
 
 _JSON_START = re.compile(r"\s*(?:\{|\[\s*(?:\{|$))")
 _EITHER_SUFFIXES = (".txt", ".text", ".log")  # of a table or of a document
@@ -82,7 +82,7 @@ def read_table(
 
 
 def _read_text(name: str, file: BinaryIO, suffix: str, encoding: str, wanted: Sequence[str]) -> Table:
-    lines = read_lines(file, name, encoding)
+    lines = decode_lines(file, name, encoding)
     first = next(lines, "")
     whole: Iterable[str] = chain([first] if first else [], lines)
     if suffix in (".jsonl", ".ndjson", ".json") or (suffix != ".csv" and _JSON_START.match(first)):

@@ -40,7 +40,7 @@ def decode(raw: bytes, source: str, encoding: str = "utf-8") -> str:
         raise RequestError(_undecodable(source, encoding, error)) from None
 
 
-def read_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
+def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
     """Every kind of line ending becomes \\n."""
     text = io.TextIOWrapper(file, encoding=codec(encoding))
     number = 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from byheart.errors import RequestError
-from byheart.media.parts import MediaPart, file_part, kind_of
+from byheart.media.parts import MediaPart, file_part, media_kind_of
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, cell_text, fold, match_column
 
@@ -63,7 +63,9 @@ def _fingerprinted(part: MediaPart) -> str:
 
 def _part(cell: str, column: str) -> MediaPart:
     if _URL.match(cell):
-        is_video = cell.startswith("data:video/") or kind_of(Path(cell[:2000].partition("?")[0])) == "video"
+        is_video = (
+            cell.startswith("data:video/") or media_kind_of(Path(cell[:2000].partition("?")[0])) == "video"
+        )
         return MediaPart("video" if is_video else "image", cell, origin=column)
     part = file_part(Path(cell.partition(" ")[2]))
     if _fingerprinted(part) != cell:

@@ -56,7 +56,7 @@ def test_gpu_flags_reach_llama_cpp(two_gpus, monkeypatch, tmp_path):
         seen.extend([list(devices), given.n_gpu_layers, given.split_mode, given.tensor_split[:3]])
 
     monkeypatch.setattr(llama, "llama_model_load_from_file", refuse)
-    flags = {"gpu_layers": "all", "devices": "cuda1,CUDA0", "split_mode": "row", "tensor_split": "3/1"}
+    flags = {"gpu_layers": "all", "devices": "cuda1,CUDA0", "split_mode": "row", "tensor_split": "3,1"}
     with pytest.raises(ModelError):
         model.LlamaModel(tmp_path / "any.gguf", Settings.load(flags))
     assert seen == [[32, 16, None], -1, llama.LLAMA_SPLIT_MODE_ROW, [3, 1, 0]]

@@ -7,7 +7,7 @@ from tokenizers import AddedToken, models, pre_tokenizers, processors
 
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_folder
+from byheart.models.tokenizers.from_folder import describe_folder
 from tests.vocabularies import GRANITE, SMOLLM2, hub_folder, hub_tokenizer, labels, texts
 
 
@@ -110,9 +110,9 @@ def test_the_chat_template_is_found_in_each_of_its_places(tmp_path, source):
     ("name", "content", "cause"),
     [
         ("tokenizer.json", b'{"model": {', "tokenizer.json: the tokenizer is damaged"),
-        ("tokenizer.json", b"\xff\xfe", "tokenizer.json cannot be read"),
-        ("tokenizer_config.json", b"{", "tokenizer_config.json is not valid JSON"),
-        ("tokenizer_config.json", b"[]", "does not hold a JSON object"),
+        ("tokenizer.json", b"\xff\xfe", "tokenizer.json: not UTF-8"),
+        ("tokenizer_config.json", b"{", "tokenizer_config.json: not valid JSON"),
+        ("tokenizer_config.json", b"[]", "not a JSON object"),
         ("tokenizer_config.json", b'{"bos_token": 1}', "bos_token is not text"),
         ("tokenizer_config.json", b'{"chat_template": 1}', "chat_template is not text"),
         ("generation_config.json", b'{"eos_token_id": "2"}', "generation_config.json: eos_token_id"),

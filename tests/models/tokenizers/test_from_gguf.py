@@ -6,7 +6,7 @@ from hypothesis import example, given
 
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.vocabularies import (
     GRANITE,
     SMOLLM2,

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.describe import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf
 from tests.vocabularies import labels, llama_cpp_tokenizer, sentencepiece_fields, texts
 
 

@@ -12,7 +12,7 @@ from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.program import compile_graph
 from byheart.backends.native.shape import Shape
 from byheart.config.settings import Settings
-from byheart.models.tokenizers.encoder import Text
+from byheart.models.tokenizers.encoder import EncoderInput
 
 
 def encoder_context(shape: Shape, settings: Settings) -> int:
@@ -43,7 +43,7 @@ class NativeEncoder:
         self.width = self._outputs.width
         self.fingerprint = f"{model.content[:16]}-native-v{_core.NUMERICS_VERSION}"
 
-    def encode(self, texts: Sequence[Text]) -> NDArray[np.float32]:
+    def encode(self, texts: Sequence[EncoderInput]) -> NDArray[np.float32]:
         """[texts][width]"""
         self._program.encode(texts)
         return self._outputs.read()[: len(texts)]

@@ -10,7 +10,7 @@ from byheart.decoding.constraint import DocumentFinder, Grammar
 from byheart.models.tokenizers import Tokenizer
 
 if TYPE_CHECKING:
-    from byheart.decoding.grammar.sources import Definition
+    from byheart.decoding.grammar.sources import GrammarDefinition
     from byheart.decoding.grammar.vocabulary import GrammarVocabulary
 
 GrammarKind = Literal["json_schema", "json_object", "regex", "choice", "grammar"]
@@ -18,7 +18,7 @@ GrammarKind = Literal["json_schema", "json_object", "regex", "choice", "grammar"
 _Kind = GrammarKind | Literal["loose_json_schema"]
 Subgrammar = tuple[_Kind, object]
 
-_Name = tuple[str, "Definition"]  # with its tenant
+_Name = tuple[str, "GrammarDefinition"]  # with its tenant
 
 # A compiled grammar's memory grows with its definition, so the cache bounds both.
 _CACHED_GRAMMARS = 64
@@ -70,7 +70,7 @@ class GrammarCompiler:
 
     def _compiled(
         self,
-        definition: "Definition",
+        definition: "GrammarDefinition",
         controls: frozenset[int] = frozenset(),
         finder: Callable[[], DocumentFinder] | None = None,
         *,
@@ -82,15 +82,17 @@ class GrammarCompiler:
             return known
         # Under no lock, so that one slow grammar holds up no other.
         vocabulary = self._shared.vocabulary().allowing(controls)
-        compiled = CompiledGrammar(vocabulary, definition.text, loose=loose or bool(definition.unsaid))
+        compiled = CompiledGrammar(vocabulary, definition.text, loose=loose or bool(definition.unenforced))
         grammar: Grammar = compiled
         # llguidance enforces a oneOf whose choices exclude each other, and warns of any other.
-        unsaid = [each for each in definition.unsaid if compiled.warnings or each.keywords != {"oneOf"}]
-        if unsaid:
+        unenforced = [
+            each for each in definition.unenforced if compiled.warnings or each.keywords != {"oneOf"}
+        ]
+        if unenforced:
             from byheart.decoding.grammar.checked import CheckedGrammar  # slow to import
 
             grammar = CheckedGrammar(
-                compiled, vocabulary, {each.name: each.schema for each in unsaid}, finder
+                compiled, vocabulary, {each.name: each.schema for each in unenforced}, finder
             )
         self._shared.keep((self._tenant, definition), grammar)
         return grammar
@@ -134,5 +136,5 @@ class _Shared:
 
 
 def _characters(name: _Name) -> int:
-    text, unsaid = name[1]
-    return len(text) + sum(len(each.schema) for each in unsaid)
+    text, unenforced = name[1]
+    return len(text) + sum(len(each.schema) for each in unenforced)

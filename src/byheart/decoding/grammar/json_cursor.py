@@ -16,11 +16,11 @@ _KINDS: dict[int, Kind] = {
 _QUOTE, _BACKSLASH = b'"\\'
 
 
-def kind_of(text: bytes) -> Kind:
+def json_type_of(text: bytes) -> Kind:
     return _KINDS.get(text[0], "number")
 
 
-class Frame(NamedTuple):
+class JsonFrame(NamedTuple):
     """An object or an array that is open."""
 
     kind: Kind
@@ -36,7 +36,7 @@ class Frame(NamedTuple):
 class Closed(NamedTuple):
     """A value or a name that has just ended, and where it is."""
 
-    frames: tuple[Frame, ...]
+    frames: tuple[JsonFrame, ...]
     text: bytes
 
 
@@ -44,7 +44,7 @@ class Cursor(NamedTuple):
     """It never changes, so a token can be tried and forgotten."""
 
     text: bytes = b""
-    frames: tuple[Frame, ...] = ()
+    frames: tuple[JsonFrame, ...] = ()
     scalar: int | None = None  # where the open string, number or word starts
     is_escaped: bool = False
     has_ended: bool = False
@@ -66,7 +66,7 @@ class Cursor(NamedTuple):
                 if byte in b"]}" and frames:
                     frames = _close(frames[:-1], text[frames[-1].start : index + 1], closed)
             elif byte in b"[{":
-                frames = (*frames, Frame(_KINDS[byte], index))
+                frames = (*frames, JsonFrame(_KINDS[byte], index))
             elif scalar is None:
                 scalar = index
             if closed and not closed[-1].frames:
@@ -79,7 +79,7 @@ class Cursor(NamedTuple):
         return b"" if start is None else self.text[start:]
 
 
-def _close(frames: tuple[Frame, ...], text: bytes, closed: list[Closed]) -> tuple[Frame, ...]:
+def _close(frames: tuple[JsonFrame, ...], text: bytes, closed: list[Closed]) -> tuple[JsonFrame, ...]:
     closed.append(Closed(frames, text))
     if not frames:
         return frames

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from byheart.decoding.grammar.json_cursor import Closed, Cursor, Frame, Kind, kind_of
+from byheart.decoding.grammar.json_cursor import Closed, Cursor, JsonFrame, Kind, json_type_of
 from byheart.decoding.grammar.schema import target
 from byheart.decoding.grammar.schema_validation import Validator
 
@@ -37,7 +37,7 @@ class SchemaCheck:
 
     def is_under_rule(self, cursor: Cursor) -> bool:
         """Whether the open string or number may be refused when it ends."""
-        return bool(text := _open_scalar(cursor)) and self._has_rule(cursor.frames, kind_of(text))
+        return bool(text := _open_scalar(cursor)) and self._has_rule(cursor.frames, json_type_of(text))
 
     def is_repeating(self, cursor: Cursor) -> bool:
         """Whether an item of a set is due, or is so far the same as an earlier one."""
@@ -56,18 +56,18 @@ class SchemaCheck:
                 frames[:-1], "object", lambda schema: "minProperties" not in schema
             )
         if frames and frames[-1].kind == "array" and self._is_set(frames[:-1]):
-            kind = kind_of(text)
+            kind = json_type_of(text)
             # Only a string has but one spelling.
             if text in frames[-1].values or (
                 kind != "string" and _same(text) in map(_same, frames[-1].values)
             ):
                 return False
-        if (kind := kind_of(text)) in ("object", "array") or not self._has_rule(frames, kind):
+        if (kind := json_type_of(text)) in ("object", "array") or not self._has_rule(frames, kind):
             return True
         value = json.loads(text)
         return self._permits(frames, kind, lambda schema: self.validator.is_valid(value, schema))
 
-    def _may_start(self, frames: tuple[Frame, ...], start: str) -> bool:
+    def _may_start(self, frames: tuple[JsonFrame, ...], start: str) -> bool:
         validator = self.validator
 
         def fits(schema: Schema) -> bool:
@@ -83,10 +83,10 @@ class SchemaCheck:
 
         return self._permits(frames, "string", fits)
 
-    def _is_set(self, frames: tuple[Frame, ...]) -> bool:
+    def _is_set(self, frames: tuple[JsonFrame, ...]) -> bool:
         return not self._permits(frames, "array", lambda schema: not schema.get("uniqueItems"))
 
-    def _has_rule(self, frames: tuple[Frame, ...], kind: Kind) -> bool:
+    def _has_rule(self, frames: tuple[JsonFrame, ...], kind: Kind) -> bool:
         def is_plain(schema: Schema) -> bool:
             pattern = self.validator.schema.patterns.get(schema.get("pattern", ""))
             has_text_rule = self.validator.reader_of(schema) or (pattern and not pattern.is_in_grammar)
@@ -94,7 +94,7 @@ class SchemaCheck:
 
         return not self._permits(frames, kind, is_plain)
 
-    def _permits(self, frames: tuple[Frame, ...], kind: Kind, test: Callable[[Schema], bool]) -> bool:
+    def _permits(self, frames: tuple[JsonFrame, ...], kind: Kind, test: Callable[[Schema], bool]) -> bool:
         """Whether the choices on the way to this place leave one in which all its schemas pass the test."""
         known: dict[tuple[int, int], bool] = {}
 
@@ -125,7 +125,7 @@ class SchemaCheck:
         self.validator.seconds_left()
         return holds(self._root, 0)
 
-    def _inner_schemas(self, schema: Schema, frame: Frame) -> list[Any]:
+    def _inner_schemas(self, schema: Schema, frame: JsonFrame) -> list[Any]:
         """Those for the value that is open in the frame."""
         if frame.kind == "array":
             first, rest = schema.get("prefixItems", ()), schema.get("items")
@@ -167,11 +167,11 @@ def _admits(schema: Schema, kind: Kind) -> bool:
     return kind in names or (kind == "number" and "integer" in names)
 
 
-def _agrees(schema: Schema, frame: Frame) -> bool:
+def _agrees(schema: Schema, frame: JsonFrame) -> bool:
     """Whether the schema can be the frame's, going by its type and by the tags that tell choices apart."""
     listed = schema.get("properties", {})
     for name, text in zip(frame.names, frame.values, strict=False):
-        if isinstance(member := listed.get(name), dict) and kind_of(text) == "string":
+        if isinstance(member := listed.get(name), dict) and json_type_of(text) == "string":
             choices = [member["const"]] if "const" in member else member.get("enum")
             if choices is not None and json.loads(text) not in choices:
                 return False

@@ -20,7 +20,7 @@ _LARK_LITERALS_AND_COMMENTS = re.compile(r'(?://|#).*|"(?:\\.|[^"\\\n])*+"?|/(?:
 _LARK_EXTENSIONS = re.compile(r"<[^\s<>]*>|\b(?:stop|max_tokens|temperature)(?=\s*=)")
 
 
-class Unsaid(NamedTuple):
+class UnenforcedSchema(NamedTuple):
     """A schema that asks for more than its grammar says."""
 
     name: str
@@ -28,24 +28,24 @@ class Unsaid(NamedTuple):
     keywords: frozenset[str]
 
 
-class Definition(NamedTuple):
+class GrammarDefinition(NamedTuple):
     text: str
-    unsaid: tuple[Unsaid, ...]
+    unenforced: tuple[UnenforcedSchema, ...]
 
 
-def define(kind: str, source: object) -> Definition:
-    grammar, unsaid = _part("", kind, source)
-    return Definition(json.dumps({"grammars": [grammar]}, ensure_ascii=False), unsaid)
+def define(kind: str, source: object) -> GrammarDefinition:
+    grammar, unenforced = _part("", kind, source)
+    return GrammarDefinition(json.dumps({"grammars": [grammar]}, ensure_ascii=False), unenforced)
 
 
-def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> Definition:
+def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> GrammarDefinition:
     defined = {name: _part(name, kind, source) for name, (kind, source) in parts.items()}
     named = [{"name": name, **grammar} for name, (grammar, _) in defined.items()]
     text = json.dumps({"grammars": [{"lark_grammar": lark}, *named]}, ensure_ascii=False)
-    return Definition(text, tuple(each for _, unsaid in defined.values() for each in unsaid))
+    return GrammarDefinition(text, tuple(each for _, unenforced in defined.values() for each in unenforced))
 
 
-def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[Unsaid, ...]]:
+def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[UnenforcedSchema, ...]]:
     if kind in _TEXT_GRAMMARS:
         return _TEXT_GRAMMARS[kind](source), ()
     try:
@@ -59,7 +59,7 @@ def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tupl
         raise RequestError(f"the JSON schema is not JSON: {error}") from None
     if keywords or kind == "loose_json_schema":
         schema["x-guidance"] |= {"lenient": True, "coerce_one_of": True}
-    return {"json_schema": schema}, (Unsaid(name, text, frozenset(keywords)),) if keywords else ()
+    return {"json_schema": schema}, (UnenforcedSchema(name, text, frozenset(keywords)),) if keywords else ()
 
 
 def _regex(source: object) -> dict[str, object]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, RootModel
 
 from byheart.errors import ModelError
-from byheart.models.files import POOLING_FILE, blaming, read_json, read_json_value
+from byheart.models.files import POOLING_FILE, blaming, read_json, read_json_value, read_optional_json
 from byheart.models.huggingface.config import Positive, Width, validated
 
 T = TypeVar("T", bound=BaseModel)
@@ -127,4 +127,4 @@ def _has_pooling_module(path: Path) -> bool:
 def _read(schema: type[T], path: Path) -> T:
     """A file's settings, or the defaults if there is no such file."""
     with blaming(path):
-        return validated(schema, read_json(path) if path.is_file() else {})
+        return validated(schema, read_optional_json(path))

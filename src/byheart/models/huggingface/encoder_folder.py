@@ -17,7 +17,7 @@ from byheart.models.huggingface.encoder_config import (
 )
 from byheart.models.huggingface.quantize import quantize
 from byheart.models.huggingface.weights import Weight, read_safetensors
-from byheart.models.tokenizers.describe import describe_encoder
+from byheart.models.tokenizers.encoder_from_folder import describe_encoder
 
 _PARTS = {
     "embeddings.word_embeddings": "token_embd",

@@ -30,7 +30,7 @@ def open_folder(folder: Path, quant: str | None) -> Checkpoint:
 
 
 def _describe_tokenizer(folder: Path) -> dict[str, Any]:
-    from byheart.models.tokenizers.describe import describe_folder
+    from byheart.models.tokenizers.from_folder import describe_folder
 
     with blaming(folder):
         return describe_folder(folder)

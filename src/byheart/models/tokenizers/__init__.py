@@ -1,7 +1,7 @@
 """Text to token ids and back.
 
-`describe` reads a model's files once, at import. It is not exported here, so that a warm start
-loads only `Tokenizer`.
+The `from_*` modules describe a model's tokenizer as plain JSON values, once, when the model is prepared.
+They are not imported here, so that a warm start loads only `Tokenizer`.
 """
 
 from byheart.models.tokenizers.tokenizer import Tokenizer

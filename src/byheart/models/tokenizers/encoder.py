@@ -18,7 +18,7 @@ class EncoderDescription(TypedDict):
     has_segments: bool  # whether the model is told which tokens are B's
 
 
-class Text(NamedTuple):
+class EncoderInput(NamedTuple):
     tokens: Sequence[int]
     second: int  # where the second segment starts; at the end if there is none
 
@@ -40,12 +40,12 @@ class EncoderTokenizer:
         (encoding,) = self._pipeline.encode_batch_fast([text], add_special_tokens=False)
         return encoding.ids
 
-    def single(self, tokens: list[int], cut_to: int | None = None) -> Text:
+    def single(self, tokens: list[int], cut_to: int | None = None) -> EncoderInput:
         if cut_to is not None:
             tokens = tokens[: max(0, cut_to - len(self._opening + self._closing))]
         return self._join(self._opening + tokens + self._closing, [])
 
-    def pair(self, first: list[int], second: list[int], cut_to: int | None = None) -> Text:
+    def pair(self, first: list[int], second: list[int], cut_to: int | None = None) -> EncoderInput:
         """A cut takes from the longer text's end, as in transformers."""
         if cut_to is not None:
             room = max(0, cut_to - len(self._opening + self._separator + self._closing))
@@ -54,6 +54,6 @@ class EncoderTokenizer:
             second = second[: room - len(first)]
         return self._join(self._opening + first + self._separator, second + self._closing)
 
-    def _join(self, first: list[int], second: list[int]) -> Text:
+    def _join(self, first: list[int], second: list[int]) -> EncoderInput:
         tokens = array("i", first + second)  # a request may hold millions, and a list takes 40 bytes each
-        return Text(tokens, len(first) if self._has_segments else len(tokens))
+        return EncoderInput(tokens, len(first) if self._has_segments else len(tokens))

@@ -7,6 +7,7 @@ from typing import Any
 import tokenizers
 
 from byheart.errors import ModelError
+from byheart.models.files import blaming, read_optional_json, read_text
 from byheart.models.tokenizers.assemble import assemble, load_pipeline
 from byheart.models.tokenizers.spelling import SENTENCEPIECE_SPACE, Spelling
 
@@ -18,16 +19,14 @@ def describe_folder(folder: Path) -> dict[str, Any]:
     path = folder / "tokenizer.json"
     if not path.is_file():
         raise ModelError(f"{folder} has no tokenizer.json")
-    text = _read_text(path)
-    try:
-        original = load_pipeline(text)
-    except ModelError as error:
-        raise ModelError(f"{path}: {error}") from None
+    with blaming(path):
+        original = load_pipeline(read_text(path))
     # The library writes back its current layout, with every key present, whatever the file's age.
     pipeline = json.loads(original.to_str())
     spelling = _find_spelling(pipeline, path)
 
-    settings = _read_json(folder / "special_tokens_map.json") | _read_json(folder / "tokenizer_config.json")
+    settings = read_optional_json(folder / "special_tokens_map.json")
+    settings |= read_optional_json(folder / "tokenizer_config.json")
     named = _named_tokens(settings, folder)
     end_tokens = _declared_end_tokens(folder)
     if "eos_token" in named and (eos := original.token_to_id(named["eos_token"])) is not None:
@@ -84,7 +83,7 @@ def _first_token(original: tokenizers.Tokenizer, add_bos: object, bos: str | Non
 def _declared_end_tokens(folder: Path) -> list[int]:
     end_tokens = []
     for path in (folder / "generation_config.json", folder / "config.json"):
-        value = _read_json(path).get("eos_token_id")
+        value = read_optional_json(path).get("eos_token_id")
         tokens = [] if value is None else value if isinstance(value, list) else [value]
         if any(type(token) is not int for token in tokens):
             raise ModelError(f"{path}: eos_token_id is neither a token id nor a list of them")
@@ -94,30 +93,11 @@ def _declared_end_tokens(folder: Path) -> list[int]:
 
 def _chat_template(folder: Path, settings: dict[str, Any]) -> str | None:
     if (path := folder / "chat_template.jinja").is_file():
-        return _read_text(path)
-    template = settings.get("chat_template") or _read_json(folder / "chat_template.json").get("chat_template")
+        return read_text(path)
+    holder = settings if settings.get("chat_template") else read_optional_json(folder / "chat_template.json")
+    template = holder.get("chat_template")
     if isinstance(template, list) and all(isinstance(entry, dict) for entry in template):
         template = next((entry.get("template") for entry in template if entry.get("name") == "default"), None)
     if template is None or isinstance(template, str):
         return template
     raise ModelError(f"{folder}: the tokenizer's chat_template is not text")
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    """The object in a file, or an empty one if there is no such file."""
-    if not path.is_file():
-        return {}
-    try:
-        value = json.loads(_read_text(path))
-    except json.JSONDecodeError as error:
-        raise ModelError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(value, dict):
-        raise ModelError(f"{path} does not hold a JSON object")
-    return value
-
-
-def _read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        raise ModelError(f"{path} cannot be read: {error}") from None

@@ -15,7 +15,7 @@ T = TypeVar("T")
 Fields = Mapping[str, Any]
 
 
-class Kind(IntEnum):
+class TokenKind(IntEnum):
     """The values of `tokenizer.ggml.token_type`."""
 
     NORMAL = 1
@@ -53,7 +53,7 @@ def describe_gguf(fields: Fields) -> dict[str, Any]:
     pipeline["added_tokens"] = [
         _added_token(token, piece, kind, architecture)
         for token, (piece, kind) in enumerate(zip(pieces, kinds, strict=True))
-        if kind in (Kind.UNKNOWN, Kind.CONTROL, Kind.USER_DEFINED)
+        if kind in (TokenKind.UNKNOWN, TokenKind.CONTROL, TokenKind.USER_DEFINED)
     ]
 
     roles = _read_roles(fields, len(pieces))
@@ -84,14 +84,14 @@ def _byte_level(fields: Fields, family: Family) -> dict[str, Any]:
     }
 
 
-def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[Kind]) -> dict[str, Any]:
+def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenKind]) -> dict[str, Any]:
     scores = _array(fields, "tokenizer.ggml.scores", {float, int}, length=len(pieces))
     mergeable = {
         piece: score
         for piece, score, kind in zip(pieces, scores, kinds, strict=True)
-        if kind in (Kind.NORMAL, Kind.USER_DEFINED)
+        if kind in (TokenKind.NORMAL, TokenKind.USER_DEFINED)
     }
-    unknown = pieces[kinds.index(Kind.UNKNOWN)] if Kind.UNKNOWN in kinds else None
+    unknown = pieces[kinds.index(TokenKind.UNKNOWN)] if TokenKind.UNKNOWN in kinds else None
     merges = merges_from_scores(mergeable)
     model = {"merges": merges, "byte_fallback": True, "unk_token": unknown, "fuse_unk": True}
 
@@ -108,19 +108,19 @@ def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[Kind]) -> dict
     return {"normalizer": {"type": "Sequence", "normalizers": [prefix, spaces]}, "model": model}
 
 
-def _vocabulary(pieces: list[str], kinds: list[Kind]) -> dict[str, int]:
+def _vocabulary(pieces: list[str], kinds: list[TokenKind]) -> dict[str, int]:
     vocabulary: dict[str, int] = {}
     for token, (piece, kind) in enumerate(zip(pieces, kinds, strict=True)):
-        if kind != Kind.UNUSED and vocabulary.setdefault(piece, token) != token:
+        if kind != TokenKind.UNUSED and vocabulary.setdefault(piece, token) != token:
             raise _damaged("tokenizer.ggml.tokens", f"holds {piece!r} twice")
     return vocabulary
 
 
-def _added_token(token: int, piece: str, kind: Kind, architecture: str | None) -> dict[str, Any]:
+def _added_token(token: int, piece: str, kind: TokenKind, architecture: str | None) -> dict[str, Any]:
     return {
         "id": token,
         "content": piece,
-        "special": kind != Kind.USER_DEFINED,
+        "special": kind != TokenKind.USER_DEFINED,
         "normalized": False,
         "single_word": False,
         "lstrip": False,
@@ -129,18 +129,20 @@ def _added_token(token: int, piece: str, kind: Kind, architecture: str | None) -
     }
 
 
-def _read_kinds(fields: Fields, pieces: list[str]) -> list[Kind]:
+def _read_kinds(fields: Fields, pieces: list[str]) -> list[TokenKind]:
     key = "tokenizer.ggml.token_type"
-    stated = _array(fields, key, {int}, length=len(pieces)) if key in fields else [Kind.NORMAL] * len(pieces)
-    known = {kind.value: kind for kind in Kind}
+    stated = (
+        _array(fields, key, {int}, length=len(pieces)) if key in fields else [TokenKind.NORMAL] * len(pieces)
+    )
+    known = {kind.value: kind for kind in TokenKind}
     kinds = []
     for piece, number in zip(pieces, stated, strict=True):
         if number not in known:
             raise _damaged(key, f"holds the unknown type {number}")
         if piece in TURN_MARKERS:  # some Gemma files call them ordinary
-            kinds.append(Kind.CONTROL)
+            kinds.append(TokenKind.CONTROL)
         elif not piece or _FILLER.fullmatch(piece):
-            kinds.append(Kind.UNUSED)
+            kinds.append(TokenKind.UNUSED)
         else:
             kinds.append(known[number])
     return kinds

@@ -13,11 +13,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 
+def random_mark() -> str:
+    """Random, so that no text holds it. Digits, so that a template's filters leave it whole."""
+    return f"{secrets.randbelow(10**24):024}"
+
+
 class Quoter:
     def __init__(self, control_tokens: Iterable[str]) -> None:
-        # Random, so that no text holds it already. Digits, so that a template's filters (tojson,
-        # lower, trim) leave it whole. It never reaches the token ids.
-        self.mark = f"{secrets.randbelow(10**24):024}"
+        self.mark = random_mark()  # it never reaches the token ids
         self._tokens = frozenset(token for token in control_tokens if len(token) > 1)
 
         # Gemma has thousands of control tokens, too many for one pattern, but few openings.

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
-from byheart.chat.infill import File, Infill
+from byheart.chat.infill import ExtraFile, Infill
 from byheart.chat.reply import Reply, ReplyDelta
 from byheart.decoding.request import Request
 from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
@@ -75,5 +75,5 @@ class InfillExchange(ContentExchange):
         fields = read_as(_InfillFields, body)
         # llama-server's README puts `prompt` after the last marker, but its code ends the prefix with it.
         prefix = fields.input_prefix + (fields.prompt or "")
-        others = [File(extra.filename, extra.text) for extra in fields.input_extra or ()]
+        others = [ExtraFile(extra.filename, extra.text) for extra in fields.input_extra or ()]
         return Infill(model.requests, "input_prefix").request(options, prefix, fields.input_suffix, others)

@@ -36,7 +36,7 @@ _SPECKS = 5  # the length of what it finds on a blank page, in heights of a line
 _ENGINE = threading.Lock()
 
 
-class Memo(Protocol):
+class OcrCache(Protocol):
     """Keeps what was read in a picture, so that a resumed batch does not read its scans again."""
 
     def get(self, picture: bytes) -> bytes | None: ...
@@ -59,7 +59,7 @@ class _Found(NamedTuple):
 
 
 class Ocr:
-    def __init__(self, memo: Memo | None = None) -> None:
+    def __init__(self, memo: OcrCache | None = None) -> None:
         self._memo = memo
 
     def is_installed(self) -> bool:

@@ -10,7 +10,7 @@ import python_calamine as calamine
 
 from byheart.errors import RequestError
 from byheart.tables.containers import COMPOUND_START, ZIP_START, has_password, open_archive, reading
-from byheart.tables.grid import Record, sample_of, tabulate
+from byheart.tables.grid import GridRow, sample_of, tabulate
 from byheart.tables.table import Table, cell_text, fold
 from byheart.tables.text import check_size
 from byheart.tables.workbooks import ods, xls, xlsx
@@ -56,7 +56,7 @@ class _Sheet:
     def width(self) -> int:
         return 0 if self._grid.end is None else int(self._grid.end[1]) + 1
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[GridRow]:
         return _merged(self._filled_rows(), self._survey.merges)
 
     def _filled_rows(self) -> Iterator[tuple[int, dict[int, object]]]:
@@ -142,7 +142,7 @@ def _value(value: object, number_format: str | None) -> object:
     return value
 
 
-def _merged(rows: Iterable[tuple[int, dict[int, object]]], merges: Iterable[Range]) -> Iterator[Record]:
+def _merged(rows: Iterable[tuple[int, dict[int, object]]], merges: Iterable[Range]) -> Iterator[GridRow]:
     """A merged cell's value is in each row that it covers, unless that row has nothing of its own."""
     starting: dict[int, list[Range]] = {}
     for merge in merges:
@@ -157,4 +157,4 @@ def _merged(rows: Iterable[tuple[int, dict[int, object]]], merges: Iterable[Rang
         spans = [
             range(merge.left, merge.right + 1) for merge, _ in current.values() if merge.right > merge.left
         ]
-        yield Record(row + 1, [cells.get(column, "") for column in range(max(cells) + 1)], spans)
+        yield GridRow(row + 1, [cells.get(column, "") for column in range(max(cells) + 1)], spans)

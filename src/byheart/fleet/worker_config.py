@@ -8,7 +8,7 @@ from typing import Any, Self
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
-from byheart.fleet.placement import Placement
+from byheart.fleet.placement import WorkerPlacement
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime
 
@@ -19,7 +19,7 @@ _KV_TYPES = ("f16", "q8_0", "q4_0")
 
 
 @dataclass(frozen=True)
-class Orders:
+class WorkerConfig:
     model: str
     given: dict[str, Any]  # a worker's own variables and defaults fill in the other settings
     fingerprint: str
@@ -36,9 +36,9 @@ class Orders:
     @classmethod
     def like(cls, runtime: AnyRuntime, model: str, settings: Settings) -> Self:
         """The KV type and the context are pinned, or they would follow each machine's memory."""
-        orders = cls.of(model, settings, runtime.fingerprint)
+        config = cls.of(model, settings, runtime.fingerprint)
         if not isinstance(runtime, Runtime):
-            return orders
+            return config
         kv_type = next((part for part in runtime.fingerprint.split("-") if part in _KV_TYPES), None)
         pinned = {"ctx_size": runtime.context, "kv_type": kv_type or settings.kv_type}
         backend = runtime.backend
@@ -46,9 +46,9 @@ class Orders:
             (tokens // backend.piece_tokens + 1) * backend.piece_bytes // 2**20 + 1
             for tokens in (runtime.context, backend.capacity)
         )
-        return replace(orders, given=orders.given | pinned, kv_megabytes=(least, most))
+        return replace(config, given=config.given | pinned, kv_megabytes=(least, most))
 
-    def at(self, placement: Placement) -> Self:
+    def at(self, placement: WorkerPlacement) -> Self:
         given = dict(self.given)
         if placement.per_machine > 1:
             given["pin_threads"] = False  # all would take the same cores

@@ -1,0 +1,34 @@
+import pytest
+
+from byheart.config.settings import Settings
+from byheart.errors import SettingsError
+from byheart.fleet.placement import WorkerPlacement
+from byheart.fleet.worker_config import WorkerConfig
+from tests.engine.caching import start
+
+
+def test_a_worker_with_other_memory_answers_alike_or_is_refused(smollm2, home):
+    small = {"cache": False, "kv_memory_mb": 20, "threads": 1}
+    with start(smollm2.path, home, **small) as runtime:
+        config = WorkerConfig.like(
+            runtime, str(smollm2.path), Settings(home=home, api_key="secret", cache=False)
+        )
+    assert "q8_0" in config.fingerprint and "api_key" not in config.given
+    theirs = config.at(WorkerPlacement(4, 1, 4)).settings()
+    with start(config.model, **theirs.model_dump(exclude={"model"})) as worker:
+        config.check(worker)
+        assert worker.context == runtime.context
+    with (
+        start(config.model, home, cache=False, threads=1) as stranger,
+        pytest.raises(SettingsError, match="f16"),
+    ):
+        config.check(stranger)
+
+
+def test_a_worker_finds_models_that_were_named_by_relative_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine").mkdir()
+    config = WorkerConfig.of("mine:q4", Settings(embedder="mine", reranker="ms-marco-minilm-l6-v2"), "")
+    assert config.model == f"{tmp_path}/mine:q4"
+    assert config.given["embedder"] == f"{tmp_path}/mine"
+    assert config.given["reranker"] == "ms-marco-minilm-l6-v2"
