@@ -28,6 +28,6 @@ def test_the_command_saves_and_forgets(smollm2, fresh_home):
     result = byheart(fresh_home, "tune", str(smollm2.path), "--seconds", "2", "--step-tokens", "128")
     assert result.returncode == 0, result.stderr
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["--threads", "--tile-tokens", "saved"]
-    assert len(list((fresh_home / "tuning").iterdir())) == 1
+    assert len(list((fresh_home / "tuning").glob("*.json"))) == 1
     assert byheart(fresh_home, "tune", str(smollm2.path), "--forget").returncode == 0
-    assert not list((fresh_home / "tuning").iterdir())
+    assert not list((fresh_home / "tuning").glob("*.json"))

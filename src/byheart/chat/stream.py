@@ -46,8 +46,9 @@ class Stream:
 
     def reply(self) -> Reply:
         """Wait for the end, and return the whole answer, with the pieces that were read already."""
-        for _ in self:
-            pass
+        with self:  # so that Ctrl-C cancels it between two reads too
+            for _ in self:
+                pass
         if self._builder.reply is None:
             raise RequestError("the stream was closed before its answer was complete", code="cancelled")
         return self._builder.reply

@@ -58,9 +58,7 @@ class Tokenizer:
     def encode_verbatim(self, text: str, *, param: str | None = None) -> list[int]:
         """Like `encode`, but adds no BOS. `param` names the request's field in an error."""
         require_unicode(text, param)
-        # Only the batch calls release the GIL.
-        (encoding,) = self._pipeline.encode_batch_fast([text], add_special_tokens=False)
-        return encoding.ids
+        return self._split(text)
 
     def encode_exactly(self, text: str) -> list[int] | None:
         """Tokens for `text` in the middle of an answer: no space before it, and no control tokens.
@@ -97,6 +95,12 @@ class Tokenizer:
         """A whole text, so without the space that encoding may have put before it."""
         text = b"".join(map(self.token_bytes, tokens)).decode(errors="replace")
         return text.removeprefix(" ") if self.adds_space else text
+
+    def _split(self, text: str) -> list[int]:
+        """The llama.cpp backend's tokenizer overrides it."""
+        # Only the batch calls release the GIL.
+        (encoding,) = self._pipeline.encode_batch_fast([text], add_special_tokens=False)
+        return encoding.ids
 
     def _find_added_space(self) -> bool:
         """Whether a text's first word gets a space before it, as in most SentencePiece models."""
