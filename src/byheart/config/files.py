@@ -21,7 +21,7 @@ class Given(NamedTuple):
 
 def read_config(path: Path, names: Collection[str]) -> dict[str, Given]:
     """A file whose name ends in .toml may set any of `names`. Any other is taken to be Reame's."""
-    text = read_text(path)
+    text = read_settings_file(path)
     if path.suffix.lower() != ".toml":
         return {name: Given(value, f"{key} in {path}") for name, key, value in read_reame(text, path)}
     try:
@@ -38,7 +38,7 @@ def read_config(path: Path, names: Collection[str]) -> dict[str, Given]:
     return {key: Given(value, f"{key} in {path}") for key, value in table.items()}
 
 
-def read_text(path: Path) -> str:
+def read_settings_file(path: Path) -> str:
     try:
         with path.expanduser().open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)

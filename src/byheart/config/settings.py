@@ -8,7 +8,7 @@ from typing import Any, Self
 from pydantic import PrivateAttr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
-from byheart.config.files import Given, read_config, read_text
+from byheart.config.files import Given, read_config, read_settings_file
 from byheart.config.groups import (
     AnswerSettings,
     DateSettings,
@@ -172,7 +172,9 @@ def _overlay(*layers: dict[str, Given]) -> dict[str, Given]:
             chosen.pop("api_key_file", None)
         chosen |= layer
     if file := chosen.get("api_key_file"):
-        chosen["api_key"] = Given(read_text(Path(str(file.value))).strip(), f"the key in {file.value}")
+        chosen["api_key"] = Given(
+            read_settings_file(Path(str(file.value))).strip(), f"the key in {file.value}"
+        )
     return chosen
 
 

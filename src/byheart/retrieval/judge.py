@@ -9,7 +9,7 @@ import numpy as np
 
 from byheart.retrieval.encoders import Reranker
 from byheart.retrieval.passages import Passage
-from byheart.retrieval.queries import WORD, Kind, Query, content_words, has_english_grammar, words
+from byheart.retrieval.queries import WORD, Kind, Query, content_words, has_english_grammar, split_words
 from byheart.retrieval.search import Search
 
 NOT_FOUND = "Not found in the documents."
@@ -86,7 +86,7 @@ class Judge(Reranker):
 
     def _known_share(self, text: str) -> float:
         """Short words are left out, since the vocabulary has those of many languages."""
-        known = [self._knows(word) for word in words(text) if len(word) > 3 and word.isalpha()]
+        known = [self._knows(word) for word in split_words(text) if len(word) > 3 and word.isalpha()]
         return sum(known) / len(known) if known else 1.0
 
     def _knows(self, word: str) -> bool:

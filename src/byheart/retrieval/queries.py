@@ -69,30 +69,30 @@ class Query(NamedTuple):
     kind: Kind
 
 
-def words(text: str) -> list[str]:
+def split_words(text: str) -> list[str]:
     return WORD.findall(text.lower())
 
 
 def content_words(text: str) -> list[str]:
-    return list(dict.fromkeys(word for word in words(text) if word not in _FUNCTION_WORDS))
+    return list(dict.fromkeys(word for word in split_words(text) if word not in _FUNCTION_WORDS))
 
 
 def has_english_grammar(text: str) -> bool:
-    return not _ONLY_ENGLISH.isdisjoint(words(text))
+    return not _ONLY_ENGLISH.isdisjoint(split_words(text))
 
 
 def of_prompt(prompt: str) -> list[Query]:
     """Its questions, without instructions on how to answer. Empty if it asks for anything but facts."""
-    if len(prompt) > _LONGEST_PROMPT or not _JUDGING.isdisjoint(words(prompt)):
+    if len(prompt) > _LONGEST_PROMPT or not _JUDGING.isdisjoint(split_words(prompt)):
         return []
     queries, kept = [], []
     for sentence in filter(None, map(_bare, _SENTENCE_END.split(prompt))):
         is_question = _is_question(sentence)
         if is_question and _has_subject(sentence):
             queries.append(Query(sentence, "question"))
-        elif is_question or sentence.endswith("?") or words(sentence)[0] in _TASKS:
+        elif is_question or sentence.endswith("?") or split_words(sentence)[0] in _TASKS:
             return []
-        elif not _ABOUT_THE_ANSWER.isdisjoint(words(sentence)):
+        elif not _ABOUT_THE_ANSWER.isdisjoint(split_words(sentence)):
             continue
         kept.append(sentence)
     if 0 < len(queries) < len(kept):  # the rest may be the subject: "My dog is ill. Who pays?"
@@ -104,7 +104,7 @@ def of_field(name: str, description: str = "") -> list[Query]:
     """The wordings of what a field asks for. Empty if that is no fact which a text would name."""
     name = _HUMP.sub(" ", name).replace("_", " ")
     whole = f"{name}: {description}" if description else name
-    if not _JUDGING.isdisjoint(words(whole)):
+    if not _JUDGING.isdisjoint(split_words(whole)):
         return []
     queries = [Query(text, "field") for text in dict.fromkeys([whole, name]) if _has_subject(text)]
     return queries + (of_prompt(description) if description.endswith("?") else [])
@@ -117,7 +117,7 @@ def _bare(sentence: str) -> str:
 
 def _is_question(sentence: str) -> bool:
     """It may start after a comma, as in "If I resign, when am I paid?"."""
-    for first, second, *_ in ([*words(clause), "", ""] for clause in sentence.split(",")):
+    for first, second, *_ in ([*split_words(clause), "", ""] for clause in sentence.split(",")):
         if first in ("when", "where") and second not in _AUXILIARIES:  # "When in doubt, ..."
             continue
         if first in _ASKING or (first in _PREPOSITIONS and second in _ASKING):
