@@ -89,7 +89,7 @@ def _job(
         ),
     ] = None,
     overwrite: Annotated[
-        bool, _flag("--overwrite --force", None, "Replace a file that is not this job's own output.")
+        bool, _flag("--overwrite", None, "Replace a file that is not this job's own output.")
     ] = False,
     encoding: Annotated[
         str, _flag("--encoding", "NAME", "The input's encoding, if it is not UTF-8.")

@@ -91,6 +91,6 @@ def _labels(labels: str | Sequence[str]) -> tuple[str, ...]:
 def _schema(schema: object) -> dict[str, Any]:
     if not isinstance(schema, Mapping):
         raise RequestError("a JSON schema must be an object", param="schema")
-    prepared = schemas.prepare(schema)
+    prepared = schemas.unwrapped(schema)
     prepare_schema(json.dumps(prepared))
     return prepared

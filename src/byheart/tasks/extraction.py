@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
@@ -17,9 +17,7 @@ from byheart.tasks import schemas
 from byheart.tasks.prompted import PROBABILITY, PromptTask, rounded
 from byheart.tasks.scoring import TRUTHS
 from byheart.tasks.task import Question, Result
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 _DECODER = json.JSONDecoder()
 _KEY = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*")\s*:\s*')
@@ -50,7 +48,7 @@ class FieldsTask(PromptTask):
         role = f"{self.system}\n\n" if self.system else "You extract data from the user's text. "
         return role + schemas.describe(self.schema)
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         try:
             reply = self.ask(worker, question, [Form("json_schema", self.schema, "schema")])
         except RequestError as error:

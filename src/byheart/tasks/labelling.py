@@ -4,15 +4,13 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from byheart.chat.classify import Classifier
 from byheart.tables.table import Kind
 from byheart.tasks.prompted import PROBABILITY, Example, PromptTask, require_chat, rounded
 from byheart.tasks.task import Question, Result
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 LABEL = "label"
 SHARES = "shares"
@@ -42,7 +40,7 @@ class LabelsTask(PromptTask):
     def example_size(self, example: Example) -> int:
         return len(self._split(example.question)[1] + example.answer)
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         require_chat(worker)
         instructions, text = self._split(question)
         builder = replace(worker.builder, defaults=replace(worker.builder.defaults, system=self.system))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
@@ -20,13 +20,11 @@ from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.methods.classifying import ClassifierTask
+from byheart.tasks.prompted import PromptTask
 from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task
 from byheart.tasks.template import Template
 from byheart.tasks.unanswered import FieldQueries, find_unanswered, wanted_by, without
-
-if TYPE_CHECKING:
-    from byheart.tasks.prompted import PromptTask
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 CITATIONS = "citations"
 LONG_CELL = 8000  # characters, or some 2,000 tokens: a shorter text is read whole if it fits
@@ -35,9 +33,7 @@ _VERSION = 2  # raise it with any change to how a row is shortened
 _UNANSWERED_VERSION = 1  # and this with any change to which fields are left null
 
 
-def for_long_rows(
-    task: "PromptTask", long: str | None, settings: Settings, taught: Task | None = None
-) -> Task:
+def for_long_rows(task: PromptTask, long: str | None, settings: Settings, taught: Task | None = None) -> Task:
     """The task as `--long` asks for it. `taught` is what examples made of it, and answers for it."""
     if long is None:
         return taught or task
@@ -78,7 +74,7 @@ class PassagesTask(Task):
         cells = {name: cell_text(row[name]).replace("\r\n", "\n") for name in self.template.shown(row)}
         return _with_longest(self.task.question(row), cells)
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         asked = question["asked"]
         if isinstance(self.task, ClassifierTask):  # it learnt from whole texts, and takes any length
             return self.task.answer(worker, asked)
@@ -138,7 +134,7 @@ class PassagesTask(Task):
         return Document("the row", "\n".join(lines))
 
     def _answer_from(
-        self, worker: "Worker", asked: Question, documents: list[Document], passages: list[Passage]
+        self, worker: Worker, asked: Question, documents: list[Document], passages: list[Passage]
     ) -> Result:
         return self.task.answer(worker, _shortened(asked, documents, passages))
 
@@ -184,7 +180,7 @@ def _shortened(asked: Question, documents: Sequence[Document], passages: Sequenc
     return asked
 
 
-def _topics(task: "PromptTask") -> tuple[str, ...]:
+def _topics(task: PromptTask) -> tuple[str, ...]:
     if isinstance(task, LabelsTask):
         return (", ".join(task.labels),)
     if isinstance(task, FieldsTask):

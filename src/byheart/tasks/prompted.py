@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
@@ -11,9 +11,7 @@ from byheart.errors import RequestError, SettingsError
 from byheart.tables.table import Kind, Row, cell_text
 from byheart.tasks.task import Question, Result, Task, usage_of
 from byheart.tasks.template import Template
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 # Raise it with any change to how a row becomes a prompt, or an answer its columns.
 TASK_VERSION = 1
@@ -88,13 +86,13 @@ class PromptTask(Task):
         """The characters that it adds to the prompt."""
         return len(self.template.render(example.question) + example.answer)
 
-    def ask(self, worker: "Worker", question: Question, forms: Sequence[Form] = (), rivals: int = 0) -> Reply:
+    def ask(self, worker: Worker, question: Question, forms: Sequence[Form] = (), rivals: int = 0) -> Reply:
         """With probabilities, each token comes with this many of the likeliest at its place."""
         require_chat(worker)
         options = {**self.options, "top_logprobs": rivals if self.probabilities else None}
         return worker.chat(self.messages(question), options, forms)
 
-    def result(self, worker: "Worker", reply: Reply, values: dict[str, Any]) -> Result:
+    def result(self, worker: Worker, reply: Reply, values: dict[str, Any]) -> Result:
         truncated = reply.finish_reason == "length"
         # The context is no part of a row's key, and the next run's may be longer.
         retry = truncated and reply.prompt_tokens + self.options["max_tokens"] > worker.runtime.context
@@ -107,12 +105,12 @@ class TextTask(PromptTask):
 
     kind = "TextTask"
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         reply = self.ask(worker, question)
         return self.result(worker, reply, {"answer": reply.text.strip()})
 
 
-def require_chat(worker: "Worker") -> None:
+def require_chat(worker: Worker) -> None:
     if not worker.runtime.template.available:
         raise SettingsError(f"{worker.runtime.name} has no chat template; a batch needs an instruct model")
 

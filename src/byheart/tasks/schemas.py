@@ -12,7 +12,7 @@ _PLAIN = {"type", "enum", "description", "title", "default"}
 _SHAPING = {"type", "properties", "items", "enum", "const", "pattern", "anyOf", "oneOf", "allOf", "$ref"}
 
 
-def prepare(schema: Mapping[str, Any]) -> dict[str, Any]:
+def unwrapped(schema: Mapping[str, Any]) -> dict[str, Any]:
     """Takes it out of OpenAI's wrappers, and allows no keys that would get no column."""
     for wrapper in ("json_schema", "schema"):
         if isinstance(schema.get(wrapper), dict):

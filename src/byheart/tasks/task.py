@@ -5,13 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+from byheart.chat.reply import Reply
 from byheart.tables.table import Kind, Row, fold
-
-if TYPE_CHECKING:
-    from byheart.chat.reply import Reply
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 T = TypeVar("T")
 
@@ -37,7 +35,7 @@ class Result:
     usage: Counter[str] = field(default_factory=Counter, compare=False)
 
 
-def usage_of(*replies: "Reply") -> Counter[str]:
+def usage_of(*replies: Reply) -> Counter[str]:
     usage = Counter[str]()
     for reply in replies:
         usage.update(
@@ -90,7 +88,7 @@ class Task(ABC):
     def question(self, row: Row) -> Question: ...
 
     @abstractmethod
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         """Blocks, and is called on many threads at once."""
 
     def settle(self, executor: Executor, notes: Notes) -> "Task":

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
@@ -28,9 +28,7 @@ from byheart.tasks.grounding.shares import RIVALS_SEEN, Fits, one_of, share
 from byheart.tasks.prompted import PROBABILITY, rounded
 from byheart.tasks.scoring import is_same
 from byheart.tasks.task import Question, Result
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 _VERSION = 3  # raise it with any change to which spans are found, or to how they are read
 
@@ -75,7 +73,7 @@ class GroundedTask(FieldsTask):
         text, typed = separate(cells)
         return question | {_TEXT: text, _TYPED: typed}
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         worker.builder.read_chat(self.messages(question), self.options)  # refuses it before it is searched
         choices = {field.name: self._choices(field, question) for field in self.grounded}
         forms = {field.name: _form(field, choices[field.name]) for field in self.grounded}

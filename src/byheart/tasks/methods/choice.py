@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
@@ -17,9 +16,7 @@ from byheart.tasks.methods.trial import Standing, Verdict, standing_lines
 from byheart.tasks.prompted import Example, PromptTask
 from byheart.tasks.task import Executor, Notes, Question, Result, Task
 from byheart.tasks.thresholds import Thresholds
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 log = logging.getLogger("byheart.progress")
 
@@ -72,7 +69,7 @@ class LabelChooser(Task):
     def question(self, row: Row) -> Question:
         return self.plain.question(row)
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         raise AssertionError("rows go to the task that `settle` returns")
 
     def shown(self) -> tuple[Example, ...]:

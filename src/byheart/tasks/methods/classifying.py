@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from byheart.config.settings import Settings
 from byheart.retrieval.encoders import Embedder
@@ -14,9 +14,7 @@ from byheart.tasks.labelling import LabelsTask, label_result
 from byheart.tasks.methods.classifier import ExampleClassifier
 from byheart.tasks.prompted import Example
 from byheart.tasks.task import Question, Result, Task
-
-if TYPE_CHECKING:
-    from byheart.tasks.worker import Worker
+from byheart.tasks.worker import Worker
 
 _VERSION = 2  # raise it with any change to the classifier
 
@@ -51,7 +49,7 @@ class ClassifierTask(Task):
     def question(self, row: Row) -> Question:
         return self.plain.question(row)
 
-    def answer(self, worker: "Worker", question: Question) -> Result:
+    def answer(self, worker: Worker, question: Question) -> Result:
         text = _text(question)
         return self._result(self.classifier.probabilities(text, worker.shared(Embedder).embed([text])[0]))
 
