@@ -7,7 +7,7 @@ import pytest
 
 from byheart.config.settings import Settings
 from byheart.runtime.language import Runtime
-from tests.server import (
+from tests.server.routes import (
     test_candidates,
     test_chat_completions,
     test_completions,
