@@ -12,7 +12,7 @@ from reportlab.pdfgen.canvas import Canvas
 from byheart.tables.documents import Reader
 from byheart.tables.documents.ocr import Ocr
 
-# What LibreOffice 7.4 saved, of test_office.py's contract() and test_workbooks.py's report().
+# What LibreOffice 7.4 saved, of test_office.py's contract() and loan(), and test_workbooks.py's report().
 SAVED = Path(__file__).parent / "saved"
 
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -5,6 +6,7 @@ import pytest
 
 from byheart.errors import RequestError
 from byheart.tables import text
+from byheart.tables.documents import Reader
 from byheart.tables.read import read_table
 from tests.tables.samples import FakeOcr, pdf, picture, saved, text_of
 
@@ -37,7 +39,8 @@ def test_a_folder_is_a_table_in_which_a_bad_file_fails_alone(tmp_path, caplog):
         "a.txt": "one\ntwo",
         "broken.docx": "cannot read broken.docx as a Word file: it is in another format",
         "gone.txt": "cannot read gone.txt: No such file or directory",
-        "latin.txt": "latin.txt is not UTF-8 text: line 1 has the byte 0xe9",
+        "latin.txt": "latin.txt is not UTF-8 text: line 1 has the byte 0xe9; save it as UTF-8, or give "
+        "batch its --encoding, such as cp1252 or utf-16",
         "other.mbox": "other.mbox is not a mailbox: it does not start with a From line",
         "scan.png": "seen by OCR",
         "sub/b.PDF": "First page\n\fSecond page",
@@ -45,6 +48,21 @@ def test_a_folder_is_a_table_in_which_a_bad_file_fails_alone(tmp_path, caplog):
         "sub/in.mbox#2": "Subject: B\n\nBody",
     }
     assert "and not 'sub/old.zip', 'sums.xlsx'" in caplog.text
+
+
+def test_a_mailbox_needs_no_suffix(tmp_path):
+    (tmp_path / "Inbox").write_text(MAILBOX)
+    (tmp_path / "note").write_text("From Ada\nTotal: 5")
+    messages = {f"Inbox#{number}": f"Subject: {each}\n\nBody" for number, each in enumerate("AB", 1)}
+    assert rows_of(tmp_path / "Inbox") == messages
+    assert rows_of(tmp_path) == messages | {"note": "From Ada\nTotal: 5"}
+    assert Reader().read_file(tmp_path / "Inbox") == "\n\n".join(messages.values())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_spelt_out(tmp_path):
+    (path := tmp_path / os.fsdecode(b"caf\xe9.md")).write_text("one")
+    assert rows_of(tmp_path) == rows_of(path) == {"caf\\xe9.md": "one"}
 
 
 def test_documents_past_the_limit_are_counted_and_not_read(tmp_path):

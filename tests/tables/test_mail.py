@@ -62,6 +62,19 @@ def test_attachments_are_read_at_any_depth_or_named(caplog):
     assert "'old.zip' in a.eml is left out" in caplog.text
 
 
+def test_an_attachment_in_an_unstated_encoding_is_named_and_the_rest_is_read(caplog):
+    mail = attach(message("Paid"), "Müller;5".encode("cp1252"), "a.csv")
+    assert read(mail).endswith("Paid\n\nAttachment, not read: a.csv")
+    assert "'a.csv' in a.eml is not UTF-8" in caplog.text and "--encoding" in caplog.text
+
+
+@pytest.mark.parametrize(("delsp", "space"), [("yes", ""), ("no", " ")])
+def test_flowed_lines_are_joined(delsp, space):
+    body = "12 \r\n345\r\n From\r\n> a \r\n> b \r\nc\r\n-- \r\nAda"
+    text = text_of(f"Content-Type: text/plain; format=flowed; delsp={delsp}\r\n\r\n{body}", "a.eml")
+    assert text == f"12{space}345\nFrom\n> a{space}b{space}\nc\n-- \nAda"
+
+
 def test_an_attached_message_may_be_in_base64():
     head = b"Content-Type: message/rfc822\nContent-Transfer-Encoding: base64\n\n"
     assert text_of(head + base64.encodebytes(bytes(message())), "a.eml").endswith("Erstattet: 84,50 €")

@@ -3,7 +3,7 @@ import struct
 import zlib
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 from reportlab.lib.utils import ImageReader
 
 from byheart.cli.scans import cached_ocr
@@ -52,16 +52,28 @@ def test_a_scan_is_read_once_and_then_comes_from_the_cache(tmp_path, monkeypatch
         monkeypatch.setattr(ocr, "_engine", None)
 
 
-def found(text, x, y, width, slope=0.0):
-    corners = [[x, y], [x + width, y], [x + width, y + 20], [x, y + 20]]
-    return text, 0.99, [[x, y + slope * x] for x, y in corners]
+def found(text, x, y, width):
+    return text, 0.99, [[x, y], [x + width, y], [x + width, y + 20], [x, y + 20]]
 
 
 @pytest.mark.needs("rapidocr")
-def test_a_row_stays_together_on_a_page_that_lay_askew(monkeypatch):
-    cells = [("Bolts", 0, 0), ("12.50", 900, 0), ("Hinges", 0, 30), ("19.00", 900, 30)]
-    monkeypatch.setattr(ocr, "_recognise", lambda _: [found(*cell, 70, slope=0.04) for cell in cells])
-    assert text_of(saved(picture()), "a.png", Ocr()) == "Bolts\t12.50\nHinges\t19.00"
+@pytest.mark.parametrize("angle", [-1.5, 1, 2])
+def test_a_row_stays_together_on_a_page_that_lay_askew(angle):
+    rows = [("Bread", "3.20"), ("Cheese", "14.75"), ("Tax", "1.60"), ("Total", "19.55")]
+    page = picture(size=(1100, 260))
+    for number, row in enumerate(rows):
+        for x, text in zip((40, 980), row, strict=True):
+            ImageDraw.Draw(page).text((x, 60 + 34 * number), text, font=ImageFont.load_default(26), fill=0)
+    data = saved(page.rotate(angle, Image.Resampling.BICUBIC, fillcolor=255))
+    assert text_of(data, "a.png", Ocr()) == "\n".join(map("\t".join, rows))
+
+
+@pytest.mark.needs("rapidocr")
+@pytest.mark.parametrize(("line", "is_named"), [("Net 1 200,50", False), (" 1 200,50 .", True), ("", True)])
+def test_a_line_whose_letters_the_engine_leaves_out_is_named(monkeypatch, caplog, line, is_named):
+    monkeypatch.setattr(ocr, "_recognise", lambda _: [found(LINES[0], 0, 0, 300), found(line, 0, 30, 100)])
+    assert text_of(saved(picture()), "a.png", Ocr()).startswith(LINES[0])
+    assert ("text in page 1 of a.png could not be read" in caplog.text) == is_named
 
 
 @pytest.mark.needs("rapidocr")

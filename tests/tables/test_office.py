@@ -67,6 +67,64 @@ def contract():
     return bytes_of(document)
 
 
+LOAN = """I. Terms
+I.01 Parties
+See below.
+II. Loan
+See below.
+II.01 Rate
+See below.
+II.02 Fees
+Plan: Gold, with a lower rate
+Fee: $17⁵⁰ or $18⁹⁵
+Cap: $5,000
+[x] Signed [ ] Sealed [x] Insured [ ] Paid"""
+
+
+def loan():
+    document = docx.Document()
+    levels = "".join(
+        f'<w:lvl w:ilvl="{at}"><w:start w:val="1"/><w:numFmt w:val="{kind}"/>'
+        f'<w:lvlText w:val="{text}"/></w:lvl>'
+        for at, (kind, text) in enumerate([("upperRoman", "%1."), ("decimalZero", "%1.%2")])
+    )
+    numbering = document.part.numbering_part.element
+    numbering.insert(
+        0, parse_xml(f'<w:abstractNum {nsdecls("w")} w:abstractNumId="90">{levels}</w:abstractNum>')
+    )
+    id = numbering.add_num(90).numId
+    for line in LOAN.splitlines()[:8]:
+        label, _, text = line.partition(" ")
+        paragraph = document.add_paragraph(line if label == "See" else text)
+        if label != "See":
+            place = paragraph._p.get_or_add_pPr().get_or_add_numPr()
+            place.get_or_add_ilvl().val, place.get_or_add_numId().val = int("0" in label), id
+    entries = '<w:result w:val="1"/><w:listEntry w:val="Red"/><w:listEntry w:val="Gold, with a lower rate"/>'
+    add_runs(document.add_paragraph("Plan: "), *field("FORMDROPDOWN", f"<w:ddList>{entries}</w:ddList>"))
+    cents = document.styles.add_style("Cents", WD_STYLE_TYPE.CHARACTER)
+    cents.element.get_or_add_rPr().append(parse_xml(f'<w:position {nsdecls("w")} w:val="6"/>'))
+    fee = document.add_paragraph("Fee: $17")
+    add_runs(fee, '<w:rPr><w:position w:val="4"/><w:sz w:val="14"/></w:rPr><w:t>50</w:t>')
+    fee.add_run(" or $18")
+    fee.add_run("95", style="Cents")
+    document.add_comment(document.add_paragraph("Cap: $").add_run("5,000"), "Push for 9")
+    boxes = document.add_paragraph("☒ Signed ☐ Sealed ")
+    for code, label in [("F0FE", " Insured "), ("F0A8", " Paid")]:
+        add_runs(boxes, f'<w:sym w:font="Wingdings" w:char="{code}"/>')
+        boxes.add_run(label)
+    return bytes_of(document)
+
+
+@pytest.mark.parametrize("name", ["loan.docx", "loan.doc", "loan.odt"])
+def test_clause_numbers_choices_boxes_and_comments_are_the_same_in_each_format(name):
+    assert text_of(loan() if name == "loan.docx" else (SAVED / name).read_bytes(), name) == LOAN
+
+
+def test_a_symbol_that_may_be_a_box_or_a_greek_letter_is_named(caplog):
+    assert text_of("\uf078 Yes \uf06f No", "a.html") == "[x] Yes [ ] No" and not caplog.text
+    assert text_of("\uf078 = 5", "a.html") == "\uf078 = 5" and "may be check boxes" in caplog.text
+
+
 def test_a_word_file_reads_as_its_page_does_even_if_it_is_strict():
     data = contract()
     usual, strict = "schemas.openxmlformats.org/wordprocessingml/2006", "purl.oclc.org/ooxml/wordprocessingml"
@@ -99,6 +157,40 @@ def test_rtf():
         rf"{box} Express\par}}"
     )
     assert text_of(source, "a.rtf") == "Alder\nCafé 7 8 \\b $49⁹⁹ $750[1]\n[x] Express\nIBAN 12\n[1] Net."
+
+
+RTF = {
+    r"$17{\up8 50} {\up1 3}": "$17⁵⁰ 3",
+    r"{\field{\*\fldinst FORMDROPDOWN {\*\formfield{\fftype2\ffres1{\*\ffl Red}{\*\ffl Ros\'e9}}}}}": "Rosé",
+    r'{\field{\*\fldinst SYMBOL 254 \\f "Wingdings" \\s 12}{\fldrslt}} \u61608?': "[x] [ ]",
+    r"{\field{\*\fldinst FORMCHECKBOX }{\fldrslt}} Gift": "[?] Gift",
+    r"{\*\listtable{\list{\listlevel\levelnfc22\levelstartat9{\leveltext\'02\'00.;}{\levelnumbers\'01;}}"
+    r"\listid1}}{\*\listoverridetable{\listoverride\listid1\ls1}}\pard\ls1 Pay\par Sign": "09. Pay\n10. Sign",
+}
+
+
+@pytest.mark.parametrize("source", RTF)
+def test_what_rtf_shows_by_other_means_than_text(source):
+    assert text_of(rf"{{\rtf1\ansi {source}\par}}", "a.rtf") == RTF[source]
+
+
+def test_a_list_in_a_table_is_named_where_it_loses_its_numbers(caplog):
+    text_of((SAVED / "contract.doc").read_bytes(), "apart.doc")
+    text_of(r"{\rtf1\pard\ls1 Pay\par\pard\intbl Rent\cell\row}", "apart.rtf")
+    assert not caplog.text
+    # Each paragraph's depth in the table becomes its list.
+    text_of((SAVED / "contract.doc").read_bytes().replace(b"\x49\x66\1\0\0\0", b"\x0b\x46\1\0\0\0"), "a.doc")
+    text_of(r"{\rtf1\pard\intbl\ls1 Rent\cell\row}", "a.rtf")
+    assert "a.doc has a list in a table" in caplog.text and "a.rtf has a list in a table" in caplog.text
+
+
+def test_a_slides_number_leaves_no_placeholder():
+    data = rewritten((SAVED / "loan.odt").read_bytes(), "</office:text>", "</office:presentation>")
+    slide = "<text:p>Offer<text:page-number>&lt;number&gt;</text:page-number></text:p>"
+    slide = f"<draw:page><draw:frame><draw:text-box>{slide}</draw:text-box></draw:frame></draw:page>"
+    data = rewritten(data, "<office:text", f"<office:presentation>{slide}<text:p")
+    data = rewritten(data, "</office:presentation>", "</text:p></office:presentation>")
+    assert text_of(rewritten(data, "opendocument.text", "opendocument.presentation"), "a.odp") == "Offer"
 
 
 def test_slides():

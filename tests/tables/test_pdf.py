@@ -75,6 +75,16 @@ def test_raised_digits_do_not_join_the_number_before_them(angle):
     assert read(page) == "Price $49⁹⁹ each"
 
 
+def test_a_line_strikes_text_out_unless_it_is_below_it_or_runs_past_it():
+    def page(canvas):
+        left, right = (60 + canvas.stringWidth(text) for text in ("Term ", "Term 30"))
+        for y, rule in [(700, (left, right, 3.5)), (680, (left, right, -1)), (660, (20, 500, 3.5))]:
+            canvas.drawString(60, y, "Term 3045 days")
+            canvas.line(rule[0], y + rule[2], rule[1], y + rule[2])
+
+    assert read(page).splitlines() == ["Term [struck out: 30]45 days", "Term 3045 days", "Term 3045 days"]
+
+
 def test_a_forms_values_stand_beside_their_labels():
     def page(canvas):
         form = canvas.acroForm
@@ -133,7 +143,7 @@ def test_blank_pages_logos_letterheads_and_searchable_scans_need_no_ocr(caplog):
 
 
 def test_a_picture_beside_a_pages_text_is_read_or_named_in_a_warning(caplog):
-    page = with_picture(400, 400, (600, "The receipt:"))
+    page = with_picture(255, 85, (600, "The receipt:"))
     assert read(page, ocr=FakeOcr()) == "The receipt:\nseen by OCR"
     assert read(page) == "The receipt:" and "pictures on page 1 is left out" in caplog.text
 

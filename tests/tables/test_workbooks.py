@@ -12,7 +12,7 @@ from byheart.tables.read import read_table
 from byheart.tables.workbooks import xlsx
 from byheart.tables.workbooks.number_formats import as_shown
 from byheart.tables.workbooks.survey import Range
-from tests.tables.samples import SAVED, archive, bytes_of, rewritten
+from tests.tables.samples import SAVED, archive, bytes_of, rewritten, workbook
 
 DAY = datetime.date(2026, 3, 1)
 REPORT = [
@@ -77,6 +77,37 @@ def test_a_stray_value_far_away_is_a_row_or_is_named(tmp_path):
     assert with_value("Z", 9000)[-1] == dict.fromkeys(REPORT[0], "") | {"column_26": 1}
     with pytest.raises(RequestError, match=r"stray value .* in row 6000 or column XFD"):
         with_value("XFD", 6000)
+
+
+@pytest.mark.parametrize("wanted", [[], ["region"], ["tax"], ["Q2 Net"]])
+def test_a_header_may_have_two_rows(tmp_path, caplog, wanted):
+    rows = [["region", "Q1", None, "Q2"], [None, "Net", "Tax", "Net", "Fee"], ["North", 1, 2, 3, 4]]
+    book = workbook(path := tmp_path / "a.xlsx", sales=rows)
+
+    def merged(*spans):
+        for span in spans:
+            book["sales"].merge_cells(span)
+        book.save(path)
+        caplog.clear()
+        return list(read_table(str(path), wanted=wanted).rows)
+
+    assert len(merged("B1:C1", "D1:E1")) == 1 or "line 2 is taken as data" in caplog.text
+    assert merged("A1:A2") == [{"region": "North", "Q1 Net": 1, "Tax": 2, "Q2 Net": 3, "Fee": 4}]
+    assert not caplog.text
+
+
+def test_a_date_before_1900_is_no_time_of_day(tmp_path, caplog):
+    cells = [datetime.date(1899, 12, 1), datetime.time(0, 0)]
+    workbook(tmp_path / "b.xlsx", born=[["region", "at"], cells])
+    assert rows_of(tmp_path, (tmp_path / "b.xlsx").read_bytes()) == [{"region": "########", "at": cells[1]}]
+    assert "row 2 has a date before 1900" in caplog.text
+
+
+def test_durations_and_signs_of_percent_in_ods(tmp_path):
+    data = rewritten((SAVED / "report.ods").read_bytes(), "<text:p>1.125<", "<text:p>1.125%<")
+    data = rewritten(data, '"date" office:date-value="2026-03-01"', '"time" office:time-value="PT37H30M00S"')
+    row = rows_of(tmp_path, data, "a.ods")[0]
+    assert (row["sum"], row["sum"].value, row["day"]) == ("1.125%", 1.125, datetime.timedelta(hours=37.5))
 
 
 def test_an_escape_is_undone_once(tmp_path):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from byheart.errors import RequestError
-from byheart.tables.documents import DOCUMENT_SUFFIXES, Reader
+from byheart.tables.documents import DOCUMENT_SUFFIXES, Reader, is_mailbox
 from byheart.tables.table import Row, Table, Unreadable, table_of
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,7 @@ def documents_table(name: str, documents: Iterable[Source], limit: int | None = 
 
 def sources(path: Path, name: str, reader: Reader) -> Iterator[Source]:
     """A file is one document, but for a mailbox, which is its messages."""
+    name = file_name(name)
     if not is_mailbox(path):
         yield name, partial(reader.read_file, path, name)
         return
@@ -55,9 +56,9 @@ def sources(path: Path, name: str, reader: Reader) -> Iterator[Source]:
         yield name, partial(_fail, error)
 
 
-def is_mailbox(path: Path) -> bool:
-    """Apple Mail exports a folder, in which the mailbox has no other name."""
-    return path.suffix.lower() == ".mbox" or path.name == "mbox"
+def file_name(name: str) -> str:
+    """Bytes that are not UTF-8 are spelt out, so that it can go into a prompt."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def list_documents(folder: Path) -> list[Path]:

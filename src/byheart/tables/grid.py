@@ -62,11 +62,16 @@ def tabulate(name: str, records: Iterable[GridRow], wanted: Sequence[str], width
     if not (sample := sample_of(records)):
         raise RequestError(f"{name} is empty")
     start = find_header(sample, wanted)
+    start -= start > 0 and _is_subheader(sample[start - 1], sample[start])
     header, *first = sample[start:]
     # What is as wide as the header may be the real one, above a row that only spells a wanted name.
     is_doubtful = any(len(record.filled) >= len(header.filled) for record in sample[:start])
     if start and (is_doubtful or not header.count_of(wanted)):
         log.warning("%s: line %d is taken as the header, and what is above it as a title", name, header.line)
+    while first and _is_subheader(header, first[0]):
+        header = _joined(header, first.pop(0))
+    if first and _divides(header, first[0]) and all(isinstance(cell, str) for cell in first[0].cells):
+        log.warning("%s: line %d is taken as data, though it may be part of the header", name, first[0].line)
     names, used = header.names + [""] * (width - len(header.cells)), set(header.filled)
     body = Spool[GridRow]()
     for record in chain(first, records):
@@ -75,6 +80,31 @@ def tabulate(name: str, records: Iterable[GridRow], wanted: Sequence[str], width
             used.update(index for index in filled if index < len(names))
     columns = _name_columns(name, names, sorted(used), wanted)
     return Table(name, list(columns.values()), Spool(_rows(body, columns)))
+
+
+def _divides(upper: GridRow, lower: GridRow) -> bool:
+    """The lower has cells of its own under one that is merged across columns."""
+    filled = lower.filled
+    return lower.line == upper.line + 1 and any(
+        span not in lower.merged and any(index in span[1:] for index in filled) for span in upper.merged
+    )
+
+
+def _is_subheader(upper: GridRow, lower: GridRow) -> bool:
+    """Beside the cell that it divides, a name is merged down through both."""
+    pairs = zip(upper.names, lower.names, strict=False)
+    return _divides(upper, lower) and any(above and above == below for above, below in pairs)
+
+
+def _joined(upper: GridRow, lower: GridRow) -> GridRow:
+    """A name that stands more than once, such as Net, has its group's before it: Q1 Net."""
+    groups, names = dict(enumerate(upper.names)), dict(enumerate(lower.names))
+    width, counts = max(len(groups), len(names)), Counter(names.values())
+    for span in upper.merged:
+        groups |= dict.fromkeys(span[:width], groups[span.start])
+    pairs = ((groups.get(index, ""), names.get(index, "")) for index in range(width))
+    cells = [name if counts[name] == 1 and name else f"{group} {name}" for group, name in pairs]
+    return GridRow(lower.line, cells, lower.merged)
 
 
 def _name_columns(table: str, names: list[str], used: list[int], wanted: Sequence[str]) -> dict[int, str]:

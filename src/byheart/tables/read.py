@@ -15,10 +15,11 @@ from byheart.tables.documents import (
     UNREAD_SUFFIXES,
     WORKBOOK_SUFFIXES,
     Reader,
+    is_mailbox,
     unread_format,
 )
 from byheart.tables.documents.ocr import Ocr
-from byheart.tables.folder import documents_table, is_mailbox, read_folder, sources
+from byheart.tables.folder import documents_table, file_name, read_folder, sources
 from byheart.tables.json_lines import read_json_lines
 from byheart.tables.spool import Spool
 from byheart.tables.table import Table, table_of
@@ -98,4 +99,4 @@ def _read_text(name: str, file: BinaryIO, suffix: str, encoding: str, wanted: Se
 
 
 def _one_row(path: str, text: str) -> Table:
-    return table_of(path, [{"file": Path(path).name, "text": text}])
+    return table_of(path, [{"file": file_name(Path(path).name), "text": text}])

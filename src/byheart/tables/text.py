@@ -10,7 +10,11 @@ from byheart.errors import RequestError
 MAX_DOCUMENT_MB = 256  # of a document's file, of its text, or of a table's row
 MAX_LINE_LENGTH = MAX_DOCUMENT_MB << 20
 
-_ADVICE = "save it as UTF-8, or name its --encoding, such as cp1252 or utf-16"
+ENCODING_ADVICE = "save it as UTF-8, or give batch its --encoding, such as cp1252 or utf-16"
+
+
+class EncodingError(RequestError):
+    pass
 
 
 def codec(encoding: str) -> str:
@@ -37,7 +41,7 @@ def decode(raw: bytes, source: str, encoding: str = "utf-8") -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(raw), encoding=codec(encoding)).read()
     except UnicodeError as error:
-        raise RequestError(_undecodable(source, encoding, error)) from None
+        raise EncodingError(_undecodable(source, encoding, error)) from None
 
 
 def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
@@ -51,7 +55,7 @@ def decode_lines(file: BinaryIO, name: str, encoding: str) -> Iterator[str]:
             yield line
             number += 1
     except UnicodeError as error:
-        raise RequestError(f"{_undecodable(name, encoding, error, number)}; {_ADVICE}") from None
+        raise RequestError(f"{_undecodable(name, encoding, error, number)}; {ENCODING_ADVICE}") from None
 
 
 def check_size(size: int, name: str) -> None:

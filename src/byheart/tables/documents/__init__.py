@@ -2,13 +2,15 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from byheart.errors import RequestError
 from byheart.tables.containers import COMPOUND_START, ZIP_START
+from byheart.tables.documents.marks import with_check_boxes
 from byheart.tables.documents.ocr import Ocr
-from byheart.tables.text import MAX_DOCUMENT_MB, check_size, decode
+from byheart.tables.text import ENCODING_ADVICE, MAX_DOCUMENT_MB, EncodingError, check_size, decode
 
 OFFICE_SUFFIXES = frozenset({".docx", ".docm", ".dotx", ".doc", ".odt", ".rtf", ".pptx", ".odp"})
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff"})
@@ -27,6 +29,7 @@ DOCUMENT_SUFFIXES = frozenset(
 UNREAD_SUFFIXES = {".pages": "DOCX", ".numbers": "XLSX", ".ppt": "PPTX", ".msg": "EML", ".heic": "JPEG"}
 
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+_MAILBOX_START = re.compile(rb"From (.* \d\d:\d\d.*|\r?)\n[!-9;-~]+:")
 _WEB_START = re.compile(rb"\W*<(?:!doctype html|html)", re.IGNORECASE)
 
 
@@ -43,7 +46,7 @@ class Reader:
                 data = file.read((MAX_DOCUMENT_MB << 20) + 1)
         except OSError as error:
             raise RequestError(f"cannot read {name}: {error.strerror}") from None
-        return self.read(data, name)
+        return self.read(data, name, ".mbox" if is_mailbox(path) else None)
 
     def read(self, data: bytes, name: str, suffix: str | None = None) -> str:
         """A form feed starts each later page of a PDF or a TIFF file.
@@ -51,11 +54,16 @@ class Reader:
         A format's first bytes count for more than the suffix, which is the name's unless it is given.
         """
         check_size(len(data), name)
-        text = self._text(data, name, PurePath(name).suffix.lower() if suffix is None else suffix)
+        try:
+            text = self._converted(data, name, PurePath(name).suffix.lower() if suffix is None else suffix)
+            text = decode(data, name, self.encoding) if text is None else with_check_boxes(text, name)
+        except EncodingError as error:
+            raise EncodingError(f"{error}; {ENCODING_ADVICE}") from None
         check_size(len(text), name)
         return text
 
-    def _text(self, data: bytes, name: str, suffix: str) -> str:
+    def _converted(self, data: bytes, name: str, suffix: str) -> str | None:
+        """None if it is plain text."""
         if suffix in UNREAD_SUFFIXES:
             raise unread_format(name, suffix)
         if data.startswith(_IMAGE_STARTS):
@@ -72,7 +80,7 @@ class Reader:
         if suffix in WEB_SUFFIXES or (suffix in (".doc", ".xls") and _WEB_START.match(data)):
             from byheart.tables.documents.web_page import read_web_page
 
-            return read_web_page(data, name, self.encoding)
+            return read_web_page(data, name, self.encoding, self.ocr)
         if suffix in WORKBOOK_SUFFIXES:
             from byheart.tables.workbooks import workbook_text
 
@@ -85,7 +93,16 @@ class Reader:
             from byheart.tables.documents.mail import read_mailbox, read_message
 
             return (read_message if suffix == ".eml" else read_mailbox)(data, name, self)
-        return decode(data, name, self.encoding)
+        return None
+
+
+def is_mailbox(path: Path) -> bool:
+    """Those of Thunderbird and Apple Mail have no suffix."""
+    with suppress(OSError):
+        if not path.suffix and path.is_file():  # a pipe can be read only once
+            with path.open("rb") as file:
+                return bool(_MAILBOX_START.match(file.read(1024)))
+    return path.suffix.lower() == ".mbox"
 
 
 def unread_format(name: str, suffix: str) -> RequestError:

@@ -19,7 +19,7 @@ from byheart.errors import RequestError
 from byheart.tables.containers import reading
 from byheart.tables.documents import DOCUMENT_SUFFIXES, IMAGE_SUFFIXES, WORKBOOK_SUFFIXES, Reader
 from byheart.tables.documents.scans import read_attached_scan, read_figure
-from byheart.tables.text import MAX_LINE_LENGTH, check_size, decode, web_encoding
+from byheart.tables.text import MAX_LINE_LENGTH, EncodingError, check_size, decode, web_encoding
 
 log = logging.getLogger(__name__)
 
@@ -140,12 +140,14 @@ class _Message:
 
     def _text(self, part: EmailMessage, name: str) -> str:
         text = decode(_bytes(part), name, web_encoding(part.get_content_charset(), self._reader.encoding))
+        if str(part.get_param("format")).lower() == "flowed":
+            text = _unflowed(text, deletes_spaces=str(part.get_param("delsp")).lower() == "yes")
         if part.get_content_type() != "text/html":
             return text
         from byheart.tables.documents.web_page import web_page_text
 
         self._shown.update(re.findall(r"cid:([^\s\"'>]+)", text))
-        return web_page_text(text, name)
+        return web_page_text(text, name, self._reader.ocr)
 
     def _attachment(self, part: EmailMessage) -> str:
         kind, data = part.get_content_type(), _bytes(part)
@@ -163,7 +165,11 @@ class _Message:
             text = self._text(part, name)
         elif suffix in _FILE_SUFFIXES or kind.startswith("text/") or data.startswith(b"%PDF-"):
             encoding = web_encoding(part.get_content_charset(), self._reader.encoding)
-            text = replace(self._reader, encoding=encoding).read(data, name, suffix)
+            try:
+                text = replace(self._reader, encoding=encoding).read(data, name, suffix)
+            except EncodingError as error:
+                log.warning("left out: %s", error)
+                return f"Attachment, not read: {title}"
         else:
             if kind.startswith("image/") and self._is_in_body(part):
                 return ""
@@ -174,6 +180,17 @@ class _Message:
     def _is_in_body(self, part: EmailMessage) -> bool:
         id = str(part["Content-ID"] or "").strip("<> ")
         return bool(id) and (id in self._shown or not part.is_attachment())
+
+
+def _unflowed(text: str, *, deletes_spaces: bool) -> str:
+    """By RFC 3676, a line that ends in a space goes on in the next, if that is quoted as deeply."""
+    parts, flowing = [], None
+    for quotes, line in re.findall(r"(?m)^(>*) ?(.*)$", text):
+        if quotes != flowing:
+            parts.append(f"\n{quotes} " if quotes else "\n")
+        flowing = quotes if line.endswith(" ") and line != "-- " else None
+        parts.append(line[:-1] if deletes_spaces and flowing is not None else line)
+    return "".join(parts)[1:]
 
 
 def _one_of(versions: list[str]) -> str:

@@ -1,8 +1,10 @@
 """Reads the text in a picture, on this machine. It needs the `ocr` extra, whose models come in its wheel."""
 
+import cmath
 import functools
 import importlib.util
 import json
+import logging
 import math
 import os
 import threading
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from byheart.tables.documents.layout import Phrase
+
+log = logging.getLogger(__name__)
 
 INSTALL = 'install the ocr extra, with pip install ".[ocr]"'
 
@@ -33,6 +37,7 @@ _LEGIBLE = 0.65
 _NOISE = 0.5
 _SPECKS = 5  # the length of what it finds on a blank page, in heights of a line
 
+_SCRIPTS = "OCR reads print in Latin, Chinese and Japanese script"
 _ENGINE = threading.Lock()
 
 
@@ -57,6 +62,12 @@ class _Found(NamedTuple):
     def height(self) -> float:
         return math.dist(self.corners[0], self.corners[3])
 
+    @property
+    def is_partial(self) -> bool:
+        """Of words in a script that it does not know, the engine leaves only the spaces."""
+        has_gap = self.text.startswith(" ") or "  " in self.text
+        return self.width > 2.5 * self.height and (has_gap or _confidence([self]) < _LEGIBLE)
+
 
 class Ocr:
     def __init__(self, memo: OcrCache | None = None) -> None:
@@ -69,25 +80,26 @@ class Ocr:
         """Whichever way up it is. What is not legible is an error, or else has no text."""
         from byheart.tables.documents.layout import scanned_text
 
-        found = self._upright(_fitted(picture))
-        if _confidence(found) >= _LEGIBLE:
-            return scanned_text(
-                _level([each for each in found if each.score >= _NOISE and each.text.strip()])
-            )
-        if must_be_legible and sum(each.width / (each.height or 1) for each in found) > _SPECKS:
-            raise RequestError(
-                f"{name} is not legible; OCR reads print in Latin, Chinese and Japanese script"
-            )
-        return ""
+        picture, found = self._upright(_fitted(picture))
+        is_legible = _confidence(found) >= _LEGIBLE
+        if not is_legible and sum(each.width / (each.height or 1) for each in found) <= _SPECKS:
+            return ""
+        if not is_legible and must_be_legible:
+            raise RequestError(f"{name} is not legible; {_SCRIPTS}")
+        if not is_legible or any(each.is_partial for each in found):
+            log.warning("some of the text in %s could not be read; %s", name, _SCRIPTS)
+        kept = [each for each in found if each.score >= _NOISE and each.text.strip()]
+        return scanned_text(_level(picture, kept)) if is_legible else ""
 
-    def _upright(self, picture: "Image") -> list[_Found]:
+    def _upright(self, picture: "Image") -> tuple["Image", list[_Found]]:
         found = self._find(picture)
         if sum(each.height - each.width for each in found) > 0:
             picture = picture.rotate(90, expand=True)
             found = self._find(picture)
         if not found or _confidence(found) >= _SURE:
-            return found
-        return max(found, self._find(picture.rotate(180)), key=_confidence)
+            return picture, found
+        turned = picture.rotate(180)
+        return max((picture, found), (turned, self._find(turned)), key=lambda each: _confidence(each[1]))
 
     def _find(self, picture: "Image") -> list[_Found]:
         key = f"{_version()} {picture.size}".encode() + picture.tobytes()
@@ -185,12 +197,12 @@ def _confidence(found: Sequence[_Found]) -> float:
     return read / (sum(each.width for each in found) or 1)
 
 
-def _level(found: Sequence[_Found]) -> list["Phrase"]:
+def _level(picture: "Image", found: Sequence[_Found]) -> list["Phrase"]:
     """Undoes the slope of a page that lay askew, or the ends of a table's row would part."""
     from byheart.tables.documents.layout import Phrase
+    from byheart.tables.documents.tilt import tilt_of
 
-    along = sum(complex(*each.corners[1]) - complex(*each.corners[0]) for each in found)
-    turn = abs(along) / along if along else 1
+    turn = cmath.rect(1, -tilt_of(picture, [each.corners for each in found]))
     phrases = []
     for each in found:
         middle = sum(complex(*corner) for corner in each.corners) / 4 * turn

@@ -6,9 +6,11 @@ Markdown can send a file to a hosted OCR service, and put escapes in the text.
 anydoc has no notion of hidden or raised text, but it does work out italic and bold through a file's styles,
 which plain text has no use for. So a file is first rewritten for it: italic comes to mean hidden, and bold
 raised. That step also moves what anydoc leaves out, such as headers and check boxes, into the body.
+Nor does it know numbers such as 2.02, so a list that has them is made to count from `marks.PADDED`.
 """
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
 import anydoc
@@ -17,10 +19,10 @@ from byheart.errors import RequestError
 from byheart.tables.containers import COMPOUND_START, ZIP_START, has_password, reading
 from byheart.tables.documents import marks
 from byheart.tables.documents.ocr import Ocr, check_scanned_pages
-from byheart.tables.documents.scans import read_attached_scan, read_figure
+from byheart.tables.documents.scans import FIGURE_TYPES, read_attached_scan, read_figure
 
 _KINDS = {".odt": "OpenDocument", ".odp": "OpenDocument", ".rtf": "RTF", ".pptx": "slides"}
-_SCANS = ("image/png", "image/jpeg", "image/tiff")
+_PADDED = re.compile(rf"{marks.PADDED // 10_000}(\d{{4}})")
 _SCAN_BYTES = 100_000
 _CAPTION_CHARACTERS = 200
 
@@ -28,11 +30,11 @@ _CAPTION_CHARACTERS = 200
 def read_office(data: bytes, name: str, suffix: str, ocr: Ocr) -> str:
     with reading(name, _KINDS.get(suffix, "a Word file")):
         try:
-            document, before, after = _parse(data, name)
+            document, complete = _parse(data, name)
         except anydoc.EncryptedError:
             raise has_password(name) from None
-        text = "\n".join([*before, *_Text(document).lines(), *after])
-    pictures = [asset.data for asset in document.assets if asset.media_type in _SCANS]
+        text = complete(_Text(document).lines())
+    pictures = [asset.data for asset in document.assets if asset.media_type in FIGURE_TYPES]
     if ocr.is_installed():
         check_scanned_pages(len(pictures), name)
     texts = [text]
@@ -45,9 +47,9 @@ def read_office(data: bytes, name: str, suffix: str, ocr: Ocr) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _parse(data: bytes, name: str) -> tuple[anydoc.Document, list[str], list[str]]:
-    """With the lines to go before and after it, where they cannot be moved into the body."""
-    before, after = list[str](), list[str]()
+def _parse(data: bytes, name: str) -> tuple[anydoc.Document, Callable[[Iterable[str]], str]]:
+    """With what makes a text of its lines, and adds what could not be moved into the body."""
+    complete: Callable[[Iterable[str]], str] = "\n".join
     if data.startswith(ZIP_START):
         from byheart.tables.documents.office_xml import rewrite_archive
 
@@ -55,16 +57,16 @@ def _parse(data: bytes, name: str) -> tuple[anydoc.Document, list[str], list[str
     elif data.startswith(COMPOUND_START):
         from byheart.tables.documents.word97 import rewrite_word97
 
-        data, before, after = rewrite_word97(data, name)
+        data, complete = rewrite_word97(data, name)
     elif (start := data.find(b"{\\rtf", 0, 64)) >= 0:
         from byheart.tables.documents.rtf import rewrite_rtf
 
-        data = rewrite_rtf(data[start:])
+        data = rewrite_rtf(data[start:], name)
     else:
         raise ValueError("it is in another format" if data else "it is empty")
     if (format := anydoc.format_from_bytes(data)) not in ("doc", "docx", "odt", "odp", "pptx", "rtf"):
         raise RequestError(f"{name} is in a format that cannot be read, or is damaged")
-    return anydoc.to_document(data, format), before, after
+    return anydoc.to_document(data, format), complete
 
 
 class _Text:
@@ -90,12 +92,12 @@ class _Text:
             elif block.blocks is not None:
                 yield from self._lines(block.blocks)
             elif text := (block.text or self._inline(block.content or [])).strip():
-                yield text
+                yield _with_zeros(text) if block.kind == "heading" else text
 
     def _items(self, items: anydoc.List) -> Iterator[str]:
         for number, item in enumerate(items.items, items.start):
             if lines := list(self._lines(item.blocks)):
-                marker = item.marker_label or marks.list_marker(items.marker, number)
+                marker = _with_zeros(item.marker_label or marks.list_marker(items.marker, number))
                 yield lines[0] if item.blocks[0].list else f"{marker} {lines[0]}"
                 yield from lines[1:]
 
@@ -123,6 +125,10 @@ class _Text:
             case "note_ref" if inline.note_id in self._notes:
                 return f"[{self._numbers.setdefault(inline.note_id, len(self._numbers) + 1)}]"
         return inline.text or ""
+
+
+def _with_zeros(label: str) -> str:
+    return _PADDED.sub(lambda number: f"{int(number[1]):02}", label)
 
 
 def _look(inline: anydoc.Inline) -> tuple[bool, bool]:

@@ -36,6 +36,7 @@ MAX_PAGE_CHARACTERS = 1_000_000
 _PDFIUM = threading.Lock()  # it is not thread-safe, even across documents
 
 # Shares of a page that pictures cover.
+_FIGURE = 0.03  # 6 by 3 cm, on A4
 _LOGO = 0.08
 _LARGE = 0.25
 _MOST = 0.5
@@ -104,7 +105,7 @@ def _pages(pdf: Any, name: str) -> Iterator[_Page]:
                         f"{name} has a page of over {MAX_PAGE_CHARACTERS:,} characters, the limit"
                     )
                 check_size(size := size + text.count_chars(), name)
-                yield _page(page, lines_of(text, page.get_bbox()), form)
+                yield _page(page, lines_of(page, text), form)
     finally:
         pdfium.FPDFDOC_ExitFormFillEnvironment(form)
 
@@ -146,7 +147,7 @@ def _need(page: Any, lines: list[Line]) -> _Need:
         if sum(map(pdfium.FPDFPath_CountSegments, paths)) >= _OUTLINE_SEGMENTS:
             return _Need.FIGURES if lines else _Need.SCAN
     # A picture with text on it is a letterhead, or a scan that has been read before.
-    large = [picture for picture in pictures if _overlap(picture, bounds) >= _LOGO * area][:20]
+    large = [picture for picture in pictures if _overlap(picture, bounds) >= _FIGURE * area][:20]
     bare = [picture for picture in large if not any(_is_on(line, picture) for line in lines)]
     return _Need.FIGURES if bare else _Need.NOTHING
 

@@ -4,15 +4,17 @@ import ctypes
 import math
 import unicodedata
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import pypdfium2.raw as pdfium
 
 from byheart.tables.documents.layout import LINE_END_HYPHEN, Line, Phrase
-from byheart.tables.documents.marks import raised
+from byheart.tables.documents.marks import raised, struck
 
 _PHRASE_GAP = 0.9  # of the font's size; a justified line's spaces are narrower, and a gutter is not
 _MARK_LENGTH = 5  # a longer word that stands higher is on a line that slopes
+_MAX_PATHS = 2_000  # that are looked at; a page with more is a map or a chart
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
@@ -24,11 +26,11 @@ def upright(box: tuple[float, float, float, float], turns: int) -> tuple[float, 
     return left, -top, right, -bottom
 
 
-def lines_of(text_page: Any, bounds: tuple[float, float, float, float]) -> list[Line]:
-    """In the order that they are drawn. Text outside the bounds is not on the page."""
+def lines_of(page: Any, text_page: Any) -> list[Line]:
+    """In the order that they are drawn. Text outside the page's bounds is left out."""
     lines: list[Line] = []
     is_raised = False
-    for word, is_spaced in _Words(text_page.raw, bounds):
+    for word, is_spaced in _Words(text_page.raw, page.get_bbox(), _rules(page)):
         last = lines[-1].phrases[-1] if lines else None
         if last is None or not _is_level(last, word):
             lines.append(Line([word]))
@@ -48,6 +50,17 @@ def lines_of(text_page: Any, bounds: tuple[float, float, float, float]) -> list[
     return lines
 
 
+def _rules(page: Any) -> list[tuple[float, float, float]]:
+    """The left, right and height of each thin, level line."""
+    paths = islice(page.get_objects([pdfium.FPDF_PAGEOBJ_PATH], max_depth=1), _MAX_PATHS)
+    rules = []
+    for path in paths:
+        left, bottom, right, top = path.get_bounds()
+        if top - bottom < min(3, (right - left) / 2):
+            rules.append((left, right, (bottom + top) / 2))
+    return rules
+
+
 def _is_raised(word: Phrase, last: Phrase) -> bool:
     rise = (last.y - word.y) / last.size
     return len(word.text) <= _MARK_LENGTH and rise > (0.15 if word.size < 0.9 * last.size else 0.25)
@@ -60,14 +73,20 @@ def _is_level(last: Phrase, word: Phrase) -> bool:
 class _Words:
     """Characters on one baseline with no space between them, and whether a space came before."""
 
-    def __init__(self, page: Any, bounds: tuple[float, float, float, float]) -> None:
-        self._page, self._bounds = page, bounds
+    def __init__(
+        self, page: Any, bounds: tuple[float, float, float, float], rules: list[tuple[float, float, float]]
+    ) -> None:
+        self._page, self._bounds, self._rules = page, bounds, rules
         self._x, self._y = ctypes.c_double(), ctypes.c_double()
         self._matrix, self._box = pdfium.FS_MATRIX(), pdfium.FS_RECTF()
 
     def __iter__(self) -> Iterator[tuple[Phrase, bool]]:
         count = pdfium.FPDFText_CountChars(self._page)
         characters = [chr(min(pdfium.FPDFText_GetUnicode(self._page, at), 0x10FFFF)) for at in range(count)]
+        opening, closing = struck("\0").split("\0")
+        for first, last in set(self._struck(characters)):
+            characters[first] = opening + characters[first]
+            characters[last] += closing
         start = 0
         while start < count:
             if characters[start].isspace():
@@ -84,6 +103,22 @@ class _Words:
             if word := self._word("".join(characters[start:end]), start, end - 1, angle, size):
                 yield word, characters[start - 1].isspace()
             start = end
+
+    def _struck(self, characters: list[str]) -> Iterator[tuple[int, int]]:
+        """The first and last under each rule that starts and ends with them, as a table's rule does not."""
+        for left, right, y in self._rules:
+            first, last = (
+                pdfium.FPDFText_GetCharIndexAtPos(self._page, x, y, 10, 1) for x in (left + 2, right - 2)
+            )
+            if not 0 <= first <= last < first + right - left:
+                continue
+            while first < last and characters[first].isspace():
+                first += 1
+            while first < last and characters[last].isspace():
+                last -= 1
+            (start, baseline), (end, _) = self._origin(first), self._origin(last)
+            if left - 2 < start <= end < right - 2 and 0.15 < (y - baseline) / self._font(first)[1] < 0.5:
+                yield first, last
 
     def _word(self, text: str, first: int, last: int, angle: float, size: float) -> Phrase | None:
         lefts, bottoms, rights, tops = zip(self._char_box(first), self._char_box(last), strict=True)

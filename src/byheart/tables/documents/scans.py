@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LOGO_BYTES = 20_000
-_LOGO_PIXELS = 100_000
+FIGURE_TYPES = ("image/png", "image/jpeg", "image/jpg", "image/tiff", "image/gif", "image/bmp", "image/webp")
+
+_LOGO_BYTES = 10_000
+_LOGO_PIXELS = 30_000  # a clip of 9 by 3 cm from a screen has more
 
 
 def read_scan(data: bytes, name: str, ocr: Ocr) -> str:
@@ -59,7 +61,7 @@ def _pages(data: bytes, name: str) -> Iterator["Image"]:
 
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's, of sizes that are within our limit
-            file = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF"))
+            file = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF", "GIF", "BMP", "WEBP"))
     except Image.DecompressionBombError:
         raise too_many_pixels(name) from None
     except UnidentifiedImageError:

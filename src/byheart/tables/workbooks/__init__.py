@@ -1,5 +1,7 @@
 """Workbooks, with calamine: XLSX, XLSB, XLS and ODS."""
 
+import datetime
+import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
@@ -14,11 +16,15 @@ from byheart.tables.grid import GridRow, sample_of, tabulate
 from byheart.tables.table import Table, cell_text, fold
 from byheart.tables.text import check_size
 from byheart.tables.workbooks import ods, xls, xlsx
-from byheart.tables.workbooks.number_formats import as_shown
+from byheart.tables.workbooks.number_formats import as_shown, is_date
 from byheart.tables.workbooks.survey import Range, Survey, check_extent
+
+log = logging.getLogger(__name__)
 
 MAX_UNPACKED_MB = 4096
 
+_NO_DATE = "########"  # as Excel shows one before 1900
+_DURATION = re.compile(r"(-?)PT(\d+)H(\d+)M([\d.]+)S")
 _HALVES = re.compile(r"_x(D[89AB][\dA-F]{2})__x(D[C-F][\dA-F]{2})_")  # as some programs escape an emoji
 
 
@@ -44,6 +50,7 @@ def workbook_text(name: str, file: BinaryIO) -> str:
 class _Sheet:
     def __init__(self, name: str, book: Any, about: Any, survey: Survey) -> None:
         self._name, self._book, self._survey = name, book, survey
+        self._has_warned = False
         self.title: str = about.name
         self.is_visible: bool = about.visible == calamine.SheetVisibleEnum.Visible
 
@@ -66,10 +73,13 @@ class _Sheet:
             if values.count("") < len(values):
                 formats = self._survey.formats.get(row, {})
                 cells = enumerate(values, self.width - len(values))
-                yield (
-                    row,
-                    {column: _value(value, formats.get(column)) for column, value in cells if value != ""},
-                )
+                found = {column: _value(value, formats.get(column)) for column, value in cells if value != ""}
+                if not self._has_warned and any(value is _NO_DATE for value in found.values()):
+                    log.warning(
+                        "%s: row %d has a date before 1900, read as %s", self._name, row + 1, _NO_DATE
+                    )
+                    self._has_warned = True
+                yield row, found
 
 
 def _sheets(name: str, file: BinaryIO) -> list[_Sheet]:
@@ -128,6 +138,12 @@ def _titles(sheets: list[_Sheet]) -> str:
 
 def _value(value: object, number_format: str | None) -> object:
     match value:
+        # calamine leaves a day or more as OpenDocument spells it.
+        case str() if number_format == ods.DURATION and (parts := _DURATION.fullmatch(value)):
+            length = datetime.timedelta(hours=int(parts[2]), minutes=int(parts[3]), seconds=float(parts[4]))
+            return -length if parts[1] else length
+        case datetime.time() if number_format and is_date(number_format):  # calamine has dropped its day
+            return _NO_DATE
         case str():
             text = _HALVES.sub(lambda match: bytes.fromhex(match[1] + match[2]).decode("utf-16-be"), value)
             return text.replace("\r\n", "\n").replace("\r", "\n")

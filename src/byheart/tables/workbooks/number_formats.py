@@ -6,7 +6,8 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 
 from byheart.tables.table import Formatted
 
-BUILT_IN = {9: "0%", 10: "0.00%"}  # by the numbers that Excel gives them
+# By the numbers that Excel gives them.
+BUILT_IN = {9: "0%", 10: "0.00%"} | dict.fromkeys((14, 15, 16, 17, 22), "yyyy-mm-dd")
 
 # Text in quotes, an escaped character, a colour or a condition, padding, or any one character.
 _TOKEN = re.compile(r'"([^"]*)"|\\(.)|\[[^]]*\]|[_*].|(.)', re.DOTALL)
@@ -15,7 +16,11 @@ _ROUNDING = Context(prec=999, rounding=ROUND_HALF_UP)
 
 
 def matters(code: str) -> bool:
-    return as_shown(1, code) != 1
+    return as_shown(1, code) != 1 or is_date(code)
+
+
+def is_date(code: str) -> bool:
+    return "yy" in _parse(code)[0].lower()
 
 
 def as_shown(number: int | float, code: str) -> int | float | Formatted:

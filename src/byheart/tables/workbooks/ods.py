@@ -5,6 +5,8 @@ import zipfile
 
 from byheart.tables.workbooks.survey import Range, Survey, parse_xml
 
+DURATION = "[h]:mm:ss"
+
 _MAX_ROWS, _MAX_COLUMNS = 1 << 20, 1 << 14  # of a sheet; a count of repeats may say more
 
 
@@ -72,9 +74,12 @@ def _count(values: dict[str, str], what: str, most: int) -> int:
 
 
 def _format(kind: str, shown: str) -> str | None:
-    if kind == "percentage":
+    if kind == "time":
+        return DURATION
+    if kind == "percentage" or (kind == "float" and re.fullmatch(r"\W?[\d.,\s]+%", shown)):
+        sign = "%" if kind == "percentage" else '"%"'  # in quotes, it is only text
         decimals = re.search(r"[.,](\d+)\D*$", shown)
-        return f"0.{'0' * len(decimals[1])}%" if decimals else "0%"
+        return f"0.{'0' * len(decimals[1])}{sign}" if decimals else f"0{sign}"
     if kind == "float" and not re.search(r"\d[.,]\d|\d ?%", shown) and re.match(r"\D*0[ -]*\d|\d+-\d", shown):
         return "".join("0" if character.isdigit() else f"\\{character}" for character in shown)
     return None
