@@ -9,9 +9,8 @@ from typing import Any, Self, TypeVar
 
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError, SettingsError
-from byheart.jobs.uploads.store import UploadStore
 from byheart.store.protocol import digest
-from byheart.store.records import RecordStore
+from byheart.store.records import RecordStore, tenant_folder
 from byheart.tasks.task import Result
 
 T = TypeVar("T")
@@ -145,7 +144,7 @@ class Journal:
 
 def _path(name: str, settings: Settings) -> Path:
     """A named tenant's journals lie with its uploads, so they count in its quota and are erased with them."""
-    home = settings.make_home()
-    folder = UploadStore.of(home, settings.tenant).folder if settings.tenant else home / "batches"
+    root = settings.make_home() / "batches"
+    folder = tenant_folder(root, settings.tenant) if settings.tenant else root
     RecordStore(folder).create_folder()
     return folder / f"{digest(name).hex()}.sqlite"

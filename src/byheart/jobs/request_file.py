@@ -14,16 +14,16 @@ from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
 from byheart.jobs.request_task import EncoderWorker, RequestTask, executor_for
-from byheart.protocols.body import Json, parse_body
-from byheart.protocols.errors import TooLargeError
-from byheart.protocols.openai.batch_lines import (
+from byheart.protocols.batches.lines import (
     LineError,
     error_line,
     line_of,
     make_reproducible,
     response_line,
 )
-from byheart.protocols.openai.batch_revisions import is_answered_anew
+from byheart.protocols.batches.revisions import is_answered_anew
+from byheart.protocols.body import Json, parse_body
+from byheart.protocols.errors import TooLargeError
 from byheart.runtime.models import load_runtime
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool

@@ -22,10 +22,10 @@ from byheart.jobs.executor import (
     ThreadedExecutor,
     with_retries,
 )
+from byheart.protocols.batches.endpoints import ENCODER_ENDPOINTS, LANGUAGE_ENDPOINTS, model_kind_for
 from byheart.protocols.body import Json
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import TenantModel
-from byheart.protocols.openai.batch_endpoints import ENCODER_ENDPOINTS, LANGUAGE_ENDPOINTS, model_kind_for
 from byheart.protocols.unread_fields import unsupported
 from byheart.runtime.encoder import EncoderRuntime
 from byheart.runtime.language import Runtime

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from byheart.jobs.runner import Tally
 from byheart.tables.table import Row
 from byheart.tables.write import needs_apostrophe
-from byheart.tasks.grounding.task import NEEDS_ORDER, SHOWS_ORDER
+from byheart.tasks.grounded import NEEDS_ORDER, SHOWS_ORDER
 from byheart.tasks.scoring import Scorer
 from byheart.tasks.task import Result
 

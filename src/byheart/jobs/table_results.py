@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
-from byheart.protocols.openai.batch_lines import row_completion, row_line
+from byheart.protocols.batches.lines import row_completion, row_line
 from byheart.tables.table import Kind, Row, cell_text, match_column
 from byheart.tasks.task import Executor, Notes, Question, Result, Task
 from byheart.tasks.worker import Worker

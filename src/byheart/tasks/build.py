@@ -12,7 +12,7 @@ from byheart.errors import RequestError
 from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.fields import GROUNDED, parse_fields, schema_of, split_list
-from byheart.tasks.grounding.task import GroundedTask
+from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.prompted import PROBABILITY, PromptTask, TextTask
 from byheart.tasks.template import Template

@@ -16,7 +16,7 @@ from byheart.jobs.runner import Runner
 from byheart.jobs.uploads import background, run, worker
 from byheart.jobs.uploads.batches import Batches
 from byheart.jobs.uploads.store import UploadStore
-from byheart.protocols.openai.batch_lines import encode_line, response_line
+from byheart.protocols.batches.lines import encode_line, response_line
 from byheart.runtime.registry import served_models
 from tests import release
 from tests.cli.test_restarts import model, serving  # noqa: F401 (a fixture)

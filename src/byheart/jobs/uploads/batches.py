@@ -10,8 +10,8 @@ from byheart.errors import ByheartError, RequestError
 from byheart.jobs.uploads.checking import check_requests
 from byheart.jobs.uploads.files import Files
 from byheart.jobs.uploads.store import UploadRecord, UploadStore
-from byheart.protocols.openai.batch_lines import LineError
-from byheart.protocols.openai.batches import BatchInfo, BatchStatus, NewBatch
+from byheart.protocols.batches.lines import LineError
+from byheart.protocols.batches.objects import BatchInfo, BatchStatus, NewBatch
 from byheart.runtime.registry import ModelRegistry
 from byheart.store.quota import OVER_QUOTA
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import BinaryIO
 
 from byheart.errors import RequestError
-from byheart.protocols.openai.batch_endpoints import model_kind_for
-from byheart.protocols.openai.batch_lines import LineError, RequestLine, read_request_lines
+from byheart.protocols.batches.endpoints import model_kind_for
+from byheart.protocols.batches.lines import LineError, RequestLine, read_request_lines
 from byheart.runtime.registry import ModelRegistry
 
 MAX_REQUESTS = 50_000  # as at OpenAI

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from byheart.jobs.uploads.store import UploadRecord, UploadStore
-from byheart.protocols.openai.files import FileInfo, FileQuery, NewFile, Purpose
+from byheart.protocols.batches.files import FileInfo, FileQuery, NewFile, Purpose
 
 
 class StoredFile(UploadRecord, FileInfo):

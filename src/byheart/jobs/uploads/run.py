@@ -19,14 +19,14 @@ from byheart.jobs.uploads.background import BackgroundExecutor, LiveServer
 from byheart.jobs.uploads.batches import Batch, Batches
 from byheart.jobs.uploads.files import Files, StoredFile, content_name
 from byheart.jobs.uploads.store import UploadStore, storing
-from byheart.protocols.openai.batch_lines import (
+from byheart.protocols.batches.lines import (
     LineError,
     encode_line,
     error_line,
     read_request_lines,
     response_line,
 )
-from byheart.protocols.openai.batches import BatchProgress
+from byheart.protocols.batches.objects import BatchProgress
 from byheart.runtime.registry import ModelRegistry
 from byheart.tables.table import Row
 from byheart.tasks.task import Question, Result

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request
 from starlette.concurrency import run_in_threadpool
 
 from byheart.jobs.uploads.batches import Batches
+from byheart.protocols.batches.objects import BatchQuery, batch_object, read_new_batch
 from byheart.protocols.body import Json, read_as
-from byheart.protocols.openai.batches import BatchQuery, batch_object, read_new_batch
 from byheart.protocols.openai.lists import list_page
 from byheart.server.access.gate import tenant_of
 from byheart.server.reading import read_body

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 from pydantic_core import from_json
 
+from byheart.protocols.batches.endpoints import ENDPOINTS
 from byheart.protocols.body import Json
-from byheart.protocols.openai.batch_endpoints import ENDPOINTS
 from byheart.runtime.language import Runtime
 from byheart.store.protocol import digest
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from byheart.protocols.openai.batch_lines import LineError, encode_line, read_request_lines, response_line
+from byheart.protocols.batches.lines import LineError, encode_line, read_request_lines, response_line
 from tests.jobs.uploads.helpers import CHAT, chat, request_file
 
 BODIES = [chat("one\u2028two\u2029three\x85four\nfive\x0c"), chat("Tromsø 🦩")]

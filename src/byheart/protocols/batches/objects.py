@@ -5,10 +5,10 @@ from typing import Annotated, Literal, get_args
 from pydantic import BaseModel, Field
 
 from byheart.errors import RequestError
+from byheart.protocols.batches.endpoints import ENDPOINTS
+from byheart.protocols.batches.files import Expiry
+from byheart.protocols.batches.lines import LineError
 from byheart.protocols.body import Body, Json, read_as
-from byheart.protocols.openai.batch_endpoints import ENDPOINTS
-from byheart.protocols.openai.batch_lines import LineError
-from byheart.protocols.openai.files import Expiry
 
 BatchStatus = Literal["in_progress", "finalizing", "completed", "cancelling", "cancelled", "failed"]
 

@@ -1,0 +1,1 @@
+"""OpenAI's files and batches, whose lines are requests of the other protocols."""
