@@ -12,6 +12,7 @@ from byheart.config.settings import Settings
 from byheart.decoding.request import Delta, Failed, Finished, Request, Ticket
 from byheart.decoding.sampling import Sampling
 from byheart.errors import EngineError, RequestError
+from byheart.runtime.remembering import Remembering
 from tests.engine.caching import PATIENCE, ask, start, submit
 
 GREEDY = Request([1, 2, 3], 5, Sampling(temperature=0))
@@ -83,7 +84,7 @@ def parts(tmp_path):
         inner = Inner()
         yield SimpleNamespace(
             inner=inner,
-            memo=AnswerMemo(inner, cache, b"model", 100, lambda request: None),
+            memo=Remembering(inner, AnswerMemo(cache, b"model", 100), lambda request: None),
             settle=lambda: cache.worker.submit(Priority.SPARE, int).result(PATIENCE),
         )
 

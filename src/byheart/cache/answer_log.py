@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 
 from byheart.cache.worker import CacheWorker, Priority
-from byheart.store.protocol import Origin, Store, digest
+from byheart.store.disk import DiskStore
+from byheart.store.protocol import Origin, digest
 
 KIND = "archive"
 _READS_PER_JOB = 32
@@ -16,7 +17,7 @@ _READS_PER_JOB = 32
 class AnswerLog:
     """An entry for each answer, under a key that sorts by time. No method blocks."""
 
-    def __init__(self, store: Store, worker: CacheWorker, model: bytes) -> None:
+    def __init__(self, store: DiskStore, worker: CacheWorker, model: bytes) -> None:
         self._store = store
         self._worker = worker
         self._model = model

@@ -9,44 +9,43 @@ from byheart.cache.worker import CacheWorker, Priority
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.store.disk import DiskStore
-from byheart.store.protocol import Remote, Store
 
-if TYPE_CHECKING:  # they import the client, which is part of an extra
+if TYPE_CHECKING:  # it imports the client, which is part of an extra
     from byheart.store.address import Address
-    from byheart.store.tiered import TieredStore
 
 _TIDY_SECONDS = 3600.0
+_LAST_PUBLISHING_SECONDS = 10.0
 
 
 class DiskCache:
     def __init__(self, settings: Settings, fingerprint: str) -> None:
-        disk = DiskStore.from_settings(settings)
-        self._tiered = tiered = _with_shared_store(disk, settings)
-        self.store: Store = tiered or disk
-        self.shared: Remote | None = tiered.shared if tiered else None
-        if tiered:
-            tiered.publisher.pin(fingerprint)
+        disk, self.tiered = DiskStore.from_settings(settings), None
+        if address := shared_address(settings):
+            from byheart.store.tiered import TieredStore  # it imports the client too
+
+            disk = self.tiered = TieredStore(disk, address, fingerprint)
+        self.store = disk
         # An expired entry is never served. This is how soon it is also deleted.
         interval = min(_TIDY_SECONDS, max(1.0, disk.lifetime / 10)) if disk.lifetime else _TIDY_SECONDS
         self.worker = CacheWorker(disk.tidy, interval, last=disk.close)
         self.ledger = Ledger(disk, self.worker, fingerprint)
         self.clear_watcher = ClearWatcher(disk, self.worker)
 
-    def wait_until_published(self, seconds: float) -> None:
-        if self._tiered:
-            self._tiered.publisher.wait(seconds)
+    def wait_until_published(self, seconds: float = _LAST_PUBLISHING_SECONDS) -> None:
+        if self.tiered:
+            self.tiered.publisher.wait(seconds)
 
     def flush(self) -> None:
         """Returns once every write that was asked for so far has been made, and published if it can be."""
         self.worker.submit(Priority.SPARE, lambda: None).result()
-        if self._tiered:
-            self._tiered.flush()
+        self.wait_until_published()
 
     def close(self) -> None:
         self.worker.close()
-        if tiered := self._tiered:
-            self._tiered = None
-            tiered.close()
+        self.wait_until_published()
+        if tiered := self.tiered:
+            self.tiered = None
+            tiered.disconnect()
 
 
 def shared_address(settings: Settings) -> "Address | None":
@@ -58,11 +57,3 @@ def shared_address(settings: Settings) -> "Address | None":
     from byheart.store.address import Address
 
     return Address(settings.shared_store.get_secret_value(), origin)
-
-
-def _with_shared_store(disk: DiskStore, settings: Settings) -> "TieredStore | None":
-    if (address := shared_address(settings)) is None:
-        return None
-    from byheart.store.tiered import TieredStore
-
-    return TieredStore(disk, address, settings)

@@ -45,7 +45,8 @@ class DiskTier:
     ) -> None:
         """`running` is the scheduler's. Clearing the cache empties `prefixes`, and calls `others`."""
         ram = RamTier(backend, prefixes, running)
-        pieces = PieceStore(cache.store, backend.fingerprint, backend.piece_tokens, cache.shared)
+        shared = cache.tiered.shared if cache.tiered else None
+        pieces = PieceStore(cache.store, backend.fingerprint, backend.piece_tokens, shared)
         self._loader = PrefixLoader(ram, pieces, cache.worker, cache.ledger)
         self._saver = PrefixSaver(ram, pieces, cache.worker)
         self._cache = cache
@@ -53,20 +54,18 @@ class DiskTier:
         self._clear_watcher = cache.clear_watcher
         self._forgetting = (prefixes.forget, self._saver.forget, *others)
         self._next_look = 0.0
-        self._loads: dict[Sequence, PendingLoad] = {}
         self._last_step_end = 0.0
         self._last_step_seconds = 0.0
 
     def look_up(self, sequence: Sequence) -> Callable[[], None]:
         """Starts the search for its prompt. The engine's thread calls the result, to queue its load."""
         self._clear_watcher.look()
-        return partial(self._add, self._loader.look_up(sequence))
+        return partial(self._loader.add, self._loader.look_up(sequence))
 
     def retire(self, sequence: Sequence) -> Retired:
         """For a sequence that has ended or was cancelled, and no longer runs."""
-        if (load := self._loads.pop(sequence, None)) is None:
+        if (load := self._loader.remove(sequence)) is None:
             return Retired()
-        self._loader.remove(load)
         request, cached = sequence.request, sequence.cached or 0
         loaded = len(range(load.loaded.start, min(load.loaded.stop, cached)))
         if self._clear_watcher.came_after(request.tenant, load.time):
@@ -137,7 +136,3 @@ class DiskTier:
                 loading = 0 if tier == "ram" else load.load_seconds * tokens / loaded
                 self._ledger.record_hit(tier, tokens, self._ledger.cost(tokens) - loading)
         self._ledger.save()
-
-    def _add(self, load: PendingLoad) -> None:
-        self._loads[load.sequence] = load
-        self._loader.add(load)

@@ -39,6 +39,7 @@ class PrefixLoader:
         self._live: deque[PendingLoad] = deque()
         self._background: deque[PendingLoad] = deque()
         self._current: tuple[PendingLoad, KvTransfer] | None = None
+        self._loads: dict[Sequence, PendingLoad] = {}
         self._released: set[Sequence] = set()  # those that `advance` has given out, until they end
 
     @property
@@ -52,16 +53,19 @@ class PrefixLoader:
         return PendingLoad(sequence, self._worker.submit(Priority.AWAITED, job))
 
     def add(self, load: PendingLoad) -> None:
+        self._loads[load.sequence] = load
         self._queue_of(load).append(load)
 
-    def remove(self, load: PendingLoad) -> None:
-        if load.sequence in self._released:
-            self._released.remove(load.sequence)
-            return
-        load.match.cancel()
-        self._queue_of(load).remove(load)
-        if self._current and self._current[0] is load:
-            self._stop()
+    def remove(self, sequence: Sequence) -> PendingLoad | None:
+        """Gives its load, unless it has been removed before."""
+        load = self._loads.pop(sequence, None)
+        if load and sequence not in self._released:
+            load.match.cancel()
+            self._queue_of(load).remove(load)
+            if self._current and self._current[0] is load:
+                self._stop()
+        self._released.discard(sequence)
+        return load
 
     def advance(self, deadline: float) -> list[Sequence]:
         """Loads until this `time.monotonic()`, and gives the sequences that are now ready to run."""

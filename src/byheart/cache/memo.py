@@ -1,25 +1,12 @@
-"""The answer memo: a request that can have only one answer is computed once."""
+"""The answer memo: whole answers in the store, by a key made from their requests."""
 
 import json
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields, is_dataclass, replace
-from functools import partial
 
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.worker import Priority
-from byheart.decoding.request import (
-    Answerer,
-    Delta,
-    Event,
-    Failed,
-    Finished,
-    Listener,
-    Request,
-    Ticket,
-    Token,
-)
-from byheart.errors import ByheartError, EngineError
+from byheart.decoding.request import Delta, Finished, Request, Token
 from byheart.store.protocol import Origin, digest
 
 KIND = "answer"
@@ -29,94 +16,30 @@ DECODING_VERSION = "2"
 
 
 class AnswerMemo:
-    """Replays a stored answer, on the worker's thread, or else passes the request on to `inner`."""
+    """`keep` is for any thread, and the others for the worker's."""
 
-    def __init__(
-        self, inner: Answerer, cache: DiskCache, model: bytes, context: int, check: Callable[[Request], None]
-    ) -> None:
-        """`model` names its logits and its tokenizer. `check` raises what `inner` would for a bad request."""
-        self._inner = inner
+    def __init__(self, cache: DiskCache, model: bytes, context: int) -> None:
+        """`model` names its logits and its tokenizer."""
+        self.worker = cache.worker
         self._store = cache.store
-        self._worker = cache.worker
         self._ledger = cache.ledger
         self._model = model
         self._context = context
-        self._check = check
 
-    def submit(self, request: Request, listener: Listener) -> Ticket:
-        is_repeatable = request.sampling.temperature == 0 or request.sampling.seed is not None
-        # Warming and pinning are asked for their effect on the caches, and not for an answer.
-        if not is_repeatable or request.only_warms or request.pin:
-            return self._inner.submit(request, listener)
-        self._check(request)
-        call = _Call(request, listener)
-        self._worker.submit(Priority.AWAITED, partial(self._answer, call))
-        return Ticket(call.cancel)
+    def recall(self, request: Request) -> tuple[bytes, tuple[list[Delta], Finished] | None]:
+        """The request's key, and its answer if that is stored."""
+        key = request_key(request, self._model, self._context)
+        return key, _decode(data) if (data := self._store.get(key)) else None
 
-    def _answer(self, call: "_Call") -> None:
-        try:
-            key = request_key(call.request, self._model, self._context)
-            events = _decode(data) if (data := self._store.get(key)) else None
-        except Exception:
-            self._compute(call, call.listener)
-            raise  # for the worker to log
-        if events is None:
-            self._compute(call, partial(self._record, call, key, []))
-        else:
-            self._replay(call, key, *events)
+    def keep(self, key: bytes, deltas: list[Delta], end: Finished, origin: Origin) -> None:
+        """It is queued with the lookups, so any that starts after this call finds the answer."""
+        self.worker.submit(Priority.AWAITED, lambda: self._store.put(key, _encode(deltas, end), KIND, origin))
 
-    def _replay(self, call: "_Call", key: bytes, deltas: list[Delta], end: Finished) -> None:
-        events: list[Event] = [*deltas, end]
-        for event in events:
-            if call.is_cancelled:
-                return
-            call.listener(event)
-        if call.request.store:
-            self._store.renew([key], call.origin)
-            saved = self._ledger.cost(end.prompt_tokens, end.completion_tokens)
-            self._ledger.record_hit("memo", end.prompt_tokens + end.completion_tokens, saved)
-            self._ledger.save()
-
-    def _compute(self, call: "_Call", listener: Listener) -> None:
-        if call.is_cancelled:
-            return
-        try:
-            call.hold(self._inner.submit(call.request, listener))
-        except Exception as error:  # its caller has gone, so only the listener can hear of it
-            call.listener(Failed(error if isinstance(error, ByheartError) else EngineError(repr(error))))
-
-    def _record(self, call: "_Call", key: bytes, deltas: list[Delta], event: Event) -> None:
-        if isinstance(event, Delta):
-            deltas.append(event)
-        elif isinstance(event, Finished) and call.request.store and not call.is_cancelled:
-            # Queued with lookups, and before the client hears the end, so that its repeat finds it.
-            self._worker.submit(
-                Priority.AWAITED, lambda: self._store.put(key, _encode(deltas, event), KIND, call.origin)
-            )
-        call.listener(event)
-
-
-class _Call:
-    """A request that can be cancelled before or after it is passed on."""
-
-    def __init__(self, request: Request, listener: Listener) -> None:
-        self.request = request
-        self.listener = listener
-        self.origin = Origin(request.tenant, time.time())
-        self.is_cancelled = False
-        self._ticket: Ticket | None = None
-
-    # Each of these two sets its field before it reads the other's, so at least one of them cancels.
-
-    def hold(self, ticket: Ticket) -> None:
-        self._ticket = ticket
-        if self.is_cancelled:
-            ticket.cancel()
-
-    def cancel(self) -> None:
-        self.is_cancelled = True
-        if self._ticket is not None:
-            self._ticket.cancel()
+    def record_hit(self, key: bytes, end: Finished, origin: Origin) -> None:
+        self._store.renew([key], origin)
+        saved = self._ledger.cost(end.prompt_tokens, end.completion_tokens)
+        self._ledger.record_hit("memo", end.prompt_tokens + end.completion_tokens, saved)
+        self._ledger.save()
 
 
 def request_key(request: Request, model: bytes, context: int) -> bytes:

@@ -13,11 +13,15 @@ with a prompt is next to where the prompt's own key would be.
 import bisect
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from byheart.cache.prefixes import common_length
 from byheart.errors import ByheartError
-from byheart.store.protocol import DIGEST_BYTES, Origin, Remote, Store, digest
+from byheart.store.disk import DiskStore
+from byheart.store.protocol import DIGEST_BYTES, Origin, digest
+
+if TYPE_CHECKING:  # it imports the client, which is part of an extra
+    from byheart.store.shared import SharedStore
 
 KIND = "prefix"
 
@@ -33,7 +37,7 @@ class PieceStore:
     """Used from the worker's thread."""
 
     def __init__(
-        self, store: Store, fingerprint: str, piece_tokens: int, shared: Remote | None = None
+        self, store: DiskStore, fingerprint: str, piece_tokens: int, shared: "SharedStore | None" = None
     ) -> None:
         self._store = store
         self._fingerprint = fingerprint

@@ -34,6 +34,7 @@ from byheart.engine.scheduler import Scheduler
 from byheart.engine.stepper import Stepper
 from byheart.media.vision import Vision
 from byheart.runtime.loading import load_model
+from byheart.runtime.remembering import Remembering
 
 
 class Runtime:
@@ -61,7 +62,8 @@ class Runtime:
         self.engine = self._start_engine(model, draft_model, settings)
         self.answerer: Answerer = Voting(self.engine, self.tokenizer)
         if cache:
-            self.answerer = AnswerMemo(self.answerer, cache, self.identity, self.context, self.engine.check)
+            memo = AnswerMemo(cache, self.identity, self.context)
+            self.answerer = Remembering(self.answerer, memo, self.engine.check)
         atexit.register(self.close)
 
     @property

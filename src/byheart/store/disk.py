@@ -1,4 +1,4 @@
-"""The Store on a local disk, which processes share. Any fault costs a log line and some time."""
+"""Bytes by key on a local disk, which processes share. Any fault costs a log line and some time."""
 
 import logging
 import shutil
@@ -42,13 +42,16 @@ class CacheSummary(NamedTuple):
 
 
 class DiskStore:
-    """Touches the disk only when it is first used."""
+    """Used from one thread. It touches the disk only when it is first used.
+
+    What cannot be read or trusted is absent, and raises nothing.
+    """
 
     def __init__(self, path: Path, cap: int | None = None, lifetime: float | None = None) -> None:
         """`cap` is in bytes; None follows the free space. `lifetime` is in seconds since the last use."""
         self.path = path
         self.lifetime = lifetime
-        self._cap = cap
+        self.cap = cap
         self._folder: Folder | None = None
         self._reported: set[str] = set()
         self._paused_until = 0.0
@@ -61,19 +64,23 @@ class DiskStore:
         return cls(settings.cache_folder, megabytes and megabytes * 2**20, days and days * 86400)
 
     def get(self, key: bytes) -> memoryview | None:
+        """Exactly what was put. Reading does not count as a use."""
         return self._try(lambda folder: folder.get(key))
 
     def put(
         self, key: bytes, data: bytes | memoryview, kind: str, origin: Origin, parent: bytes | None = None
     ) -> bool:
+        """Whether it was kept. An entry needs its parent, which is never evicted before it."""
         if is_kept := bool(self._try(lambda folder: folder.put(key, data, kind, origin, parent))):
             self._fault = None
         return is_kept
 
     def renew(self, keys: Sequence[bytes], origin: Origin) -> int:
+        """Mark keys as used, up to the first that is absent, and say how many that was."""
         return self._try(lambda folder: folder.renew(keys, origin)) or 0
 
     def confirm(self, keys: Sequence[bytes], origin: Origin) -> ByheartError | None:
+        """For keys that were just put: why they are not all on the disk, and pinned if the origin asks."""
         try:
             if self._try(lambda folder: folder.confirm(keys, origin)):
                 return None
@@ -91,31 +98,30 @@ class DiskStore:
         return (self._has_index and self._try(lambda folder: folder.index.clearings())) or {}
 
     def discard(self, key: bytes) -> None:
+        """Remove an entry, unless it is pinned."""
         self._try(lambda folder: folder.discard(key))
 
     def first_from(self, key: bytes) -> bytes | None:
+        """The least stored key that is not below this one."""
         return self._try(lambda folder: folder.index.first_from(key))
 
     def last_before(self, key: bytes) -> bytes | None:
+        """The greatest stored key that is below this one."""
         return self._try(lambda folder: folder.index.last_before(key))
 
     def read_before(self, key: bytes, count: int) -> list[Entry]:
+        """Up to `count` entries below this key that start with the same digest, the greatest first."""
         entries: list[Entry] = []
         while len(entries) < count:
             earlier = self.last_before(entries[-1].key if entries else key)
             if earlier is None or earlier[:DIGEST_BYTES] != key[:DIGEST_BYTES]:
                 break
-            entries.append(Entry(earlier, self.get(earlier)))
+            entries.append(Entry(earlier, DiskStore.get(self, earlier)))
         return entries
 
     def count(self, amounts: Mapping[str, float]) -> None:
         """Add to named counters, which last until the whole cache is cleared."""
-
-        def add(folder: Folder) -> None:
-            with folder.index.transaction():
-                folder.index.count(amounts)
-
-        self._try(add)
+        self._try(lambda folder: folder.index.count(amounts))
 
     def counters(self) -> Mapping[str, float]:
         return self._try(lambda folder: folder.index.counters()) or {}
@@ -135,7 +141,7 @@ class DiskStore:
             "read",
             lambda folder: CacheSummary(folder.size(), folder.cap, folder.index.holdings(), self.counters()),
         )
-        return summary or CacheSummary(0, self._cap or 0, {}, {})
+        return summary or CacheSummary(0, self.cap or 0, {}, {})
 
     def prune(self) -> None:
         self._insist("prune", Folder.prune)
@@ -202,7 +208,7 @@ class DiskStore:
     def _open(self) -> Folder:
         if self._folder is None or not self._folder.is_current:
             self.close()
-            self._folder = Folder(self.path, self._cap, self.lifetime)
+            self._folder = Folder(self.path, self.cap, self.lifetime)
         self._folder.prepare()
         return self._folder
 

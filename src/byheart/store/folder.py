@@ -46,7 +46,7 @@ class Folder:
 
     def prepare(self) -> None:
         if not self._is_prepared:
-            self.index.prepare(when_new=self._remove_files)
+            self.index.prepare(when_new=lambda: shutil.rmtree(self._entries, ignore_errors=True))
             self._is_prepared = True
 
     @property
@@ -211,9 +211,6 @@ class Folder:
             removed += self.index.remove(id_)
             self._file(id_).unlink(missing_ok=True)
         return removed
-
-    def _remove_files(self) -> None:
-        shutil.rmtree(self._entries, ignore_errors=True)
 
     def _file(self, id_: int) -> Path:
         return self._entries / str(id_)

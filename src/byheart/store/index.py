@@ -161,11 +161,12 @@ class Index:
         return bool(self._value(query, tenant, start, end))
 
     def count(self, amounts: Mapping[str, float]) -> None:
-        self._db.executemany(
-            """INSERT INTO counters VALUES (?, ?)
-            ON CONFLICT (name) DO UPDATE SET value = value + excluded.value""",
-            amounts.items(),
-        )
+        with self.transaction():
+            self._db.executemany(
+                """INSERT INTO counters VALUES (?, ?)
+                ON CONFLICT (name) DO UPDATE SET value = value + excluded.value""",
+                amounts.items(),
+            )
 
     def counters(self) -> dict[str, float]:
         return dict(self._db.execute("SELECT name, value FROM counters"))

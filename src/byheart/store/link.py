@@ -51,16 +51,15 @@ class Connection:
     def __init__(self, address: Address, purpose: str) -> None:
         """`purpose` completes "cannot ... the shared store"."""
         self._subject = f"{purpose} the shared store at {address}"
-        self._client = address.client()
-        self._calls: queue.SimpleQueue[tuple[Callable[[redis.Redis], Any], Future[Any]] | None]
-        self._calls = queue.SimpleQueue()
+        self.client = address.client()  # it may build commands anywhere, but sends them only in `call`
+        self._calls: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._budget = DelayBudget()
         self._silent_until: dict[str, float] = {}  # by cause
         self._has_told_of_outage = False
         self.is_up = True
         threading.Thread(target=self._run, name="byheart-link", daemon=True).start()
 
-    def call(self, action: Callable[[redis.Redis], T], sent_bytes: int = 0) -> T | None:
+    def call(self, action: Callable[[], T], sent_bytes: int = 0) -> T | None:
         """None if the store is away, refuses, or takes too long."""
         if not self.is_up:
             return None
@@ -111,20 +110,20 @@ class Connection:
                         log.info("can %s again", self._subject)
                 continue
             if call is None:
-                self._client.close()
+                self.client.close()
                 return
             action, outcome = call
             if outcome.set_running_or_notify_cancel():
                 try:
-                    outcome.set_result(action(self._client))
+                    outcome.set_result(action())
                 except Exception as error:
                     outcome.set_exception(error)
 
     def _answers_in_time(self) -> bool:
         with suppress(Exception):
-            self._client.ping()  # connects, which takes several round trips
+            self.client.ping()  # connects, which takes several round trips
             start = time.monotonic()
-            self._client.ping()
+            self.client.ping()
             return time.monotonic() - start < PATIENCE_SECONDS * _REGAINED
         return False
 

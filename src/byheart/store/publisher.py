@@ -1,9 +1,10 @@
 """Copies entries from the disk to the shared store, on a thread of its own, so that no request waits."""
 
 import logging
+import queue
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from byheart.store.disk import DiskStore
@@ -17,14 +18,13 @@ _MOST_JOBS = 4096  # beyond it the oldest are dropped; their entries are offered
 class Publisher:
     """Jobs hold keys and no data, so a store that falls behind costs no memory."""
 
-    def __init__(self, disk: DiskStore, shared: SharedStore) -> None:
-        """Both are for its thread alone."""
+    def __init__(self, disk: DiskStore, shared: SharedStore, fingerprint: str) -> None:
+        """Both stores are for its thread alone."""
         self._disk = disk
         self._shared = shared
-        self._jobs: deque[Callable[[], None]] = deque(maxlen=_MOST_JOBS)
-        self._changed = threading.Condition()
-        self._is_busy = False
+        self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._is_closed = False
+        self._submit(partial(self._pin, fingerprint))
         threading.Thread(target=self._run, name="byheart-publisher", daemon=True).start()
 
     def offer(self, keys: Sequence[bytes], tenant: str) -> None:
@@ -34,42 +34,30 @@ class Publisher:
     def withdraw(self, key: bytes) -> None:
         self._submit(partial(self._shared.discard, key))
 
-    def pin(self, fingerprint: str) -> None:
-        self._submit(partial(self._pin, fingerprint))
-
     def wait(self, seconds: float) -> None:
         """Until everything offered so far is published, or for this long."""
-        with self._changed:
-            self._changed.wait_for(lambda: not self._jobs and not self._is_busy, seconds)
+        reached = threading.Event()
+        self._submit(reached.set)
+        reached.wait(seconds)
 
     def close(self) -> None:
         """Drops the jobs that are left."""
-        with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
+        self._is_closed = True
+        self._jobs.put(None)
 
     def _submit(self, job: Callable[[], None]) -> None:
-        with self._changed:
-            self._jobs.append(job)
-            self._changed.notify_all()
+        if self._jobs.qsize() >= _MOST_JOBS:
+            with suppress(queue.Empty):  # its thread has just caught up
+                self._jobs.get_nowait()
+        self._jobs.put(job)
 
     def _run(self) -> None:
-        while job := self._next_job():
+        while (job := self._jobs.get()) and not self._is_closed:
             try:
                 job()
             except Exception:
                 log.exception("publishing to the shared store failed")
         self._disk.close()
-
-    def _next_job(self) -> Callable[[], None] | None:
-        with self._changed:
-            self._is_busy = False
-            self._changed.notify_all()
-            self._changed.wait_for(lambda: self._jobs or self._is_closed)
-            if self._is_closed:
-                return None
-            self._is_busy = True
-            return self._jobs.popleft()
 
     def _publish(self, keys: Sequence[bytes], tenant: str) -> None:
         for key in self._shared.renew(keys):

@@ -35,97 +35,74 @@ class SharedStore:
     def __init__(self, link: Connection, lifetime: float | None = None) -> None:
         """`lifetime` is in seconds since the last use."""
         self._link = link
+        self._client: Any = link.client  # its annotations mix in those of the asynchronous client
         self._milliseconds = max(1, int(min(lifetime, 1e12) * 1000)) if lifetime else None
         self._has_met_damage = False
 
     def get(self, key: bytes) -> memoryview | None:
-        value: Any = self._link.call(lambda client: client.get(_entry(key)) or b"")
+        value = self._link.call(lambda: self._client.get(_entry(key)) or b"")
         if value == b"" and key[DIGEST_BYTES:]:
-            self._link.call(lambda client: client.zrem(_group(key), _member(key)))
+            self._link.call(lambda: self._client.zrem(_group(key), _member(key)))
         return self._open(key, value)
 
     def put(self, key: bytes, data: bytes | memoryview, tenant: str) -> bool:
         owner = _owner(tenant)
         value = b"".join((owner, seal.header(key, data), data))
-
-        def write(client: redis.Redis) -> object:
-            commands = client.pipeline(transaction=False)
-            commands.set(_entry(key), value, px=self._milliseconds)
-            self._enlist(commands, key, owner)
-            return commands.execute()
-
-        return self._link.call(write, len(value)) is not None
+        commands = self._client.pipeline(transaction=False)
+        commands.set(_entry(key), value, px=self._milliseconds)
+        if key[DIGEST_BYTES:]:  # or else it is alone under its digest
+            commands.zadd(_group(key), {_member(key): 0, _OWNER + owner: 0})
+            commands.zremrangebyrank(_group(key), 0, -_MOST_IN_GROUP - 2)
+            if self._milliseconds:
+                commands.pexpire(_group(key), self._milliseconds)
+        return self._link.call(commands.execute, len(value)) is not None
 
     def count_held(self, keys: Sequence[bytes]) -> int:
-        """How many of the leading keys have an entry."""
-
-        def ask(client: redis.Redis) -> list[int]:
-            commands = client.pipeline(transaction=False)
-            for key in keys:
-                commands.exists(_entry(key))
-            return commands.execute()
-
-        return [*(self._link.call(ask) or ()), 0].index(0)
+        """How many of the leading keys have an entry. It takes one round trip, however many they are."""
+        commands = self._client.pipeline(transaction=False)
+        for key in keys:
+            commands.exists(_entry(key))
+        return [*(self._link.call(commands.execute) or ()), 0].index(0)
 
     def renew(self, keys: Sequence[bytes]) -> list[bytes]:
         """Mark keys as used, and return those that are known to have no entry."""
-
-        def touch(client: redis.Redis) -> list[int]:
-            commands = client.pipeline(transaction=False)
-            for name in (*map(_entry, keys), *map(_group, keys)):
-                if self._milliseconds:
-                    commands.pexpire(name, self._milliseconds)
-                else:
-                    commands.touch(name)
-            return commands.execute()
-
-        return [key for key, held in zip(keys, self._link.call(touch) or (), strict=False) if not held]
+        commands = self._client.pipeline(transaction=False)
+        for name in (*map(_entry, keys), *map(_group, keys)):
+            if self._milliseconds:
+                commands.pexpire(name, self._milliseconds)
+            else:
+                commands.touch(name)
+        found = self._link.call(commands.execute) or ()
+        return [key for key, held in zip(keys, found, strict=False) if not held]
 
     def discard(self, key: bytes) -> None:
-        def remove(client: redis.Redis) -> None:
-            client.unlink(_entry(key))
-            client.zrem(_group(key), _member(key))
-
-        self._link.call(remove)
+        commands = self._client.pipeline(transaction=False)
+        commands.unlink(_entry(key))
+        commands.zrem(_group(key), _member(key))
+        self._link.call(commands.execute)
 
     def neighbours(self, key: bytes) -> list[bytes]:
         """Of the keys with the same digest, the least that is not below this one and the greatest below."""
-
-        def ask(client: redis.Redis) -> list[list[bytes]]:
-            commands = client.pipeline(transaction=False)
-            commands.zrangebylex(_group(key), b"[" + _member(key), b"(" + _OWNER, 0, 1)
-            commands.zrevrangebylex(_group(key), b"(" + _member(key), b"[" + _KEY, 0, 1)
-            return commands.execute()
-
-        return [_sibling(key, member) for side in self._link.call(ask) or () for member in side]
+        commands = self._client.pipeline(transaction=False)
+        commands.zrangebylex(_group(key), b"[" + _member(key), b"(" + _OWNER, 0, 1)
+        commands.zrevrangebylex(_group(key), b"(" + _member(key), b"[" + _KEY, 0, 1)
+        return [_sibling(key, member) for side in self._link.call(commands.execute) or () for member in side]
 
     def read_before(self, key: bytes, count: int) -> list[Entry]:
-        def read(client: Any) -> list[tuple[bytes, bytes | None]]:
-            members = client.zrevrangebylex(_group(key), b"(" + _member(key), b"[" + _KEY, 0, count)
+        def read() -> list[tuple[bytes, bytes | None]]:
+            members = self._client.zrevrangebylex(_group(key), b"(" + _member(key), b"[" + _KEY, 0, count)
             keys = [_sibling(key, member) for member in members]
-            return list(zip(keys, client.mget(map(_entry, keys)), strict=True)) if keys else []
+            return list(zip(keys, self._client.mget(map(_entry, keys)), strict=True)) if keys else []
 
         return [Entry(found, self._open(found, value)) for found, value in self._link.call(read) or ()]
 
     def pin(self, weights: str, fingerprint: str) -> str:
         """The fingerprint that nodes with these weights share: this one, unless another came first."""
-
-        def claim(client: Any) -> bytes | None:
-            name = _MODEL + weights
-            client.set(name, fingerprint, nx=True, ex=_PIN_SECONDS)
-            pinned: bytes | None = client.get(name)
-            return pinned
-
-        pinned = self._link.call(claim)
+        commands = self._client.pipeline(transaction=False)
+        commands.set(_MODEL + weights, fingerprint, nx=True, ex=_PIN_SECONDS)
+        commands.get(_MODEL + weights)
+        _, pinned = self._link.call(commands.execute) or (None, None)
         return pinned.decode(errors="replace") if pinned else fingerprint
-
-    def _enlist(self, commands: Any, key: bytes, owner: bytes) -> None:
-        if not key[DIGEST_BYTES:]:  # it is alone under its digest
-            return
-        commands.zadd(_group(key), {_member(key): 0, _OWNER + owner: 0})
-        commands.zremrangebyrank(_group(key), 0, -_MOST_IN_GROUP - 2)
-        if self._milliseconds:
-            commands.pexpire(_group(key), self._milliseconds)
 
     def _open(self, key: bytes, value: bytes | None) -> memoryview | None:
         if not value:

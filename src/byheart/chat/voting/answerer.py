@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -19,6 +20,7 @@ from byheart.decoding.request import (
     Request,
     Ticket,
 )
+from byheart.engine.drafts import add_drafts
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 
@@ -35,6 +37,23 @@ def candidates(request: Request, count: int) -> list[Request]:
     return [plain, *(replace(plain, sampling=varied, candidate=index) for index in range(1, count))]
 
 
+class TicketGroup:
+    """The requests that were passed on for one caller, who may cancel before or after they are."""
+
+    def __init__(self) -> None:
+        self._wanted: Future[None] = Future()  # runs each callback once, on whichever side it is added
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._wanted.cancelled()
+
+    def add(self, ticket: Ticket) -> None:
+        self._wanted.add_done_callback(lambda _: ticket.cancel())
+
+    def cancel(self) -> None:
+        self._wanted.cancel()
+
+
 class Voting:
     """An Answerer that serves `best_of`. Its listener hears nothing until the vote is decided."""
 
@@ -48,11 +67,11 @@ class Voting:
         vote = _Vote(request, listener, self._tokenizer)
         try:
             for index, candidate in enumerate(candidates(request, request.best_of)):
-                vote.hold(self._inner.submit(candidate, partial(vote.hear, index)))
+                vote.tickets.add(self._inner.submit(candidate, partial(vote.hear, index)))
         except BaseException:
-            vote.close()
+            vote.tickets.cancel()
             raise
-        return Ticket(vote.close)
+        return Ticket(vote.tickets.cancel)
 
 
 @dataclass
@@ -79,27 +98,12 @@ class _Vote:
         self._uncounted = list(self._candidates)
         self._ballots: list[Ballot] = []
         self._ends: dict[int, Finished] = {}  # of the counted, by index
-        self._tickets: list[Ticket] = []
-        self._closed = False
-        self._lock = threading.Lock()
-
-    def hold(self, ticket: Ticket) -> None:
-        with self._lock:
-            if not self._closed:
-                self._tickets.append(ticket)
-                return
-        ticket.cancel()
-
-    def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            tickets, self._tickets = self._tickets, []
-        for ticket in tickets:
-            ticket.cancel()
+        self._lock = threading.RLock()  # a candidate may send its last event as it is cancelled
+        self.tickets = TicketGroup()
 
     def hear(self, index: int, event: Event) -> None:
         with self._lock:
-            if self._closed:
+            if self.tickets.is_cancelled:
                 return
             candidate = self._candidates[index]
             if isinstance(event, Delta):
@@ -107,12 +111,10 @@ class _Vote:
                 candidate.length += len(event.tokens)
             else:
                 candidate.end = event
-            reply = self._count()
-            self._closed = bool(reply)
-        if reply:
-            self.close()
-            for part in reply:
-                self._listener(part)
+            if reply := self._count():
+                self.tickets.cancel()
+        for part in reply:
+            self._listener(part)
 
     def _count(self) -> Sequence[Event]:
         """Count every vote whose turn has come. The reply, once there is one."""
@@ -146,20 +148,17 @@ class _Vote:
     def _finished(self, winner: Winner, decided_at: int) -> Finished:
         """Usage covers every candidate. One that was stopped counts up to the length that decided."""
         ends = self._ends.values()
-        from_memo = all(end.from_memo for end in ends)
         # The others find the prompt that the first computed, which is no cache hit for the request.
         # So only the first knows what was cached, and if it was stopped, nothing is claimed.
-        first = self._ends.get(winner.candidate if from_memo else 0)
+        first = self._ends.get(0)
         drafts: dict[str, Drafted] = {}
-        for source, drafted in (entry for end in ends for entry in end.drafts.items()):
-            accepted, rejected = drafts.get(source, (0, 0))
-            drafts[source] = Drafted(accepted + drafted.accepted, rejected + drafted.rejected)
+        for end in ends:
+            add_drafts(drafts, end.drafts)
         return replace(
             self._ends[winner.candidate],
             completion_tokens=sum(end.completion_tokens for end in ends) + decided_at * len(self._uncounted),
             cached_tokens=first.cached_tokens if first else 0,
             disk_tokens=first.disk_tokens if first else 0,
-            from_memo=from_memo,
             drafts=drafts,
             consensus=(winner.votes, len(self._candidates)),
         )
