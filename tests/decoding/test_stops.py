@@ -7,7 +7,7 @@ from byheart.decoding.stops import StopMatcher
 def test_the_earliest_stop_wins_whatever_the_order():
     matcher = StopMatcher(["world", "lo w"])
     assert matcher.add("hello world") == "hel"
-    assert matcher.stopped
+    assert matcher.found
     assert matcher.add("more") + matcher.finish() == ""
 
 
@@ -15,13 +15,13 @@ def test_a_false_start_is_released():
     matcher = StopMatcher(["</end>"])
     assert [matcher.add(piece) for piece in ["a </", "en", "try> <"]] == ["a ", "", "</entry> "]
     assert matcher.finish() == "<"
-    assert not matcher.stopped
+    assert not matcher.found
 
 
 def test_an_empty_stop_string_is_ignored():
     matcher = StopMatcher([""])
     assert matcher.add("text") == "text"
-    assert not matcher.stopped
+    assert not matcher.found
 
 
 @settings(max_examples=500)
@@ -32,7 +32,7 @@ def test_it_emits_all_that_is_safe_and_nothing_else(stops, pieces):
         text += piece
         emitted += matcher.add(piece)
         starts = [text.index(stop) for stop in stops if stop in text]
-        assert matcher.stopped == bool(starts)
+        assert bool(matcher.found) == bool(starts)
         if starts:
             assert emitted + matcher.finish() == text[: min(starts)]
             return

@@ -13,13 +13,9 @@ class StopMatcher:
         self._initials = frozenset(stop[0] for stop in self._stops)
         self._held = ""
 
-    @property
-    def stopped(self) -> bool:
-        return self.found is not None
-
     def add(self, text: str) -> str:
         """The text that is now known to come before any stop string."""
-        if self.stopped:
+        if self.found:
             return ""
         if not self._held and self._initials.isdisjoint(text):
             return text

@@ -23,7 +23,7 @@ class Detokenizer:
     @property
     def stopped(self) -> bool:
         """Whether a stop string has come. Neither it nor anything after it is emitted."""
-        return self._stops.stopped
+        return self._stops.found is not None
 
     @property
     def stop_string(self) -> str | None:

@@ -30,9 +30,9 @@ class _Encoder:
     _task: ClassVar[EncoderTask]
     _kind: ClassVar[str]  # of its entries in the cache
 
-    def __init__(self, model: str, settings: Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         settings = settings.model_copy(update={"ctx_size": None})  # that is the language model's
-        source = find_model(model, settings)
+        source = find_model(settings.embedder if self._task == "embed" else settings.reranker, settings)
         packed = prepare(source, settings)
         runtime = EncoderRuntime(source, packed, settings) if packed.shape.is_encoder else None
         if runtime is None or runtime.task != self._task:
@@ -90,9 +90,6 @@ class Embedder(_Encoder):
     _task = "embed"
     _kind = "embedding"
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.embedder, settings)
-
     def embed(self, texts: Sequence[str]) -> Floats:
         """[texts][width], each of length 1. Of a text that does not fit, only the start is read."""
         rows: list[Floats] = []
@@ -111,9 +108,6 @@ class Embedder(_Encoder):
 class Reranker(_Encoder):
     _task = "rerank"
     _kind = "ranking"
-
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings.reranker, settings)
 
     def score(self, query: str, texts: Sequence[str]) -> Floats:
         """Higher for a text that answers the query better."""

@@ -63,7 +63,8 @@ class Retriever:
     def _build_index(
         self, documents: tuple[Document, ...], most_tokens: int
     ) -> tuple[list[Passage], PassageIndex]:
-        check_searchable(documents)
+        if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:
+            raise RequestError(f"passages are found in at most {MAX_CHARACTERS:,} characters, not {size:,}")
 
         def fits(text: str) -> bool:
             return self._embedder.count_tokens(text) <= most_tokens
@@ -82,11 +83,6 @@ class Retriever:
                 reported = time.monotonic()
             parts.append(self._embedder.embed(texts[start : start + _TEXTS_PER_REPORT]))
         return np.concatenate(parts)
-
-
-def check_searchable(documents: Sequence[Document]) -> None:
-    if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:
-        raise RequestError(f"passages are found in at most {MAX_CHARACTERS:,} characters, not {size:,}")
 
 
 def with_those_that_fit(

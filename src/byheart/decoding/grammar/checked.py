@@ -13,6 +13,7 @@ from blake3 import blake3
 
 from byheart.decoding.constraint import SCHEMA_VIOLATION, Constraint, DocumentFinder, Grammar
 from byheart.decoding.grammar.json_cursor import Cursor
+from byheart.decoding.grammar.schema import unusable_schema
 from byheart.decoding.grammar.schema_check import SchemaCheck
 from byheart.decoding.grammar.schema_validation import CompiledSchema, Validator
 from byheart.decoding.grammar.vocabulary import GrammarVocabulary
@@ -35,34 +36,29 @@ class CheckedGrammar:
     ) -> None:
         """`schemas` are JSON texts, by their documents' names. With no `finder`, it is the answer."""
         self.key = blake3(json.dumps([_VERSION, grammar.key, dict(schemas)]).encode()).hexdigest()
-        self._grammar, self._vocabulary, self._finder = grammar, vocabulary, finder
+        self.inner, self.vocabulary, self.finder = grammar, vocabulary, finder
         with _blaming_the_schema():
-            self._schemas = {name: CompiledSchema(text) for name, text in schemas.items()}
-            for schema in self._schemas.values():
+            self.schemas = {name: CompiledSchema(text) for name, text in schemas.items()}
+            for schema in self.schemas.values():
                 Validator(schema)  # if this fails, it must not be on the engine's thread
         vocabulary.starting_with(b"\xff")  # the first call sorts the tokens, and the engine should not wait
 
     def start(self) -> "_Checked":
-        finder = self._finder() if self._finder else None
-        return _Checked(self._grammar.start(), self._vocabulary, self._schemas, finder)
+        return _Checked(self)
 
 
 class _Checked:
-    def __init__(
-        self,
-        matcher: Constraint,
-        vocabulary: GrammarVocabulary,
-        schemas: Mapping[str, CompiledSchema],
-        finder: DocumentFinder | None,
-    ) -> None:
-        self._matcher, self._vocabulary, self._schemas, self._finder = matcher, vocabulary, schemas, finder
+    def __init__(self, grammar: CheckedGrammar) -> None:
+        self._matcher = grammar.inner.start()
+        self._vocabulary, self._schemas = grammar.vocabulary, grammar.schemas
+        self._finder = grammar.finder() if grammar.finder else None
         self._check: SchemaCheck | None = None  # of the document that is open
         self._cursor = Cursor()
         self._offered: int | None = None  # the grammar's mask at this place
         self._refused = 0
         self._seconds = SECONDS
-        if finder is None:
-            self._open(next(iter(schemas)))
+        if self._finder is None:
+            self._open(next(iter(self._schemas)))
 
     def allowed(self) -> bytes:
         if not (mask := self._grammars_mask() & ~self._refused):
@@ -175,10 +171,9 @@ def _blaming_the_schema() -> Iterator[None]:
     except RequestError:
         raise
     except TimeoutError:
-        raise RequestError("the JSON schema cannot be used: checking it takes too long") from None
+        raise unusable_schema("checking it takes too long") from None
     except Exception as error:  # jsonschema takes a schema for valid, and can fail in any way if it is not
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise RequestError(f"the JSON schema cannot be used: {cause}") from None
+        raise unusable_schema(" ".join(str(error).split())[:200] or type(error).__name__) from None
 
 
 def _tokens_in(mask: int) -> Iterable[int]:

@@ -4,6 +4,7 @@ import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from typing import TYPE_CHECKING, Literal, Self
 
 from byheart.decoding.constraint import DocumentFinder, Grammar
@@ -29,8 +30,11 @@ class GrammarCompiler:
     """Free to construct, and shared by any number of threads. `vocabulary` counts the model's logits."""
 
     def __init__(self, tokenizer: Tokenizer, vocabulary: int) -> None:
-        self._shared = _Shared(tokenizer, vocabulary)
         self._tenant = ""
+        # The twins that `for_tenant` makes share the rest.
+        self._vocabulary = cache(partial(_index_vocabulary, tokenizer, vocabulary))
+        self._recent: OrderedDict[_Name, Grammar] = OrderedDict()  # least recently used first
+        self._lock = threading.Lock()
 
     def for_tenant(self, tenant: str) -> Self:
         """One that finds only this tenant's grammars compiled, or timing would show what others use."""
@@ -40,7 +44,9 @@ class GrammarCompiler:
 
     def forget(self, tenant: str | None) -> None:
         """Drop one tenant's compiled grammars, or all."""
-        self._shared.forget(tenant)
+        with self._lock:
+            for name in [name for name in self._recent if tenant in (None, name[0])]:
+                del self._recent[name]
 
     def compile(self, kind: _Kind, source: object = None) -> Grammar:
         """Takes `source` unchecked. A large one takes a while, so keep this off event loops.
@@ -78,61 +84,32 @@ class GrammarCompiler:
     ) -> Grammar:
         from byheart.decoding.grammar.matcher import CompiledGrammar
 
-        if known := self._shared.recall((self._tenant, definition)):
-            return known
+        name, recent = (self._tenant, definition), self._recent
+        with self._lock:
+            if name in recent:
+                recent.move_to_end(name)
+                return recent[name]
+            vocabulary = self._vocabulary().allowing(controls)
         # Under no lock, so that one slow grammar holds up no other.
-        vocabulary = self._shared.vocabulary().allowing(controls)
         compiled = CompiledGrammar(vocabulary, definition.text, loose=loose or bool(definition.unenforced))
         grammar: Grammar = compiled
         # llguidance enforces a oneOf whose choices exclude each other, and warns of any other.
-        unenforced = [
-            each for each in definition.unenforced if compiled.warnings or each.keywords != {"oneOf"}
-        ]
-        if unenforced:
+        lost = [each for each in definition.unenforced if compiled.warnings or each.keywords != {"oneOf"}]
+        if lost:
             from byheart.decoding.grammar.checked import CheckedGrammar  # slow to import
 
-            grammar = CheckedGrammar(
-                compiled, vocabulary, {each.name: each.schema for each in unenforced}, finder
-            )
-        self._shared.keep((self._tenant, definition), grammar)
-        return grammar
-
-
-class _Shared:
-    """What the compilers of one model have in common."""
-
-    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
-        self._tokenizer = tokenizer
-        self._size = size
-        self._vocabulary: GrammarVocabulary | None = None
-        self._recent: OrderedDict[_Name, Grammar] = OrderedDict()  # least recently used first
-        self._lock = threading.Lock()
-
-    def vocabulary(self) -> "GrammarVocabulary":
-        from byheart.decoding.grammar.vocabulary import GrammarVocabulary
-
+            grammar = CheckedGrammar(compiled, vocabulary, {each.name: each.schema for each in lost}, finder)
         with self._lock:
-            if self._vocabulary is None:
-                self._vocabulary = GrammarVocabulary(self._tokenizer, self._size)
-            return self._vocabulary
-
-    def recall(self, name: _Name) -> Grammar | None:
-        with self._lock:
-            if name in self._recent:
-                self._recent.move_to_end(name)
-            return self._recent.get(name)
-
-    def forget(self, tenant: str | None) -> None:
-        with self._lock:
-            for name in [name for name in self._recent if tenant in (None, name[0])]:
-                del self._recent[name]
-
-    def keep(self, name: _Name, grammar: Grammar) -> None:
-        with self._lock:
-            recent = self._recent
             recent[name] = grammar
             while len(recent) > _CACHED_GRAMMARS or sum(map(_characters, recent)) > _CACHED_CHARACTERS:
                 recent.popitem(last=False)
+        return grammar
+
+
+def _index_vocabulary(tokenizer: Tokenizer, size: int) -> "GrammarVocabulary":
+    from byheart.decoding.grammar.vocabulary import GrammarVocabulary
+
+    return GrammarVocabulary(tokenizer, size)
 
 
 def _characters(name: _Name) -> int:

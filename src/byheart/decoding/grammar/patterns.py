@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import regex
 
+from byheart.decoding.grammar.schema import unusable_schema
 from byheart.errors import RequestError
 
 _TOKEN = re.compile(
@@ -224,4 +225,4 @@ def _compile(pattern: str, text: str) -> "regex.Pattern[str]":
 
 
 def _unusable(pattern: str, cause: str) -> RequestError:
-    return RequestError(f"the JSON schema cannot be used: pattern {pattern[:80]!r}: {cause}")
+    return unusable_schema(f"pattern {pattern[:80]!r}: {cause}")

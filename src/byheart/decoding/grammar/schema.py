@@ -38,7 +38,7 @@ def prepare_schema(text: str) -> dict[str, Any]:
         raise RequestError("a JSON schema must be an object")
     for path, schema in subschemas(root):
         if fault := next(_faults(schema), None):
-            raise RequestError(f"the JSON schema cannot be used: {fault} (at {path!r})")
+            raise unusable_schema(f"{fault} (at {path!r})")
         _simplify(schema)
     root["x-guidance"] = dict(_LAYOUT)
     return root
@@ -68,9 +68,8 @@ def subschemas(root: dict[str, Any], *, in_conditions: bool = False) -> Iterator
                 pending.append((reference, target(root, reference)))
 
 
-def resolved(root: dict[str, Any], schema: Any) -> Any:
-    """What a schema refers to, or else the schema."""
-    return target(root, schema["$ref"]) if isinstance(schema, dict) and "$ref" in schema else schema
+def unusable_schema(cause: str) -> RequestError:
+    return RequestError(f"the JSON schema cannot be used: {cause}")
 
 
 def target(root: dict[str, Any], pointer: object) -> Any:

@@ -6,7 +6,7 @@ Everything else is validated at the end.
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from byheart.decoding.grammar.json_cursor import Closed, Cursor, JsonFrame, Kind, json_type_of
@@ -55,31 +55,25 @@ class SchemaCheck:
             return json.loads(text) not in frames[-1].names or self._permits(
                 frames[:-1], "object", lambda schema: "minProperties" not in schema
             )
+        kind = json_type_of(text)
         if frames and frames[-1].kind == "array" and self._is_set(frames[:-1]):
-            kind = json_type_of(text)
+            items = frames[-1].values
             # Only a string has but one spelling.
-            if text in frames[-1].values or (
-                kind != "string" and _same(text) in map(_same, frames[-1].values)
-            ):
+            if text in items or (kind != "string" and _same(text) in map(_same, items)):
                 return False
-        if (kind := json_type_of(text)) in ("object", "array") or not self._has_rule(frames, kind):
+        if kind in ("object", "array") or not self._has_rule(frames, kind):
             return True
         value = json.loads(text)
         return self._permits(frames, kind, lambda schema: self.validator.is_valid(value, schema))
 
     def _may_start(self, frames: tuple[JsonFrame, ...], start: str) -> bool:
-        validator = self.validator
+        whole_characters = start.rstrip(_HALF_A_CHARACTER)
 
         def fits(schema: Schema) -> bool:
-            reader, pattern = (
-                validator.reader_of(schema),
-                validator.schema.patterns.get(schema.get("pattern", "")),
-            )
+            reader, pattern = self.validator.text_rules(schema)
             if reader and not reader.accepts(start.encode(errors="surrogateescape"), whole=False):
                 return False
-            return not pattern or pattern.may_match_after(
-                start.rstrip(_HALF_A_CHARACTER), validator.seconds_left()
-            )
+            return not pattern or pattern.may_match_after(whole_characters, self.validator.seconds_left())
 
         return self._permits(frames, "string", fits)
 
@@ -88,8 +82,8 @@ class SchemaCheck:
 
     def _has_rule(self, frames: tuple[JsonFrame, ...], kind: Kind) -> bool:
         def is_plain(schema: Schema) -> bool:
-            pattern = self.validator.schema.patterns.get(schema.get("pattern", ""))
-            has_text_rule = self.validator.reader_of(schema) or (pattern and not pattern.is_in_grammar)
+            reader, pattern = self.validator.text_rules(schema)
+            has_text_rule = reader or (pattern and not pattern.is_in_grammar)
             return schema.keys().isdisjoint(_SCALAR_RULES) and not (kind == "string" and has_text_rule)
 
         return not self._permits(frames, kind, is_plain)
@@ -132,12 +126,8 @@ class SchemaCheck:
             if isinstance(rest, list):  # as before the draft of 2020
                 first, rest = rest, schema.get("additionalItems")
             return [first[len(frame.values)] if len(frame.values) < len(first) else rest]
-        name, validator = frame.names[-1], self.validator
-        found = [
-            inner
-            for pattern, inner in schema.get("patternProperties", {}).items()
-            if validator.schema.patterns[pattern].matches(name, validator.seconds_left())
-        ]
+        name, by_pattern = frame.names[-1], schema.get("patternProperties", {})
+        found = [inner for pattern, inner in by_pattern.items() if self.validator.matches(pattern, name)]
         if name in schema.get("properties", ()):
             found.append(schema["properties"][name])
         return found or [schema.get("additionalProperties")]
@@ -148,17 +138,14 @@ def _open_scalar(cursor: Cursor) -> bytes:
     return b"" if is_name else cursor.open_value(len(cursor.frames))
 
 
-def _readings(text: bytes) -> Iterator[str]:
+def _readings(text: bytes) -> list[str]:
     """What an open string holds so far. If it ends inside an escape, each way to end that gives a reading."""
     parts = _OPEN_STRING.fullmatch(text.decode(errors="surrogateescape"))
     assert parts is not None
-    start = json.loads(f'"{parts[1]}"')
-    if not parts[2]:
-        yield start
-        return
-    yield from (
-        start + character for escape, character in _ESCAPED.items() if escape.startswith(parts[2].lower())
-    )
+    start, begun = json.loads(f'"{parts[1]}"'), parts[2].lower()
+    if not begun:
+        return [start]
+    return [start + character for escape, character in _ESCAPED.items() if escape.startswith(begun)]
 
 
 def _admits(schema: Schema, kind: Kind) -> bool:

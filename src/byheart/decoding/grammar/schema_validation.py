@@ -12,10 +12,9 @@ from jsonschema.validators import extend
 from referencing import Registry
 
 from byheart.decoding.grammar.patterns import Pattern, compiled_size
-from byheart.decoding.grammar.schema import subschemas
+from byheart.decoding.grammar.schema import subschemas, unusable_schema
 from byheart.decoding.grammar.schema_widening import TEXT_FORM
-from byheart.decoding.grammar.text_forms import TextForm, TextReader
-from byheart.errors import RequestError
+from byheart.decoding.grammar.text_forms import TextReader, compile_text_form
 
 MAX_PATTERN_SIZE = 20_000  # characters of one schema's patterns, with their repeats written out
 
@@ -40,12 +39,12 @@ class CompiledSchema:
             if isinstance(schema.get("patternProperties"), dict):
                 patterns.update(schema["patternProperties"])
             if TEXT_FORM in schema:
-                self.forms[id(schema)] = TextForm(schema[TEXT_FORM])
+                self.forms[id(schema)] = compile_text_form(schema[TEXT_FORM])
         # jsonschema would match those patterns itself, with no limit on the time.
         if {"unevaluatedProperties", "patternProperties"} <= {word for schema in schemas for word in schema}:
-            raise _unusable("unevaluatedProperties cannot be combined with patternProperties")
+            raise unusable_schema("unevaluatedProperties cannot be combined with patternProperties")
         if sum(map(compiled_size, patterns)) > MAX_PATTERN_SIZE:
-            raise _unusable(f"its patterns have over {MAX_PATTERN_SIZE:,} characters, counting repeats")
+            raise unusable_schema(f"its patterns have over {MAX_PATTERN_SIZE:,} characters, counting repeats")
         self.patterns = {pattern: Pattern(pattern) for pattern in patterns}
 
 
@@ -55,7 +54,7 @@ class Validator:
     def __init__(self, schema: CompiledSchema) -> None:
         self.schema = schema
         self.deadline = 0.0
-        self._readers = {key: form.reader() for key, form in schema.forms.items()}
+        self._readers = {key: TextReader(form) for key, form in schema.forms.items()}
         keywords = {
             **Draft202012Validator.VALIDATORS,
             **{word: Draft7Validator.VALIDATORS[word] for word in ("additionalItems", "dependencies")},
@@ -74,8 +73,8 @@ class Validator:
             raise TimeoutError
         return seconds
 
-    def reader_of(self, subschema: dict[str, Any]) -> TextReader | None:
-        return self._readers.get(id(subschema))
+    def text_rules(self, subschema: dict[str, Any]) -> tuple[TextReader | None, Pattern | None]:
+        return self._readers.get(id(subschema)), self.schema.patterns.get(subschema.get("pattern", ""))
 
     def is_valid(self, value: Any, subschema: dict[str, Any]) -> bool:
         return bool(self._validator.evolve(schema=subschema).is_valid(value))
@@ -91,25 +90,23 @@ class Validator:
 
         return timed
 
-    def _matches(self, pattern: str, text: str) -> bool:
+    def matches(self, pattern: str, text: str) -> bool:
         return self.schema.patterns[pattern].matches(text, self.seconds_left())
 
     def _pattern(self, validator: Any, pattern: str, value: Any, schema: Any) -> _Errors:
-        if isinstance(value, str) and not self._matches(pattern, value):
+        if isinstance(value, str) and not self.matches(pattern, value):
             yield ValidationError("it does not match")
 
     def _pattern_properties(self, validator: Any, patterns: Any, value: Any, schema: Any) -> _Errors:
         for name in value if isinstance(value, dict) else ():
             for pattern, subschema in patterns.items():
-                if self._matches(pattern, name):
+                if self.matches(pattern, name):
                     yield from validator.descend(value[name], subschema, path=name)
 
     def _additional_properties(self, validator: Any, subschema: Any, value: Any, schema: Any) -> _Errors:
+        listed, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
         for name in value if isinstance(value, dict) else ():
-            is_listed = name in schema.get("properties", ())
-            if not (
-                is_listed or any(self._matches(each, name) for each in schema.get("patternProperties", ()))
-            ):
+            if name not in listed and not any(self.matches(pattern, name) for pattern in patterns):
                 yield from validator.descend(value[name], subschema, path=name)
 
     def _text_form(self, validator: Any, form: Any, value: Any, schema: Any) -> _Errors:
@@ -126,7 +123,3 @@ def _multiple_of(validator: Any, step: Any, value: Any, schema: Any) -> _Errors:
     """In decimal, as the grammar has it. In floats, 0.07 is no multiple of 0.01."""
     if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
         yield ValidationError("it is no multiple")
-
-
-def _unusable(cause: str) -> RequestError:
-    return RequestError(f"the JSON schema cannot be used: {cause}")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from byheart.decoding.grammar.patterns import widened
-from byheart.decoding.grammar.schema import resolved, subschemas
+from byheart.decoding.grammar.schema import subschemas, target
 
 # A word of our own for a string: [kind, source] of a regex or a grammar that its text must follow.
 TEXT_FORM = "x-byheart-form"
@@ -69,7 +69,9 @@ def _spell_format(schema: dict[str, Any]) -> None:
 
 def _spell_names(root: dict[str, Any], schema: dict[str, Any]) -> None:
     """`propertyNames` as the properties that it leaves, which is how a dict's or a record's keys come."""
-    names = resolved(root, schema.get("propertyNames"))
+    names = schema.get("propertyNames")
+    if isinstance(names, dict) and "$ref" in names:
+        names = target(root, names["$ref"])
     if not isinstance(names, dict):
         return
     if schema["propertyNames"] in ({}, {"type": "string"}):

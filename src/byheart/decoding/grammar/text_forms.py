@@ -3,28 +3,23 @@
 from llguidance import LLMatcher, LLTokenizer
 
 from byheart.decoding.grammar.matcher import compile_matcher
+from byheart.decoding.grammar.schema import unusable_schema
 from byheart.decoding.grammar.schema_widening import TEXT_FORM
 from byheart.decoding.grammar.sources import define
-from byheart.errors import RequestError
 
 
-class TextForm:
-    def __init__(self, form: object) -> None:
-        match form:
-            case ["regex" | "grammar" as kind, source]:
-                self._matcher = compile_matcher(LLTokenizer("byte"), define(kind, source).text)
-            case _:
-                raise RequestError(f"the JSON schema cannot be used: {TEXT_FORM} is not supported")
-
-    def reader(self) -> "TextReader":
-        return TextReader(self._matcher.deep_copy())
+def compile_text_form(form: object) -> LLMatcher:
+    match form:
+        case ["regex" | "grammar" as kind, source]:
+            return compile_matcher(LLTokenizer("byte"), define(kind, source).text)
+    raise unusable_schema(f"{TEXT_FORM} is not supported")
 
 
 class TextReader:
     """Each text that it is asked about is nearly the last one, so it reads only from where they part."""
 
-    def __init__(self, matcher: LLMatcher) -> None:
-        self._matcher = matcher
+    def __init__(self, form: LLMatcher) -> None:
+        self._matcher = form.deep_copy()
         self._read = b""
 
     def accepts(self, text: bytes, *, whole: bool) -> bool:
