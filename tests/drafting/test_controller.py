@@ -28,6 +28,10 @@ class Oracle:
         return [Guess(RIGHT if self.random.random() < self.accuracy else WRONG, 4)]
 
 
+def by_name(oracles):
+    return {oracle.name: oracle.open for oracle in oracles}
+
+
 def memory_bound(width):
     return 0.05 * max(1 + 0.02 * width, width / 5)
 
@@ -40,7 +44,9 @@ class Simulation:
     def __init__(self, cost, sources, slow=None, sequences=1):
         self.cost, self.slow = cost, slow
         self.outcomes = Counter()
-        self.controller = Controller(sources, slow, vocabulary=10, end_tokens={0})
+        self.controller = Controller(
+            by_name(sources), by_name([slow] if slow else []), vocabulary=10, end_tokens={0}
+        )
         self.draftings = [
             self.controller.open(DraftRequest("", "", "", Draw(0), True)) for _ in range(sequences)
         ]
@@ -113,7 +119,7 @@ def test_costs_keep_their_shape_under_noise_and_a_change_of_load():
 
 
 def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
-    controller = Controller([Oracle(1.0)], None, vocabulary=10, end_tokens={0})
+    controller = Controller(by_name([Oracle(1.0)]), {}, vocabulary=10, end_tokens={0})
 
     def first_chance(tenant, answer):
         drafting = controller.open(DraftRequest(tenant, "", "", Draw(0), True))

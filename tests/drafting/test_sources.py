@@ -46,10 +46,10 @@ def test_lookup_also_offers_a_shorter_but_later_match():
 
 
 def test_a_prediction_starts_the_answer_and_is_found_again_after_an_edit():
-    proposer = Prediction().open(subject(prediction="Once upon a time, there lived"))
+    proposer = Prediction(subject(prediction="Once upon a time, there lived"))
     assert continuation(proposer, "prompt:", 9) == "prompt:Once upon"
     assert continuation(proposer, "prompt:Once UPON a ti", 9) == "prompt:Once UPON a time, there"
-    assert Prediction().open(subject()) is None
+    assert Prediction(subject()).guess("prompt: p") == []
 
 
 def test_the_archive_takes_the_commonest_token_after_the_longest_match():

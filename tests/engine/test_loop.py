@@ -19,9 +19,7 @@ def backend():
 
 @pytest.fixture
 def engine(backend):
-    engine = Engine(
-        backend, Stepper(backend, Scheduler(backend, None, parallel=4, step_tokens=8), ToyTokenizer())
-    )
+    engine = Engine(Stepper(backend, Scheduler(backend, None, parallel=4, step_tokens=8), ToyTokenizer()))
     yield engine
     engine.close()
 

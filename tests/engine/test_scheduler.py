@@ -23,7 +23,8 @@ class Rig:
         self.prefixes = PrefixCache(self.backend) if cache else None
         self.step_tokens = step_tokens
         scheduler = Scheduler(self.backend, self.prefixes, parallel=parallel, step_tokens=step_tokens)
-        controller = Controller([Lookup(), Prediction()], None, vocabulary=256, end_tokens={END})
+        sources = {"lookup": lambda _: Lookup(), "prediction": Prediction}
+        controller = Controller(sources, {}, vocabulary=256, end_tokens={END})
         self.stepper = Stepper(
             self.backend,
             scheduler,
@@ -44,7 +45,7 @@ class Rig:
                 self.tokens[sequence] += [token.id for token in event.tokens]
             else:
                 self.ends[sequence] = event
-        self.backend.check_blocks(self.stepper.running.values())
+        self.backend.check_blocks(self.stepper.scheduler.running.values())
         assert max(self.backend.widths, default=0) <= self.step_tokens
         return events is not None
 

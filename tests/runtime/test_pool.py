@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from byheart.errors import EngineError, ModelError
-from byheart.runtime.pool import Pool
+from byheart.runtime.models import ModelInfo
+from byheart.runtime.pool import Pool, ServedModel
 
 PATIENCE = 60
 
@@ -24,8 +25,12 @@ def pool():
         yield pool
 
 
+def lease(pool, name, memory, load):
+    return pool.lease(ServedModel([name], (), ModelInfo(name, "language", 0, memory), load))
+
+
 def use(pool, name, memory):
-    with pool.lease(name, memory, Model) as loading:
+    with lease(pool, name, memory, Model) as loading:
         return loading.result(PATIENCE)
 
 
@@ -40,18 +45,18 @@ def test_the_least_recently_used_make_room_and_no_more_than_needed(pool):
 
 
 def test_an_idle_model_goes_before_a_busy_one(pool):
-    with pool.lease("busy", 5, Model):
+    with lease(pool, "busy", 5, Model):
         use(pool, "idle", 5)
         use(pool, "new", 5)
         assert pool.loaded().keys() == {"busy", "new"}
 
 
 def test_a_busy_model_finishes_its_requests_but_cannot_starve_a_newcomer(pool):
-    first = pool.lease("a", 6, Model)
+    first = lease(pool, "a", 6, Model)
     a = first.__enter__().result(PATIENCE)
-    with pool.lease("b", 6, Model) as b:
+    with lease(pool, "b", 6, Model) as b:
         while True:  # requests keep coming, until one has to wait for its turn
-            later = pool.lease("a", 6, Model)
+            later = lease(pool, "a", 6, Model)
             if not (again := later.__enter__()).done():
                 break
             later.__exit__(None, None, None)
@@ -69,7 +74,7 @@ def test_waiters_share_one_load_and_its_failure_and_the_next_tries_again(pool):
         go.wait(PATIENCE)
         raise ModelError("it is gone")
 
-    with pool.lease("a", 1, fail) as first, pool.lease("a", 1, Model) as second:
+    with lease(pool, "a", 1, fail) as first, lease(pool, "a", 1, Model) as second:
         assert not first.cancel()
         go.set()
         assert isinstance(second.exception(PATIENCE), ModelError)
@@ -77,9 +82,9 @@ def test_waiters_share_one_load_and_its_failure_and_the_next_tries_again(pool):
 
 
 def test_closing_fails_those_that_wait_for_room(pool):
-    with pool.lease("a", 6, Model) as a:
+    with lease(pool, "a", 6, Model) as a:
         a.result(PATIENCE)
-        with pool.lease("b", 6, Model) as b:
+        with lease(pool, "b", 6, Model) as b:
             pool.close()
     assert a.result().closed
     assert isinstance(b.exception(), EngineError)

@@ -12,7 +12,7 @@ from byheart.config.settings import Settings
 from byheart.decoding.request import Request
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import ModelInfo
-from byheart.runtime.registry import ServedModel
+from byheart.runtime.pool import ServedModel
 from byheart.server.lifecycle import HttpThread
 from byheart.server.listener import listen
 from byheart.server.service import Service

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from byheart.runtime.models import ModelInfo
-from byheart.runtime.registry import ServedModel
+from byheart.runtime.pool import ServedModel
 from tests.tiers import require
 
 MARKUP = '<img src=x onerror="document.title=1"></option><b>&amp;'

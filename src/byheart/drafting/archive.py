@@ -46,16 +46,16 @@ class SuffixIndex:
     def __init__(self, context_keys: ContextKeys, texts: list[str], most_tokens: int = _MOST_TOKENS) -> None:
         """A text is an answer, after the last LONGEST_MATCH tokens of its prompt."""
         self._context_keys = context_keys
-        self._texts = deque(texts)  # oldest first
+        self.texts = deque(texts)  # oldest first
         self._most_tokens = most_tokens
         self._keys = sorted(key for text in texts for key in self._keys_of(text))
 
     def add(self, text: str) -> None:
-        self._texts.append(text)
+        self.texts.append(text)
         for key in self._keys_of(text):
             bisect.insort(self._keys, key)
         while len(self._keys) > self._most_tokens:
-            for key in self._keys_of(self._texts.popleft()):
+            for key in self._keys_of(self.texts.popleft()):
                 del self._keys[bisect.bisect_left(self._keys, key)]
 
     def guess(self, context: str) -> list[Guess]:
@@ -83,8 +83,6 @@ def _common_length(key: str, wanted: str) -> int:
 
 
 class Archive:
-    name = "archive"
-
     def __init__(self, log: AnswerLog, token_bytes: Callable[[int], bytes]) -> None:
         self._log, self._context_keys = log, ContextKeys(token_bytes)
         self._tenants: OrderedDict[str, _TenantArchive] = OrderedDict()
@@ -109,22 +107,18 @@ class _TenantArchive:
         self._log, self._context_keys, self._tenant = log, context_keys, tenant
         self._index = SuffixIndex(context_keys, [])
         self._loaded: SuffixIndex | None = None
-        self._added_meanwhile: list[str] | None = []
         log.load(tenant, _MOST_TOKENS, self._index_stored)
 
     @property
     def index(self) -> SuffixIndex:
-        if self._loaded is not None and self._added_meanwhile is not None:
-            self._index = self._loaded
-            for text in self._added_meanwhile:
-                self._index.add(text)
-            self._added_meanwhile = None
+        if self._loaded is not None:
+            for text in self._index.texts:  # those that were added meanwhile
+                self._loaded.add(text)
+            self._index, self._loaded = self._loaded, None
         return self._index
 
     def add(self, text: str, begun: float) -> None:
         self.index.add(text)
-        if self._added_meanwhile is not None:
-            self._added_meanwhile.append(text)
         self._log.append(Origin(self._tenant, begun), array("i", map(ord, text)))
 
     def _index_stored(self, answers: "list[array[int]]") -> None:

@@ -50,14 +50,14 @@ class DraftInput(NamedTuple):
 class Controller:
     def __init__(
         self,
-        sources: Sequence[DraftSource],
-        slow_source: DraftSource | None,
+        sources: Mapping[str, DraftSource],
+        slow_sources: Mapping[str, DraftSource],
         *,
         vocabulary: int,
         end_tokens: Collection[int],
     ) -> None:
-        """`sources` take microseconds, and are always asked. The slow one is asked while it pays."""
-        self._sources, self._slow_sources = sources, [slow_source] if slow_source else []
+        """`sources` take microseconds, and are always asked. A slow one is asked while it pays."""
+        self._sources, self._slow_sources = sources, slow_sources
         self._vocabulary, self._end_tokens = vocabulary, end_tokens
         # By tenant, since a reply's usage shows what was drafted. Step costs reveal nothing of a tenant.
         self._acceptance: defaultdict[str, AcceptanceRates] = defaultdict(AcceptanceRates)
@@ -66,8 +66,8 @@ class Controller:
         self._width = 1  # of the step being drafted, without its drafts
 
     def open(self, request: DraftRequest) -> DraftState:
-        def proposers(sources: Sequence[DraftSource]) -> dict[str, Proposer]:
-            return {source.name: proposer for source in sources if (proposer := source.open(request))}
+        def proposers(sources: Mapping[str, DraftSource]) -> dict[str, Proposer]:
+            return {name: proposer for name, source in sources.items() if (proposer := source(request))}
 
         return DraftState(
             proposers(self._sources), proposers(self._slow_sources), self._acceptance[request.tenant]

@@ -35,41 +35,32 @@ def next_line_start(lines: list[str]) -> str:
     return f"{start['before']}{int(start['number']) + 1}{start['after']}" if start["number"] else start[0]
 
 
-class FormSource:
-    name = "form"
-
-    def __init__(self, tokenizer: Tokenizer) -> None:
+class FormProposer(Proposer):
+    def __init__(self, tokenizer: Tokenizer, request: DraftRequest) -> None:
         self._tokenizer = tokenizer
-        self.text_of = functools.cache(
+        self._prompt_length = len(request.prompt)
+        self._text_of = functools.cache(
             lambda token: tokenizer.token_bytes(ord(token)).decode(errors="replace")
         )
+        self._first_token = functools.cache(self._find_first_token)
 
-    def open(self, request: DraftRequest) -> "_FormProposer":
-        return _FormProposer(self, len(request.prompt))
+    def guess(self, context: str) -> list[Guess]:
+        answer = context[max(self._prompt_length, len(context) - _LOOK_BACK) :]
+        *_, line = recent = "".join(map(self._text_of, answer[-_LONGEST_START:])).rsplit("\n", 1)
+        if len(recent) == 1 or any(map(str.isalpha, line)):
+            return []
+        expected = next_line_start("".join(map(self._text_of, answer)).split("\n")[:-1])
+        if len(expected) <= len(line) or not expected.startswith(line):
+            return []
+        token = self._first_token(expected[len(line) :])
+        return [] if token is None else [Guess(token, 2 + 2 * len(line))]
 
-    def first_token(self, text: str) -> int | None:
+    def _find_first_token(self, text: str) -> int | None:
         """The first token of a text that carries on another, and so has no space put before it."""
         for token in self._tokenizer.encode_verbatim(text):
-            if piece := self.text_of(chr(token)):
+            if piece := self._text_of(chr(token)):
                 if text.startswith(piece):
                     return token
                 if piece != " ":
                     break
         return None
-
-
-class _FormProposer(Proposer):
-    def __init__(self, form: FormSource, prompt_length: int) -> None:
-        self._form, self._prompt_length = form, prompt_length
-        self._first_token = functools.cache(form.first_token)  # its own, as the texts come from its answer
-
-    def guess(self, context: str) -> list[Guess]:
-        answer = context[max(self._prompt_length, len(context) - _LOOK_BACK) :]
-        *_, line = recent = "".join(map(self._form.text_of, answer[-_LONGEST_START:])).rsplit("\n", 1)
-        if len(recent) == 1 or any(map(str.isalpha, line)):
-            return []
-        expected = next_line_start("".join(map(self._form.text_of, answer)).split("\n")[:-1])
-        if len(expected) <= len(line) or not expected.startswith(line):
-            return []
-        token = self._first_token(expected[len(line) :])
-        return [] if token is None else [Guess(token, 2 + 2 * len(line))]

@@ -6,17 +6,7 @@ from byheart.backends.protocol import PredictToken
 from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
-class HeadSource:
-    name = "head"
-
-    def __init__(self, predict: PredictToken) -> None:
-        self._predict = predict
-
-    def open(self, request: DraftRequest) -> "_HeadProposer":
-        return _HeadProposer(self._predict, request)
-
-
-class _HeadProposer(Proposer):
+class HeadProposer(Proposer):
     def __init__(self, predict: PredictToken, request: DraftRequest) -> None:
         assert request.locate is not None
         self._predict, self._locate = predict, request.locate

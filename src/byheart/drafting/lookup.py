@@ -1,14 +1,9 @@
 """Drafts from the prompt and the answer so far: what followed these tokens before may follow again."""
 
-from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
+from byheart.drafting.source import LONGEST_MATCH, Guess, Proposer
 
 
 class Lookup(Proposer):
-    name = "lookup"
-
-    def open(self, request: DraftRequest) -> "Lookup":
-        return self
-
     def guess(self, context: str) -> list[Guess]:
         """What followed the longest match, and what followed a shorter but more recent one."""
         guesses: list[Guess] = []

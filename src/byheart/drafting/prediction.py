@@ -4,17 +4,10 @@ from byheart.drafting.lookup import match_length
 from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
-class Prediction:
-    name = "prediction"
-
-    def open(self, request: DraftRequest) -> "_PredictionProposer | None":
-        return _PredictionProposer(request) if request.prediction else None
-
-
-class _PredictionProposer(Proposer):
+class Prediction(Proposer):
     def __init__(self, request: DraftRequest) -> None:
         # With the prompt's end before it, the prediction's start matches an answer that is still empty.
-        self._text = request.prompt[-LONGEST_MATCH:] + request.prediction
+        self._text = request.prompt[-LONGEST_MATCH:] + request.prediction if request.prediction else ""
         self._place = 0
 
     def guess(self, context: str) -> list[Guess]:

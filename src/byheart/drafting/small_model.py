@@ -15,8 +15,6 @@ _CATCH_UP_TOKENS = 256  # read in one call, so that a long prompt does not stall
 
 
 class SmallModel:
-    name = "model"
-
     def __init__(self, model: LoadedModel, *, cache: bool) -> None:
         self.backend, self.snapshots = model.backend, model.snapshots
         self.prefixes = PrefixCache(model.backend, model.cached if cache else 0)

@@ -48,8 +48,5 @@ class Proposer(Protocol):
         return
 
 
-class DraftSource(Protocol):
-    name: str
-
-    def open(self, request: DraftRequest) -> Proposer | None:
-        """None if it has nothing to offer this request."""
+# Starts work on one answer, or gives None if it has nothing to offer that request.
+DraftSource = Callable[[DraftRequest], Proposer | None]

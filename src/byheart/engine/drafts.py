@@ -28,7 +28,7 @@ class Drafts:
     def __init__(self, controller: Controller, most: int | None, running: Mapping[Sequence, Handle]) -> None:
         """`running` is the scheduler's, for a source that looks into the backend."""
         self._running = running
-        self._controller = controller
+        self.controller = controller
         self._most = most
         self._entries: dict[RunningAnswer, _Entry] = {}
 
@@ -44,7 +44,7 @@ class Drafts:
             entry.context = entry.context[:known] + as_string((*tokens[known:], *answer.forced))
             most = room if self._most is None else min(room, self._most)
             inputs[entry.state] = DraftInput(entry.context, answer.constraint, most)
-        drafts = self._controller.draft(inputs, width, widest)
+        drafts = self.controller.draft(inputs, width, widest)
         return {answer: drafts.get(self._entries[answer].state, []) for answer in rooms}
 
     def learn(self, answer: RunningAnswer) -> dict[str, Drafted]:
@@ -52,13 +52,10 @@ class Drafts:
         outcomes: dict[str, Drafted] = {}
         if entry := self._entries.get(answer):
             tokens = answer.sequence.tokens[len(entry.context) :]
-            for source, was_right in self._controller.learn(entry.state, tokens):
+            for source, was_right in self.controller.learn(entry.state, tokens):
                 add_drafts(outcomes, {source: Drafted(int(was_right), int(not was_right))})
             add_drafts(entry.outcomes, outcomes)
         return outcomes
-
-    def observe_step(self, width: int, seconds: float) -> None:
-        self._controller.observe_step(width, seconds)
 
     def close(self, answer: RunningAnswer, *, is_whole: bool) -> dict[str, Drafted]:
         """Forgets an answer, and says how each source did on it."""
@@ -66,7 +63,7 @@ class Drafts:
             return {}
         sequence = answer.sequence
         text = as_string(sequence.tokens[sequence.prompt_length :]) if is_whole else None
-        self._controller.close(entry.state, text)
+        self.controller.close(entry.state, text)
         return entry.outcomes
 
     def _open(self, answer: RunningAnswer) -> _Entry:
@@ -83,5 +80,5 @@ class Drafts:
             has_pictures=bool(request.pictures),
             locate=lambda: (self._running[sequence], sequence.computed),
         )
-        entry = self._entries[answer] = _Entry(self._controller.open(draft_request), prompt)
+        entry = self._entries[answer] = _Entry(self.controller.open(draft_request), prompt)
         return entry

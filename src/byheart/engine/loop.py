@@ -24,8 +24,8 @@ MAX_TOP_LOGPROBS = 20
 
 
 class Engine:
-    def __init__(self, backend: Backend, stepper: Stepper, disk: DiskTier | None = None) -> None:
-        self._backend = backend
+    def __init__(self, stepper: Stepper, disk: DiskTier | None = None) -> None:
+        self._backend = stepper.backend
         self._stepper = stepper
         self._disk = disk
         self._listeners: dict[Sequence, Listener] = {}
@@ -48,7 +48,7 @@ class Engine:
 
     def stats(self) -> Stats:
         """For any thread. The figures may be a step apart from each other."""
-        totals, running = self._stepper.totals, len(self._stepper.running)
+        totals, running = self._stepper.totals, len(self._stepper.scheduler.running)
         return replace(
             totals,
             running=running,

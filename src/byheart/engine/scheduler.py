@@ -62,11 +62,8 @@ class Scheduler:
         plan = []
         for sequence, count in self._share_budget().items():
             tokens = sequence.tokens[sequence.computed : sequence.computed + count]
-            plan.append(
-                ScheduledChunk(
-                    sequence, Chunk(self.running[sequence], tokens, int(count == sequence.pending))
-                )
-            )
+            chunk = Chunk(self.running[sequence], tokens, int(count == sequence.pending))
+            plan.append(ScheduledChunk(sequence, chunk))
         return plan
 
     def extend(self, work: ScheduledChunk, ahead: list[int]) -> ScheduledChunk:

@@ -2,12 +2,11 @@
 
 import time
 from array import array
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from byheart.backends.protocol import Backend, Handle
+from byheart.backends.protocol import Backend
 from byheart.decoding.request import Event, Finished
 from byheart.decoding.sequence import Sequence
 from byheart.engine.answer import RunningAnswer
@@ -38,26 +37,22 @@ class Stepper:
     def __init__(
         self, backend: Backend, scheduler: Scheduler, tokenizer: Tokenizer, drafts: Drafts | None = None
     ) -> None:
-        self._backend = backend
-        self._scheduler = scheduler
+        self.backend = backend
+        self.scheduler = scheduler
         self._tokenizer = tokenizer
         self._drafts = drafts
         self._answers: dict[Sequence, RunningAnswer] = {}
         self.width = 0  # the tokens that the last step computed
         self.totals = Stats()
 
-    @property
-    def running(self) -> Mapping[Sequence, Handle]:
-        return self._scheduler.running
-
     def add(self, sequence: Sequence) -> None:
-        self._answers[sequence] = RunningAnswer(sequence, self._tokenizer, self._backend.context, self.totals)
-        self._scheduler.add(sequence)
+        self._answers[sequence] = RunningAnswer(sequence, self._tokenizer, self.backend.context, self.totals)
+        self.scheduler.add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
         """Frees its memory, or hands it to the prefix cache. An unknown sequence is ignored."""
         if (answer := self._answers.pop(sequence, None)) is not None:
-            self._scheduler.remove(sequence)
+            self.scheduler.remove(sequence)
             if self._drafts:
                 self._drafts.close(answer, is_whole=False)
 
@@ -66,39 +61,39 @@ class Stepper:
 
         A sequence whose last event is no Delta has been removed.
         """
-        plan = self._scheduler.plan()
+        plan = self.scheduler.plan()
         if not plan:
             return None
         plan = self._look_ahead(plan)
         self.width = sum(len(work.chunk.tokens) for work in plan)
         start = time.perf_counter()
-        self._backend.forward([work.chunk for work in plan])
+        self.backend.forward([work.chunk for work in plan])
         answers = self._sample(plan)
         seconds = time.perf_counter() - start
         if self._drafts:
-            self._drafts.observe_step(self.width, seconds)
+            self._drafts.controller.observe_step(self.width, seconds)
         self._count_step(plan, seconds)
-        self._scheduler.commit(plan)
+        self.scheduler.commit(plan)
         return [(answer.sequence, event) for answer in answers for event in self._events_of(answer)]
 
     def _look_ahead(self, plan: list[ScheduledChunk]) -> list[ScheduledChunk]:
         """Adds the tokens that are not yet part of an answer: forced ones that need logprobs, then drafts."""
         works = {self._answers[work.sequence]: work for work in plan}
         width = sum(len(work.chunk.tokens) for work in plan)
-        widest = min(self._scheduler.step_tokens, width + _MOST_ROWS)
+        widest = min(self.scheduler.step_tokens, width + _MOST_ROWS)
         rooms = {}
         for answer, work in works.items():
             if not work.chunk.outputs or answer.has_ended:
                 continue
             room = answer.room - 1  # an answer's last token is never computed
             forced = list(islice(answer.forced, min(room, widest - width)))
-            works[answer] = work = self._scheduler.extend(work, forced)
+            works[answer] = work = self.scheduler.extend(work, forced)
             width += work.chunk.outputs - 1
             if not work.sequence.request.scored:
                 rooms[answer] = room - len(forced) if work.chunk.outputs > len(answer.forced) else 0
         if self._drafts:
             for answer, draft in self._drafts.propose(rooms, width, widest).items():
-                works[answer] = self._scheduler.extend(works[answer], draft)
+                works[answer] = self.scheduler.extend(works[answer], draft)
         return list(works.values())
 
     def _sample(self, plan: list[ScheduledChunk]) -> list[RunningAnswer]:
@@ -112,7 +107,7 @@ class Stepper:
         answers = [check.answer for check in checks]
         while checks:
             draws = [check.answer.draw(check.first_row + len(check.new_tokens)) for check in checks]
-            for check, sample in zip(checks, self._backend.sample(draws), strict=True):
+            for check, sample in zip(checks, self.backend.sample(draws), strict=True):
                 check.answer.accept(sample)
             checks = [
                 check
@@ -132,8 +127,8 @@ class Stepper:
         events = answer.take_events()
         if self._drafts:
             add_drafts(self.totals.drafts, self._drafts.learn(answer))
-        if self._drafts and answer.has_ended and isinstance(events[-1], Finished):
-            events[-1] = replace(events[-1], drafts=self._drafts.close(answer, is_whole=True))
+            if answer.has_ended and isinstance(events[-1], Finished):
+                events[-1] = replace(events[-1], drafts=self._drafts.close(answer, is_whole=True))
         if answer.has_ended:
             self.remove(answer.sequence)
         return events

@@ -1,6 +1,7 @@
 """The one place that builds an engine and its parts from the settings."""
 
 import atexit
+from functools import partial
 
 from byheart.backends.choice import uses_llamacpp
 from byheart.backends.finding import find_model
@@ -22,8 +23,8 @@ from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.request import Answerer
 from byheart.drafting.archive import Archive
 from byheart.drafting.controller import Controller
-from byheart.drafting.form import FormSource
-from byheart.drafting.head import HeadSource
+from byheart.drafting.form import FormProposer
+from byheart.drafting.head import HeadProposer
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
 from byheart.drafting.small_model import SmallModel
@@ -114,14 +115,20 @@ class Runtime:
             parts = (archive, small.prefixes if small else None, self.projector, self.grammars)
             forget = [part.forget for part in parts if part]
             disk = DiskTier(backend, prefixes, scheduler.running, self._cache, forget)
-        return Engine(backend, Stepper(backend, scheduler, self.tokenizer, drafts), disk)
+        return Engine(Stepper(backend, scheduler, self.tokenizer, drafts), disk)
 
 
 def _build_controller(model: LoadedModel, archive: Archive | None, small: SmallModel | None) -> Controller:
-    sources: list[DraftSource] = [Lookup(), Prediction(), FormSource(model.tokenizer)]
+    sources: dict[str, DraftSource] = {
+        "lookup": lambda _: Lookup(),
+        "prediction": Prediction,
+        "form": partial(FormProposer, model.tokenizer),
+    }
     if archive:
-        sources.append(archive)
-    slow = HeadSource(model.predict) if model.predict else small
+        sources["archive"] = archive.open
+    slow: dict[str, DraftSource] = {"model": small.open} if small else {}
+    if model.predict:
+        slow = {"head": partial(HeadProposer, model.predict)}
     return Controller(
         sources, slow, vocabulary=model.backend.vocabulary, end_tokens=model.tokenizer.end_tokens
     )

@@ -5,56 +5,60 @@ import gc
 import itertools
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
 
 from byheart.errors import ByheartError, EngineError
+from byheart.runtime.models import AnyRuntime, ModelInfo
 
 log = logging.getLogger(__name__)
 
 
-class Closable(Protocol):
-    def close(self) -> None: ...
+@dataclass(frozen=True)
+class ServedModel:
+    names: Sequence[str]  # those that /v1/models lists; replies carry the first
+    spellings: Sequence[str]  # unlisted names that work too
+    info: ModelInfo
+    load: Callable[[], AnyRuntime]
 
-
-M = TypeVar("M", bound=Closable)
+    @property
+    def name(self) -> str:
+        return self.names[0]
 
 
 @dataclass(eq=False)
-class _Entry(Generic[M]):
+class _Entry:
     """One model, from the request that asks for it until it is unloaded."""
 
     memory: int
-    loading: Future[M] = field(default_factory=Future)
+    loading: Future[AnyRuntime] = field(default_factory=Future)
     users: int = 0
     last_use: int = 0
 
 
-class Pool(Generic[M]):
+class Pool:
     """Any thread may use it. One thread of its own loads and unloads, in the order of the requests."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self._entries: dict[str, _Entry[M]] = {}  # those that new requests may join
-        self._unloading: dict[str, _Entry[M]] = {}  # finishing their requests, to make room
+        self._entries: dict[str, _Entry] = {}  # those that new requests may join
+        self._unloading: dict[str, _Entry] = {}  # finishing their requests, to make room
         self._changed = threading.Condition()
         self._uses = itertools.count(1)
         self._loader = ThreadPoolExecutor(1, thread_name_prefix="byheart-loader")
         self._closed = False
 
     @contextmanager
-    def lease(self, name: str, memory: int, load: Callable[[], M]) -> Iterator[Future[M]]:
-        """Never blocks. The model, which takes `memory` bytes, is not unloaded before the context ends."""
+    def lease(self, model: ServedModel) -> Iterator[Future[AnyRuntime]]:
+        """Never blocks. The model is not unloaded before the context ends."""
         with self._changed:
             self._check_open()
-            if name not in self._entries:
-                self._entries[name] = entry = _Entry[M](memory)
+            if (entry := self._entries.get(model.name)) is None:
+                self._entries[model.name] = entry = _Entry(model.info.memory)
                 entry.loading.set_running_or_notify_cancel()  # so that no waiter can cancel it for the rest
-                self._loader.submit(self._load, name, entry, load)
-            entry = self._entries[name]
+                self._loader.submit(self._load, model, entry)
             entry.users += 1
         try:
             yield entry.loading
@@ -64,15 +68,16 @@ class Pool(Generic[M]):
                 entry.last_use = next(self._uses)
                 self._changed.notify_all()
 
-    def loaded(self) -> dict[str, M]:
+    def loaded(self) -> dict[str, AnyRuntime]:
         """Do not keep them, or unloading frees nothing."""
         with self._changed:
             return {
                 name: entry.loading.result() for name, entry in (self._residents() | self._unloading).items()
             }
 
-    def is_unloading(self, name: str) -> bool:
-        return name in self._unloading
+    def is_unloading(self, model: ServedModel) -> bool:
+        """Whether another model waits for this one's requests to end."""
+        return model.name in self._unloading
 
     def close(self) -> None:
         """Close every model, in use or not."""
@@ -83,19 +88,19 @@ class Pool(Generic[M]):
         for model in self.loaded().values():
             model.close()
 
-    def _load(self, name: str, entry: _Entry[M], load: Callable[[], M]) -> None:
+    def _load(self, model: ServedModel, entry: _Entry) -> None:
         try:
             while self._unload_one_for(entry):
                 _return_memory()
-            entry.loading.set_result(load())
+            entry.loading.set_result(model.load())
         except Exception as error:
             with self._changed:
-                del self._entries[name]  # the next request tries again
+                del self._entries[model.name]  # the next request tries again
             entry.loading.set_exception(error)
             if not isinstance(error, ByheartError):
-                log.exception("%s failed to load", name)
+                log.exception("%s failed to load", model.name)
 
-    def _unload_one_for(self, newcomer: _Entry[M]) -> bool:
+    def _unload_one_for(self, newcomer: _Entry) -> bool:
         """False if there is room already."""
         with self._changed:
             self._check_open()
@@ -113,7 +118,7 @@ class Pool(Generic[M]):
         entry.loading.result().close()
         return True
 
-    def _residents(self) -> dict[str, _Entry[M]]:
+    def _residents(self) -> dict[str, _Entry]:
         return {name: entry for name, entry in self._entries.items() if entry.loading.done()}
 
     def _check_open(self) -> None:

@@ -1,9 +1,7 @@
-"""The models that a server has, by the names that requests use. The pool loads them when they are needed."""
+"""The models that a server has, by the names that requests use. They are loaded when they are needed."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -13,8 +11,8 @@ from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings, split_model
 from byheart.errors import EngineError, RequestError, SettingsError
 from byheart.runtime.language import Runtime
-from byheart.runtime.models import AnyRuntime, ModelInfo, ModelKind, load_runtime, model_info
-from byheart.runtime.pool import Pool
+from byheart.runtime.models import AnyRuntime, ModelKind, load_runtime, model_info
+from byheart.runtime.pool import Pool, ServedModel
 
 _FIRST_MODELS_OWN = ("draft_model", "lora", "mmproj")  # each is made for one model
 _KINDS: dict[ModelKind, str] = {"language": "a language model", "encoder": "an embedding or reranking model"}
@@ -22,18 +20,6 @@ _KINDS: dict[ModelKind, str] = {"language": "a language model", "encoder": "an e
 
 class StillLoadingError(EngineError):
     """The port opens before the first model is loaded, so a client should ask again."""
-
-
-@dataclass(frozen=True)
-class ServedModel:
-    names: Sequence[str]  # those that /v1/models lists; replies carry the first
-    spellings: Sequence[str]  # unlisted names that work too
-    info: ModelInfo
-    load: Callable[[], AnyRuntime]
-
-    @property
-    def name(self) -> str:
-        return self.names[0]
 
 
 def served_models(arguments: Sequence[str], settings: Settings) -> list[ServedModel]:
@@ -70,13 +56,13 @@ def require_kind(name: str, found: ModelKind, needed: ModelKind) -> None:
         raise RequestError(message, param="model")
 
 
-class ModelRegistry:
+class ModelRegistry(Pool):
     """Live requests and batches share it, on any thread."""
 
     def __init__(self, settings: Settings) -> None:
         Defaults.from_settings(settings)  # checks them, as a typo should not wait for a request
+        super().__init__(memory_budget(settings))
         self.settings = settings
-        self._pool: Pool[AnyRuntime] = Pool(memory_budget(settings))
         self._served: Sequence[ServedModel] = ()
         self._builders: WeakKeyDictionary[Runtime, RequestBuilder] = WeakKeyDictionary()
 
@@ -85,9 +71,6 @@ class ModelRegistry:
         with self.lease(served[0]) as loading:
             loading.result()
         self._served = served
-
-    def close(self) -> None:
-        self._pool.close()
 
     @property
     def is_open(self) -> bool:
@@ -125,22 +108,11 @@ class ModelRegistry:
         require_kind(model.name, model.info.kind, kind)
         return model
 
-    def lease(self, model: ServedModel) -> AbstractContextManager[Future[AnyRuntime]]:
-        return self._pool.lease(model.name, model.info.memory, model.load)
-
-    def is_unloading(self, model: ServedModel) -> bool:
-        """Whether another model waits for this one's requests to end."""
-        return self._pool.is_unloading(model.name)
-
     def request_builder(self, runtime: Runtime, tenant: str) -> RequestBuilder:
         """With the server's defaults, which are worked out once for each loaded model."""
         if runtime not in self._builders:
             self._builders[runtime] = runtime.request_builder(self.settings)
         return replace(self._builders[runtime], tenant=tenant)
-
-    def loaded(self) -> dict[str, AnyRuntime]:
-        """Do not keep them, or unloading frees nothing."""
-        return self._pool.loaded()
 
     def check_health(self) -> None:
         """It asks nothing of the engines' threads, which may be busy."""

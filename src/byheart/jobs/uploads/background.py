@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from byheart.jobs.executor import TICK_SECONDS, Outcomes
 from byheart.jobs.request_task import executor_for
-from byheart.runtime.registry import ModelRegistry, ServedModel
+from byheart.runtime.pool import ServedModel
+from byheart.runtime.registry import ModelRegistry
 from byheart.tasks.task import Item, Task
 
 _CALM_SECONDS = 10.0  # with no live request, before a model that one pushed out is loaded again

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from byheart.protocols.body import Json
 from byheart.protocols.openai.lists import list_page
-from byheart.runtime.registry import ServedModel
+from byheart.runtime.pool import ServedModel
 
 
 def model_list(served: Sequence[ServedModel], created_at: int) -> Json:
