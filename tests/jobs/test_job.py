@@ -42,6 +42,7 @@ def test_rows_run_in_prefix_order_and_once_but_come_out_in_their_own(tmp_path):
         "truncated": False,
         "error": None,
         "review": None,
+        "answered_by": "plain",
     }
     assert rows[3] == rows[1] | {"id": "003"}
 
@@ -159,6 +160,7 @@ def test_an_answer_takes_no_inputs_column(tmp_path):
         "truncated",
         "error",
         "review",
+        "answered_by",
     ]
     assert list(row.values())[:4] == ["a", "1", "2", "3"]
 

@@ -12,7 +12,7 @@ from byheart.errors import RequestError
 from byheart.retrieval import judge
 from byheart.tasks import long_rows
 from byheart.tasks.build import build_task
-from byheart.tasks.methods import choice
+from byheart.tasks.methods import label_methods
 from byheart.tasks.template import Template
 from tests.retrieval.handbook import FACTS, handbook
 from tests.tables.samples import pdf
@@ -95,7 +95,8 @@ def test_a_field_for_the_prompts_question_goes_by_that_question(model):
 @pytest.mark.parametrize(("form", "is_redone"), [({}, True), ({"labels": "cars,bicycles"}, False)])
 def test_a_new_rule_redoes_only_tasks_that_it_applies_to(monkeypatch, form, is_redone):
     settings = Settings()
-    task = long_rows.for_long_rows(build_task(Template.parse(PROMPT), settings, **form), "passages", settings)
+    plain = build_task(Template.parse(PROMPT), settings, **form)
+    task = long_rows.for_long_rows(plain, "passages", settings, plain)
     before = task.identity()
     monkeypatch.setattr(judge, "VERSION", judge.VERSION + 1)
     assert (task.identity() != before) == is_redone
@@ -108,8 +109,8 @@ def test_labels_are_searched_for(model):
 
 
 def test_a_trial_reads_long_examples_from_passages_and_the_classifier_needs_none(model, monkeypatch, caplog):
-    monkeypatch.setattr(choice, "LEAST_FOR_A_TRIAL", 2)
-    monkeypatch.setattr(choice.LabelChooser, "shown", lambda self: ())
+    monkeypatch.setattr(label_methods, "LEAST_FOR_A_TRIAL", 2)
+    monkeypatch.setattr(label_methods.LabelMethods, "_to_show", lambda self: ())
     caplog.set_level("INFO", "byheart.progress")
     # The same text has both labels, so any answer is right once, and only a failure is wrong twice.
     examples = [{"text": handbook(12), "kind": kind} for kind in ("bicycles", "cars")]

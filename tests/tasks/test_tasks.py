@@ -9,7 +9,7 @@ from byheart.tasks.advice import advise
 from byheart.tasks.build import build_task
 from byheart.tasks.fields import Field, parse_fields
 from byheart.tasks.images import ImageColumns
-from byheart.tasks.methods.choice import with_examples
+from byheart.tasks.methods.choice import methods_for
 from byheart.tasks.scoring import Scorer
 from byheart.tasks.task import Result
 from byheart.tasks.template import Template
@@ -153,4 +153,4 @@ def test_a_right_answer_may_be_spelt_otherwise(field, answer, cell, right):
 def test_images_cannot_be_calibrated(tmp_path):
     template = Template.parse("Which?", ImageColumns(("photo",), tmp_path))
     with pytest.raises(ByheartError, match="cannot be combined with images"):
-        with_examples(build_task(template, Settings(), labels="a,b"), [], "calibrated", Settings())
+        methods_for(build_task(template, Settings(), labels="a,b"), [], Settings()).check("calibrated")

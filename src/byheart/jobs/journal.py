@@ -18,7 +18,7 @@ T = TypeVar("T")
 FORMAT = 1
 
 _UNFINISHED = "unfinished"  # a note
-_KEPT = ("values", "text", "error", "truncated", "review", "remarks")  # of a result
+_KEPT = ("values", "text", "error", "truncated", "method", "review", "remarks")  # of a result
 _SETUP = (
     "PRAGMA journal_mode = WAL",
     "PRAGMA synchronous = NORMAL",  # a power cut may cost the last rows, and never damages the rest
@@ -142,9 +142,13 @@ class Journal:
             raise ByheartError(f"cannot write the journal {where}: {error}; finished rows are kept") from None
 
 
+def tenants_root(home: Path) -> Path:
+    return home / "batches" / "server"
+
+
 def _path(name: str, settings: Settings) -> Path:
     """A named tenant's journals lie with its uploads, so they count in its quota and are erased with them."""
-    root = settings.make_home() / "batches"
-    folder = tenant_folder(root, settings.tenant) if settings.tenant else root
+    home = settings.make_home()
+    folder = tenant_folder(tenants_root(home), settings.tenant) if settings.tenant else home / "batches"
     RecordStore(folder).create_folder()
     return folder / f"{digest(name).hex()}.sqlite"

@@ -8,7 +8,7 @@ from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
 from byheart.protocols.batches.lines import row_completion, row_line
 from byheart.tables.table import Kind, Row, cell_text, match_column
-from byheart.tasks.task import Executor, Notes, Question, Result, Task
+from byheart.tasks.task import Question, Result, Wrapper
 from byheart.tasks.worker import Worker
 
 _KIND = "_CompletionTask"  # in the keys of journals, so it must never change
@@ -22,23 +22,13 @@ def as_results(job: Job) -> Job:
 
 
 @dataclass(frozen=True)
-class _CompletionTask(Task):
+class _CompletionTask(Wrapper):
     """Journals with each answer what a completion tells about it."""
 
-    inner: Task
     id_column: str | None
 
     def identity(self) -> object:
         return [_KIND, self.inner.identity()]
-
-    def outputs(self) -> dict[str, Kind]:
-        return self.inner.outputs()
-
-    def question(self, row: Row) -> Question:
-        return self.inner.question(row)
-
-    def settle(self, executor: Executor, notes: Notes) -> Task:
-        return replace(self, inner=self.inner.settle(executor, notes))
 
     def answer(self, worker: Worker, question: Question) -> Result:
         result = self.inner.answer(worker, question)

@@ -14,7 +14,7 @@ from byheart.tables.table import Table
 from byheart.tasks.build import build_task
 from byheart.tasks.images import ImageColumns
 from byheart.tasks.long_rows import for_long_rows
-from byheart.tasks.methods.choice import with_examples
+from byheart.tasks.methods.choice import Chooser, methods_for
 from byheart.tasks.methods.examples import read_examples
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.scoring import split_expect
@@ -75,5 +75,7 @@ class Definition:
             options=self.options,
         )
         known = read_examples(plain, examples, columns, self.expect) if examples else []
-        taught = with_examples(plain, known, self.method, settings)
+        methods = methods_for(plain, known, settings)
+        methods.check(self.method)
+        taught = Chooser(plain, methods, self.method)
         return Assembly(plain, for_long_rows(plain, self.long, settings, taught))

@@ -31,6 +31,9 @@ class LabelsTask(PromptTask):
     def identity(self) -> object:
         return [super().identity(), self.labels, *self.prior]
 
+    def method_name(self) -> str:
+        return "calibrated" if self.prior else super().method_name()
+
     def answers(self) -> dict[str, Kind]:
         return {LABEL: "text"}
 

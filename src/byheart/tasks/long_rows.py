@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, zip_longest
-from typing import Any, Self
+from typing import Any
 
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
@@ -21,7 +21,7 @@ from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.methods.classifying import ClassifierTask
 from byheart.tasks.prompted import PromptTask
-from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task
+from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task, Wrapper
 from byheart.tasks.template import Template
 from byheart.tasks.unanswered import FieldQueries, find_unanswered, wanted_by, without
 from byheart.tasks.worker import Worker
@@ -33,55 +33,57 @@ _VERSION = 2  # raise it with any change to how a row is shortened
 _UNANSWERED_VERSION = 1  # and this with any change to which fields are left null
 
 
-def for_long_rows(task: PromptTask, long: str | None, settings: Settings, taught: Task | None = None) -> Task:
+def for_long_rows(task: PromptTask, long: str | None, settings: Settings, taught: Task) -> Task:
     """The task as `--long` asks for it. `taught` is what examples made of it, and answers for it."""
     if long is None:
-        return taught or task
+        return taught
     if long != "passages":
         raise RequestError(
             f"long cannot be {long!r}: the one way to read a long row is passages", param="long"
         )
     if CITATIONS in map(fold, task.outputs()):
         raise RequestError(f"passages are cited in the column {CITATIONS}, so no field can have that name")
-    return PassagesTask(taught or task, task.template, _topics(task), wanted_by(task), settings)
+    return PassagesTask(taught, task.template, _topics(task), wanted_by(task), settings)
 
 
 @dataclass(frozen=True)
-class PassagesTask(Task):
+class PassagesTask(Wrapper):
     """Puts passages in place of a row's long cells, and leaves the rest to another task."""
 
-    task: Task
     template: Template
     topics: tuple[str, ...]  # what the answer's form asks for, besides the prompt
     wanted: tuple[FieldQueries, ...]  # the fields that a document may leave unanswered
     settings: Settings
     retriever: str = ""  # its fingerprint
 
-    def settle(self, executor: Executor, notes: Notes) -> Self:
+    def settle(self, executor: Executor, notes: Notes) -> Task:
+        through = self.through(executor)
+        return replace(through.passages, inner=self.inner.settle(through, notes))
+
+    def through(self, executor: Executor) -> "_ThroughPassages":
         with Retriever(self.settings) as retriever:
-            ready = replace(self, retriever=retriever.fingerprint)
-        return replace(ready, task=self.task.settle(_ThroughPassages(executor, ready), notes))
+            return _ThroughPassages(executor, replace(self, retriever=retriever.fingerprint))
 
     def identity(self) -> object:
         judged = [judge.VERSION, _UNANSWERED_VERSION] if self.wanted else []
-        return [self.task.identity(), _VERSION, self.retriever, self.settings.ctx_size, *judged]
+        return [self.inner.identity(), _VERSION, self.retriever, self.settings.ctx_size, *judged]
 
     def outputs(self) -> dict[str, Kind]:
-        return {**self.task.outputs(), CITATIONS: "text"}
+        return {**self.inner.outputs(), CITATIONS: "text"}
 
     def question(self, row: Row) -> Question:
         """The cells to shorten are kept apart, as they stand, so that their lines can be counted."""
         cells = {name: cell_text(row[name]).replace("\r\n", "\n") for name in self.template.shown(row)}
-        return _with_longest(self.task.question(row), cells)
+        return _with_longest(self.inner.question(row), cells)
 
     def answer(self, worker: Worker, question: Question) -> Result:
         asked = question["asked"]
-        if isinstance(self.task, ClassifierTask):  # it learnt from whole texts, and takes any length
-            return self.task.answer(worker, asked)
+        if isinstance(self.inner, ClassifierTask):  # it learnt from whole texts, and takes any length
+            return self.inner.answer(worker, asked)
         documents = [Document(name, text, paged="\f" in text) for name, text in question["longest"].items()]
         if all(len(document.text) < LONG_CELL for document in documents):
             try:
-                if not (whole := self.task.answer(worker, asked)).retry or not documents:
+                if not (whole := self.inner.answer(worker, asked)).retry or not documents:
                     return whole
             except RequestError as error:
                 if error.code != "context_length_exceeded" or not documents:
@@ -136,7 +138,7 @@ class PassagesTask(Task):
     def _answer_from(
         self, worker: Worker, asked: Question, documents: list[Document], passages: list[Passage]
     ) -> Result:
-        return self.task.answer(worker, _shortened(asked, documents, passages))
+        return self.inner.answer(worker, _shortened(asked, documents, passages))
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class _ThroughPassages:
             Item(key, _with_longest(question, {name: question[name] for name in fields}))
             for key, question in items
         )
-        return self.executor.run(replace(self.passages, task=task), wrapped)
+        return self.executor.run(replace(self.passages, inner=task), wrapped)
 
     def close(self) -> None:
         """The job closes its executor."""

@@ -40,6 +40,9 @@ class PromptTask(Task):
         prompt = [self.system_message(), self.template.texts, self.template.fields, *self.examples]
         return [TASK_VERSION, self.kind, prompt, sorted(self.options.items()), self.probabilities]
 
+    def method_name(self) -> str:
+        return "examples" if self.examples else "plain"
+
     def answers(self) -> dict[str, Kind]:
         """The columns that hold answers, and not facts about them."""
         return {"answer": "text"}

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -28,6 +28,7 @@ class Result:
     text: str = ""  # as the model wrote it
     error: str | None = None
     truncated: bool = False
+    method: str = ""  # that answered it, if that is not the task's `method_name`
     retry: bool = False  # the next run asks again, as it does after an error
     review: list[str] = field(default_factory=list)  # why it needs a look, each as "FIELD: the doubt"
     remarks: list[str] = field(default_factory=list)  # the summary counts the rows that have each
@@ -91,41 +92,79 @@ class Task(ABC):
     def answer(self, worker: Worker, question: Question) -> Result:
         """Blocks, and is called on many threads at once."""
 
+    def method_name(self) -> str:
+        """For the column `answered_by`."""
+        return "plain"
+
     def settle(self, executor: Executor, notes: Notes) -> "Task":
         """The task that the rows get, once the model is at hand. A choice made here must be noted."""
         return self
 
+    def marks(self, result: Result) -> Row:
+        """The columns that follow the answers, and tell about them."""
+        return {
+            "truncated": result.truncated,
+            "error": result.error,
+            "review": "; ".join(result.review) or None,
+            "answered_by": None if result.error else result.method or self.method_name(),
+        }
+
     def columns(self, given: Sequence[str]) -> dict[str, Kind]:
         """The output's columns, for an input that has these."""
-        theirs, (truncated, error, review) = _names(tuple(self.outputs()), tuple(given))
-        marks: dict[str, Kind] = {truncated: "boolean", error: "text", review: "text"}
+        theirs, ours = output_names(tuple(self.outputs()), tuple(self.marks(Result())), tuple(given))
+        marks: dict[str, Kind] = {ours[mark]: "boolean" if mark == "truncated" else "text" for mark in ours}
         return {**dict.fromkeys(theirs.values()), **self.outputs(), **marks}
 
     def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
         """`given` are the input's columns, of which a row of JSON may have more or fewer."""
-        outputs = tuple(self.outputs())
-        theirs, (truncated, error, review) = _names(outputs, tuple(dict.fromkeys([*given, *row])))
+        outputs, marks = tuple(self.outputs()), self.marks(result)
+        theirs, ours = output_names(outputs, tuple(marks), tuple(dict.fromkeys([*given, *row])))
         return {
             **{theirs[name]: value for name, value in row.items()},
             **{name: result.values.get(name) for name in outputs},
-            truncated: result.truncated,
-            error: result.error,
-            review: "; ".join(result.review) or None,
+            **{ours[mark]: value for mark, value in marks.items()},
         }
 
 
-@lru_cache(maxsize=16)
-def _names(outputs: tuple[str, ...], given: tuple[str, ...]) -> tuple[dict[str, str], list[str]]:
-    """The input's columns by their names in the output, and the names of `truncated`, `error` and `review`.
+@dataclass(frozen=True)
+class Wrapper(Task):
+    """A task that differs from another only in what a subclass overrides."""
 
-    An input's column makes way for one of ours, and is kept as `input_NAME`. Only `review` keeps its name,
-    as so many tables have reviews in it.
+    inner: Task
+
+    def identity(self) -> object:
+        return self.inner.identity()
+
+    def outputs(self) -> dict[str, Kind]:
+        return self.inner.outputs()
+
+    def question(self, row: Row) -> Question:
+        return self.inner.question(row)
+
+    def answer(self, worker: Worker, question: Question) -> Result:
+        return self.inner.answer(worker, question)
+
+    def method_name(self) -> str:
+        return self.inner.method_name()
+
+    def settle(self, executor: Executor, notes: Notes) -> Task:
+        return replace(self, inner=self.inner.settle(executor, notes))
+
+
+@lru_cache(maxsize=16)
+def output_names(
+    outputs: tuple[str, ...], marks: tuple[str, ...], given: tuple[str, ...]
+) -> tuple[dict[str, str], dict[str, str]]:
+    """What the output calls the input's columns, and what it calls the marks.
+
+    An input's column makes way for an answer, for `truncated` and for `error`, and is kept as `input_NAME`.
+    The other marks make way instead, as `row_NAME`, since so many tables have a review of their own.
     """
-    ours, theirs = set(map(fold, outputs)), set(map(fold, given))
-    marks = [_free(name, "row_", ours) for name in ("truncated", "error")]
-    taken = ours | theirs
-    marks.append(_free("review", "row_", taken))
-    return {name: _free(name, "input_", taken) if fold(name) in ours else name for name in given}, marks
+    ours = set(map(fold, outputs))
+    names = {mark: _free(mark, "row_", ours) for mark in marks[:2]}
+    taken = ours.union(map(fold, given))
+    names |= {mark: _free(mark, "row_", taken) for mark in marks[2:]}
+    return {name: _free(name, "input_", taken) if fold(name) in ours else name for name in given}, names
 
 
 def _free(name: str, prefix: str, taken: set[str]) -> str:

@@ -27,9 +27,9 @@ def prompts(model, monkeypatch):
     """What the model is sent."""
     sent, replies = [], Worker.replies
 
-    def listen(worker, requests):
+    def listen(worker, requests, *syntax):
         sent.append(b"".join(map(worker.runtime.tokenizer.token_bytes, requests[0].prompt)).decode())
-        return replies(worker, requests)
+        return replies(worker, requests, *syntax)
 
     monkeypatch.setattr(Worker, "replies", listen)
     return sent

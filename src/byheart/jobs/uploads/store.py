@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import BinaryIO, ClassVar, Self, TypeVar
 
 from byheart.errors import ByheartError, RequestError
+from byheart.jobs.journal import tenants_root
 from byheart.store import records
 from byheart.store.atomic import sync
 from byheart.store.quota import Quota, taken_by, taken_in
@@ -60,11 +61,11 @@ class UploadStore:
 
     @classmethod
     def of(cls, home: Path, tenant: str, most_megabytes: int | None = None) -> Self:
-        return cls(records.tenant_folder(_root(home), tenant), most_megabytes)
+        return cls(records.tenant_folder(tenants_root(home), tenant), most_megabytes)
 
     @classmethod
     def all(cls, home: Path, most_megabytes: int | None = None) -> list[Self]:
-        return [cls(folder, most_megabytes) for folder in sorted(_root(home).glob("*/"))]
+        return [cls(folder, most_megabytes) for folder in sorted(tenants_root(home).glob("*/"))]
 
     def ids(self, kind: type[UploadRecord]) -> list[str]:
         """The oldest first."""
@@ -156,7 +157,3 @@ def storing() -> Iterator[None]:
         yield
     except OSError as error:
         raise ByheartError(f"cannot keep files and batches on the disk: {error.strerror}") from None
-
-
-def _root(home: Path) -> Path:
-    return home / "batches" / "server"

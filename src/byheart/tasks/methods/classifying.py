@@ -9,19 +9,17 @@ from typing import Self
 from byheart.config.settings import Settings
 from byheart.retrieval.encoders import Embedder
 from byheart.store.protocol import digest
-from byheart.tables.table import Kind, Row
 from byheart.tasks.labelling import LabelsTask, label_result
 from byheart.tasks.methods.classifier import ExampleClassifier
 from byheart.tasks.prompted import Example
-from byheart.tasks.task import Question, Result, Task
+from byheart.tasks.task import Question, Result, Wrapper
 from byheart.tasks.worker import Worker
 
 _VERSION = 2  # raise it with any change to the classifier
 
 
 @dataclass(frozen=True)
-class ClassifierTask(Task):
-    plain: LabelsTask  # for the rows' questions and the columns
+class ClassifierTask(Wrapper):
     labels: tuple[str, ...]  # those that have examples
     classifier: ExampleClassifier
     fingerprint: str  # of all that it was made from
@@ -41,13 +39,10 @@ class ClassifierTask(Task):
         return cls(plain, labels, classifier, fingerprint, time.perf_counter() - start)
 
     def identity(self) -> object:
-        return [self.plain.identity(), _VERSION, self.fingerprint]
+        return [self.inner.identity(), _VERSION, self.fingerprint]
 
-    def outputs(self) -> dict[str, Kind]:
-        return self.plain.outputs()
-
-    def question(self, row: Row) -> Question:
-        return self.plain.question(row)
+    def method_name(self) -> str:
+        return "classifier"
 
     def answer(self, worker: Worker, question: Question) -> Result:
         text = _text(question)

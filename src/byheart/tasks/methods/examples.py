@@ -26,6 +26,8 @@ class LabelledRow(NamedTuple):
 
     question: Question
     right: dict[str, Any]
+    # False if it was picked for being answered wrongly, so that it is no fair test between methods.
+    is_typical: bool = True
 
 
 def read_examples(
@@ -103,7 +105,7 @@ def to_show(task: PromptTask, labelled: Iterable[LabelledRow], most: int) -> tup
     """The first that fit. Writing an answer may mean searching its row, so no more are written than that."""
     shown: list[Example] = []
     room, unwritten = SHOWN_CHARACTERS, 0
-    for question, right in labelled:
+    for question, right, _ in labelled:
         if len(shown) == most:
             break
         if task.example_size(Example(question, "")) > room:
@@ -120,6 +122,16 @@ def to_show(task: PromptTask, labelled: Iterable[LabelledRow], most: int) -> tup
             "%d of the examples are left out, as their text lacks a value to be copied from it", unwritten
         )
     return tuple(shown)
+
+
+def require_some(shown: tuple[Example, ...]) -> tuple[Example, ...]:
+    if not shown:
+        raise RequestError(
+            f"no example fits in the {SHOWN_CHARACTERS:,} characters that the prompt has for them, "
+            "and has every value that is to be copied from its text",
+            param="examples",
+        )
+    return shown
 
 
 def _labelled_row(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> LabelledRow | None:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from byheart.tasks.thresholds import Thresholds
+
 _ROUND = 10  # rows, after which the methods that are clearly behind are dropped
 _Z = 1.96  # for 95%
 
@@ -41,6 +43,17 @@ def interval(right: int, count: int) -> tuple[float, float]:
     middle = (right + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / (count + _Z**2)
     return max(0.0, middle - half), min(1.0, middle + half)
+
+
+def trial_report(winner: str, standings: Sequence[Standing]) -> list[str]:
+    thresholds = Thresholds()
+    for verdict in next(standing.verdicts for standing in standings if standing.method == winner):
+        thresholds.add(*verdict)
+    return [
+        *standing_lines(standings),
+        f"Method: {winner}; --method names another. On the held-out examples, by its probability:",
+        *thresholds.lines(),
+    ]
 
 
 def standing_lines(standings: Sequence[Standing]) -> Iterator[str]:
