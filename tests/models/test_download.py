@@ -78,7 +78,8 @@ def test_a_warm_resolve_needs_no_hub_and_no_heavy_import(hub, home):
     resolve("owner/repo", home)
     hub.repositories.clear()
     script = (
-        "import pathlib, sys; import byheart.models.open; from byheart.models.resolve import resolve;"
+        "import pathlib, sys; import byheart.runtime.loading;"
+        "from byheart.models.resolve import resolve;"
         "print(resolve('owner/repo', pathlib.Path(sys.argv[1])).path.name,"
         "*{'gguf', 'huggingface_hub'} & set(sys.modules))"
     )

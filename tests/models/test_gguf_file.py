@@ -80,7 +80,7 @@ def test_metadata_is_plain_json_without_the_tokenizer(intact):
 
 
 def test_the_tokenizer_gets_its_fields(intact, monkeypatch):
-    monkeypatch.setattr("byheart.models.tokenizers.from_gguf.describe_gguf", dict)
+    monkeypatch.setattr("byheart.models.gguf_file.describe_gguf", dict)
     assert load(intact).describe_tokenizer() == {
         "general.architecture": "llama",
         "general.name": "Ünïcode",

@@ -13,7 +13,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Source
 from byheart.models.files import holds_encoder, read_json
-from byheart.models.preview import Preview
+from byheart.models.repository import Preview
 from byheart.models.resolve import resolve
 
 _BITS_PER_WEIGHT = {"q8_0": 8.5, "q4": 6, "f16": 16, "f32": 32}  # q4 keeps some matrices wider

@@ -36,7 +36,7 @@ class Checkpoint:
     metadata: Mapping[str, Any]  # plain JSON values; nothing under "tokenizer."
     tensors: Mapping[str, Tensor]
     # Plain JSON values for `Tokenizer`; a call, because building them takes a moment.
-    describe_tokenizer: Callable[[], dict[str, Any]]
+    describe_tokenizer: Callable[[], Mapping[str, Any]]
 
 
 class _Shaped(Protocol):

@@ -3,8 +3,7 @@
 import errno
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -14,8 +13,7 @@ from rich.filesize import decimal
 
 from byheart.errors import ModelError
 from byheart.models.files import SETTINGS_FILES
-from byheart.models.preview import Preflight, Preview
-from byheart.models.repository import Repository, repository_folder
+from byheart.models.repository import Preflight, Preview, Repository, repository_folder
 from byheart.models.transfer import FileDownload
 
 HEADER_BYTES = 24 * 2**20  # of a GGUF; the largest vocabularies take 16 MB
@@ -24,12 +22,12 @@ HEADER_BYTES = 24 * 2**20  # of a GGUF; the largest vocabularies take 16 MB
 def download(repository_id: str, quant: str | None, home: Path, preflight: Preflight) -> Repository:
     """Makes the files that `Repository.choose(quant)` names present."""
     folder = repository_folder(repository_id, home.absolute())
-    with _explaining_failure(repository_id, folder):
+    try:
         info = _model_info(repository_id)
         repository = Repository(repository_id, tuple(file.rfilename for file in info.siblings or ()), folder)
         files = repository.choose(quant)
         transfers = [
-            FileDownload.plan(repository_id, file, info.sha, repository.local_path(file)) for file in files
+            FileDownload(repository_id, file, info.sha, repository.local_path(file)) for file in files
         ]
         weights = [transfer for transfer in transfers if transfer.file not in SETTINGS_FILES]
         preview = Preview(repository_id, weights[0].path.name, quant, sum(each.size or 0 for each in weights))
@@ -53,6 +51,8 @@ def download(repository_id: str, quant: str | None, home: Path, preflight: Prefl
                 raise _too_little_room(repository, transfers, copy_bytes)
             for transfer in transfers:
                 transfer.fetch()
+    except (OSError, httpx.HTTPError, errors.HFValidationError) as error:
+        raise ModelError(f"cannot download {repository_id}: {_cause(error, folder)}") from error
     return repository
 
 
@@ -102,26 +102,13 @@ def _too_little_room(repository: Repository, transfers: list[FileDownload], copy
     )
 
 
-@contextmanager
-def _locked(repository: Repository) -> Iterator[None]:
+def _locked(repository: Repository) -> AbstractContextManager[object]:
     lock = FileLock(repository.folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        return lock.acquire(blocking=False)
     except Timeout:
         print(f"Waiting for another download of {repository.id}", file=sys.stderr)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _explaining_failure(repository_id: str, folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, httpx.HTTPError, errors.HFValidationError) as error:
-        raise ModelError(f"cannot download {repository_id}: {_cause(error, folder)}") from error
+        return lock.acquire()
 
 
 def _cause(error: Exception, folder: Path) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,7 @@ def export_gguf(checkpoint: Checkpoint, path: Path) -> None:
         file.write(bytes(-file.tell() % writer.data_alignment))
 
 
-def add_tokenizer(writer: GGUFWriter, description: dict[str, Any], size: int) -> None:
+def add_tokenizer(writer: GGUFWriter, description: Mapping[str, Any], size: int) -> None:
     if description["spelling"] != "byte-level":
         raise ModelError(f"a SentencePiece tokenizer cannot be written as GGUF; {_ADVICE}")
     pipeline = json.loads(description["pipeline"])

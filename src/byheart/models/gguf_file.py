@@ -2,20 +2,20 @@
 
 import math
 import mmap
-import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFValueType
+from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGMLQuantizationType, GGUFReader, GGUFValueType
 from numpy.typing import NDArray
 
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Tensor, vocabulary_of
 from byheart.models.files import WeightsFile, blaming, gguf_shards
+from byheart.models.tokenizers.from_gguf import describe_gguf
 
 VOCABULARY_KEY = "byheart.vocabulary"  # in an outline; few files state it, so it is read off a tensor
 
@@ -26,28 +26,16 @@ _MAX_NAME_BYTES = 65535
 _MIN_FIELD_BYTES = 13
 _MIN_TENSOR_BYTES = 32
 _TYPE_NAMES = {encoding.value: encoding.name for encoding in GGMLQuantizationType}
-_STRUCT_CODES: dict[int, str] = {
-    GGUFValueType.UINT8: "B",
-    GGUFValueType.INT8: "b",
-    GGUFValueType.UINT16: "H",
-    GGUFValueType.INT16: "h",
-    GGUFValueType.UINT32: "I",
-    GGUFValueType.INT32: "i",
-    GGUFValueType.UINT64: "Q",
-    GGUFValueType.INT64: "q",
-    GGUFValueType.FLOAT32: "f",
-    GGUFValueType.FLOAT64: "d",
-    GGUFValueType.BOOL: "?",
-}
+_NUMBER_TYPES = {kind.value: np.dtype(type_) for kind, type_ in GGUFReader.gguf_scalar_to_np.items()}
 
 
 def open_gguf(path: Path) -> Checkpoint:
     """Opens a file, or all the shards of a split one."""
     files = [WeightsFile(shard) for shard in gguf_shards(path)]
     first = files[0]
-    metadata, tensors = _read_header(first, _is_model_key)
+    metadata, tensors = _read_header(first)
     for file in files[1:]:
-        _, more = _read_header(file, _is_model_key)
+        _, more = _read_header(file)
         if repeated := tensors.keys() & more.keys():
             raise ModelError(f"{file.path}: tensor {min(repeated)!r} is also in an earlier shard")
         tensors |= more
@@ -83,18 +71,12 @@ def _is_model_key(key: str) -> bool:
 
 
 def _is_tokenizer_key(key: str) -> bool:
-    return key.startswith(("tokenizer.", "general.alignment")) or key in (
-        "general.name",
-        "general.architecture",
-    )
+    return key.startswith("tokenizer.") or key in ("general.name", "general.architecture")
 
 
-def _describe_tokenizer(file: WeightsFile) -> dict[str, Any]:
-    from byheart.models.tokenizers.from_gguf import describe_gguf
-
+def _describe_tokenizer(file: WeightsFile) -> Mapping[str, Any]:
     # A second pass, so that the vocabulary is not held in memory while the weights are read.
-    fields, _ = _read_header(file, _is_tokenizer_key)
-    fields.pop("general.alignment", None)
+    fields, _, _ = _read_entries(file, _is_tokenizer_key)
     with blaming(file.path):
         return describe_gguf(fields)
 
@@ -140,15 +122,11 @@ class _Cursor:
         self.position += length
         return self.position - length
 
-    def numbers(self, code: str, count: int) -> tuple[Any, ...]:
-        start = self.advance(count * struct.calcsize(f"<{code}"))
-        return struct.unpack_from(f"<{count}{code}", self.data, start)
-
-    def integer(self, code: str) -> int:
-        return int(self.numbers(code, 1)[0])
+    def integer(self, length: int) -> int:
+        return int.from_bytes(self.data[self.advance(length) : self.position], "little")
 
     def name(self) -> str:
-        length = self.integer("Q")
+        length = self.integer(8)
         if length > _MAX_NAME_BYTES:
             raise ModelError(f"the header is damaged: a name of {length:,} bytes")
         return self.data[self.advance(length) : self.position].decode(errors="replace")
@@ -157,35 +135,38 @@ class _Cursor:
         self.require(8 * count)
         strings = []
         for _ in range(count):
-            start = self.advance(int.from_bytes(self.data[self.advance(8) : self.position], "little"))
+            start = self.advance(self.integer(8))
             if keep:
                 strings.append(self.data[start : self.position].decode(errors="replace"))
         return strings
 
     def value(self, *, keep: bool) -> Any:
         """The next field's value; or, unless it is to be kept, only steps over it."""
-        type_id, count = self.integer("I"), 1
+        type_id, count = self.integer(4), 1
         is_array = type_id == GGUFValueType.ARRAY
         if is_array:
-            type_id, count = self.integer("I"), self.integer("Q")
+            type_id, count = self.integer(4), self.integer(8)
         if type_id == GGUFValueType.STRING:
             values: list[Any] = self.strings(count, keep=keep)
-        elif type_id not in _STRUCT_CODES:
-            raise ModelError(f"the header is damaged: a value of type {type_id}")
-        elif keep:
-            values = list(self.numbers(_STRUCT_CODES[type_id], count))
+        elif type_id in _NUMBER_TYPES:
+            start = self.advance(count * _NUMBER_TYPES[type_id].itemsize)
+            values = (
+                np.frombuffer(self.data[start : self.position], _NUMBER_TYPES[type_id]).tolist()
+                if keep
+                else []
+            )
         else:
-            self.advance(count * struct.calcsize(f"<{_STRUCT_CODES[type_id]}"))
+            raise ModelError(f"the header is damaged: a value of type {type_id}")
         if not keep:
             return None
         return values if is_array else values[0]
 
     def tensor_entry(self) -> _TensorEntry:
-        name, axes = self.name(), self.integer("I")
+        name, axes = self.name(), self.integer(4)
         if not 1 <= axes <= _MAX_AXES:
             raise ModelError(f"the header is damaged: tensor {name[:80]!r} has {axes} axes")
-        shape = self.numbers("Q", axes)[::-1]  # GGUF lists the columns first
-        return _TensorEntry(name, shape, type_id=self.integer("I"), offset=self.integer("Q"))
+        shape = tuple(self.integer(8) for _ in range(axes))[::-1]  # GGUF lists the columns first
+        return _TensorEntry(name, shape, type_id=self.integer(4), offset=self.integer(8))
 
 
 def _read_entries(
@@ -195,7 +176,7 @@ def _read_entries(
     with blaming(file.path), mmap.mmap(file.descriptor, 0, access=mmap.ACCESS_READ) as data:
         cursor = _Cursor(data)
         _check_signature(cursor)
-        tensor_count, field_count = cursor.numbers("Q", 2)
+        tensor_count, field_count = cursor.integer(8), cursor.integer(8)
         cursor.require(tensor_count * _MIN_TENSOR_BYTES + field_count * _MIN_FIELD_BYTES)
 
         fields = {}
@@ -206,10 +187,8 @@ def _read_entries(
         return fields, [cursor.tensor_entry() for _ in range(tensor_count)], cursor.position
 
 
-def _read_header(
-    file: WeightsFile, wanted: Callable[[str], bool]
-) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    fields, entries, end = _read_entries(file, wanted)
+def _read_header(file: WeightsFile) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    fields, entries, end = _read_entries(file, _is_model_key)
     with blaming(file.path):
         alignment = fields.get("general.alignment", GGUF_DEFAULT_ALIGNMENT)
         if not isinstance(alignment, int) or alignment <= 0:
@@ -225,7 +204,7 @@ def _check_signature(cursor: _Cursor) -> None:
     if cursor.data[:4] != b"GGUF":
         raise ModelError(f"not a GGUF file: it starts with {cursor.data[:4]!r}")
     cursor.advance(4)
-    version = cursor.integer("I")
+    version = cursor.integer(4)
     if version >> 24 in _VERSIONS:
         raise ModelError("this GGUF file is big-endian; only little-endian ones are supported")
     if version not in _VERSIONS:

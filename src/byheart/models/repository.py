@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import NamedTuple, Self
 
 from byheart.errors import ModelError
 from byheart.models.files import (
@@ -23,6 +24,20 @@ _FOUR_BIT = ("q4_k_m", "q4_k_s", "q4_0", "iq4_xs", "iq4_nl", "q4_1", "q4")
 _PREFERRED = (*_FOUR_BIT, "q5_k_m", "q6_k", "q8_0", "tq2_0", "f16", "bf16", "f32")
 _NOT_A_MODEL = re.compile(r"mmproj|(^|[-_.])imatrix\.gguf$", re.IGNORECASE)
 _SAFETENSORS_SHARD = re.compile(r"model[\w.-]*-of-\d+\.safetensors")
+
+
+class Preview(NamedTuple):
+    """What is known of a model before its weights are downloaded."""
+
+    repository_id: str
+    file: str  # the name of the first file of weights
+    quant: str | None  # as it was asked for
+    size: int  # of all the weights
+    header: Path | None = None  # config.json, or the start of the GGUF, once that is here
+
+
+# Raises for a model that cannot be run. Otherwise it says how many bytes the model's prepared copy takes.
+Preflight = Callable[[Preview], int]
 
 
 @dataclass(frozen=True)

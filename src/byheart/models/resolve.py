@@ -17,8 +17,7 @@ from byheart.models.files import (
     safetensors_shards,
     shard_stem,
 )
-from byheart.models.preview import Preflight
-from byheart.models.repository import Repository, repository_folder
+from byheart.models.repository import Preflight, Repository, repository_folder
 
 _REPOSITORY_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 

@@ -10,9 +10,8 @@ import os
 import re
 import shutil
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO
 
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, hf_raise_for_status
 from huggingface_hub.utils import build_hf_headers, http_stream_backoff, httpx, tqdm  # type: ignore[attr-defined]
@@ -24,27 +23,18 @@ RETRY_SECONDS = 1.0
 _FRUITLESS_TRIES = 5
 
 
-@dataclass(frozen=True)
 class FileDownload:
-    repository_id: str
-    file: str
-    revision: str | None
-    size: int | None
-    etag: str
-    path: Path
-
-    @classmethod
-    def plan(cls, repository_id: str, file: str, revision: str | None, path: Path) -> Self:
-        metadata = get_hf_file_metadata(
-            hf_hub_url(repository_id, file, revision=revision), retry_on_errors=True
-        )
-        return cls(repository_id, file, revision, metadata.size, metadata.etag or revision or "", path)
-
-    @property
-    def partial(self) -> Path:
-        """Named after the content, so that two versions of a file are never joined."""
+    def __init__(self, repository_id: str, file: str, revision: str | None, path: Path) -> None:
+        """Asks the hub for the file's size and hash."""
+        self.repository_id, self.file, self.revision, self.path = repository_id, file, revision, path
+        self._url = hf_hub_url(repository_id, file, revision=revision)
+        metadata = get_hf_file_metadata(self._url, retry_on_errors=True)
+        self.size = metadata.size
+        self.etag = metadata.etag or revision or ""
+        self.can_resume = (self.size or 0) <= LARGEST_OVER_HTTP
+        # Named after the content, so that two versions of a file are never joined.
         version = hashlib.sha256(self.etag.encode()).hexdigest()[:16]
-        return self.path.with_name(f"{self.path.name}.{version}.part")
+        self.partial = path.with_name(f"{path.name}.{version}.part")
 
     @property
     def bytes_left(self) -> int:
@@ -52,10 +42,6 @@ class FileDownload:
             return 0
         done = self.partial.stat().st_size if self.partial.exists() else 0
         return (self.size or done) - done
-
-    @property
-    def can_resume(self) -> bool:
-        return (self.size or 0) <= LARGEST_OVER_HTTP
 
     def remove_stale(self) -> None:
         if self.path.exists() and not self._is_intact(self.path):
@@ -98,13 +84,12 @@ class FileDownload:
         return None
 
     def _receive(self, file: BinaryIO, until: int | None) -> None:
-        url = hf_hub_url(self.repository_id, self.file, revision=self.revision)
         headers = build_hf_headers() | {"Accept-Encoding": "identity"}  # a range counts the bytes as sent
         if file.tell():
             headers["Range"] = f"bytes={file.tell()}-"
         timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
         with http_stream_backoff(
-            "GET", url, headers=headers, timeout=timeout, retry_on_exceptions=()
+            "GET", self._url, headers=headers, timeout=timeout, retry_on_exceptions=()
         ) as response:
             hf_raise_for_status(response)
             if response.status_code != httpx.codes.PARTIAL_CONTENT:  # the server cannot resume

@@ -1,11 +1,12 @@
 """config.json as typed values, in one spelling whichever version of transformers wrote it."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from byheart.errors import ModelError
-from byheart.models.files import ENCODER_TYPES
+from byheart.models.files import ENCODER_TYPES, blaming, read_optional_json
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -147,6 +148,12 @@ def validated(schema: type[T], values: object) -> T:
         if problem["type"] == "missing":
             raise ModelError(f"{key} is missing") from None
         raise ModelError(f"{key} cannot be {problem['input']!r}: {problem['msg']}") from None
+
+
+def read_settings(schema: type[T], path: Path) -> T:
+    """A file's settings, or the defaults if there is no such file."""
+    with blaming(path):
+        return validated(schema, read_optional_json(path))
 
 
 def _text_settings(values: dict[str, Any]) -> dict[str, Any]:

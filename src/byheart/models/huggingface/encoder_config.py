@@ -1,15 +1,13 @@
 """An encoder's config.json, and what sentence-transformers' files add to it."""
 
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, RootModel
 
 from byheart.errors import ModelError
-from byheart.models.files import POOLING_FILE, blaming, read_json, read_json_value, read_optional_json
-from byheart.models.huggingface.config import Positive, Width, validated
-
-T = TypeVar("T", bound=BaseModel)
+from byheart.models.files import POOLING_FILE, blaming, read_json, read_json_value
+from byheart.models.huggingface.config import Positive, Width, read_settings, validated
 
 # Older versions of sentence-transformers wrote one flag for each kind of pooling.
 _POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
@@ -76,11 +74,11 @@ class _Module(BaseModel):
 
 
 def read_text_settings(folder: Path) -> TextSettings:
-    if _read(_ModelSettings, path := folder / "config_sentence_transformers.json").default_prompt:
+    if read_settings(_ModelSettings, path := folder / "config_sentence_transformers.json").default_prompt:
         raise ModelError(f"{path}: default_prompt_name is not supported")
-    settings = _read(TextSettings, folder / "sentence_bert_config.json")
+    settings = read_settings(TextSettings, folder / "sentence_bert_config.json")
     if settings.max_seq_length is None:
-        length = _read(_TokenizerSettings, folder / "tokenizer_config.json").model_max_length
+        length = read_settings(_TokenizerSettings, folder / "tokenizer_config.json").model_max_length
         settings.max_seq_length = int(length) if length else None
     return settings
 
@@ -101,7 +99,7 @@ def read_pooling(folder: Path, config: EncoderConfig) -> str:
 
 def has_sigmoid_scores(folder: Path, config: EncoderConfig) -> bool:
     function = (
-        _read(_ModelSettings, folder / "config_sentence_transformers.json").activation_fn
+        read_settings(_ModelSettings, folder / "config_sentence_transformers.json").activation_fn
         or config.sentence_transformers.activation_fn
         or config.sbert_ce_default_activation_function
         or "Sigmoid"
@@ -122,9 +120,3 @@ def _has_pooling_module(path: Path) -> bool:
             if kind != "Normalize" and (kind, place) not in (("Transformer", ""), ("Pooling", "1_Pooling")):
                 raise ModelError(f"the module {kind!r} in {place!r} is not supported")
         return "Pooling" in kinds
-
-
-def _read(schema: type[T], path: Path) -> T:
-    """A file's settings, or the defaults if there is no such file."""
-    with blaming(path):
-        return validated(schema, read_optional_json(path))

@@ -7,8 +7,8 @@ from typing import Any
 
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint
-from byheart.models.files import blaming, read_json, safetensors_shards
-from byheart.models.huggingface.config import validated
+from byheart.models.files import blaming, safetensors_shards
+from byheart.models.huggingface.config import read_settings
 from byheart.models.huggingface.encoder_config import (
     EncoderConfig,
     has_sigmoid_scores,
@@ -47,8 +47,7 @@ _UNUSED = re.compile(r"^(cls|lm_head)\.|\.(position|token_type)_ids$")
 
 
 def open_encoder_folder(folder: Path, quant: str | None) -> Checkpoint:
-    with blaming(folder / "config.json"):
-        config = validated(EncoderConfig, read_json(folder / "config.json"))
+    config = read_settings(EncoderConfig, folder / "config.json")
     with blaming(folder):
         text, pooling = read_text_settings(folder), read_pooling(folder, config)
         positions = config.max_position_embeddings - config.first_position
@@ -90,10 +89,7 @@ def _read_weights(folder: Path, config: EncoderConfig, pooling: str) -> dict[str
     if (head := weights.get("cls.output.weight")) and head.rows != 1:
         raise ModelError(f"it has {head.rows} labels, but a model for reranking gives one score")
     if table := weights.get("position_embd.weight"):
-        weights["position_embd.weight"] = _rows_from(table, config.first_position)
+        weights["position_embd.weight"] = table.slice(
+            config.first_position, table.rows - config.first_position
+        )
     return weights
-
-
-def _rows_from(weight: Weight, first: int) -> Weight:
-    shape = (weight.rows - first, weight.shape[-1])
-    return Weight(shape, lambda start, stop: weight.read(first + start, first + stop))

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from byheart.models.checkpoint import Checkpoint
 from byheart.models.files import blaming, read_json, safetensors_shards
@@ -12,6 +11,7 @@ from byheart.models.huggingface.metadata import gguf_metadata
 from byheart.models.huggingface.quantize import quantize
 from byheart.models.huggingface.rope import rope_factors
 from byheart.models.huggingface.weights import constant, read_safetensors
+from byheart.models.tokenizers.from_folder import describe_folder
 
 
 def open_folder(folder: Path, quant: str | None) -> Checkpoint:
@@ -26,11 +26,4 @@ def open_folder(folder: Path, quant: str | None) -> Checkpoint:
             stored.update(read_safetensors(shard))
         weights = to_gguf_layout(stored, config) | computed
         tensors = quantize(weights, quant or "q8_0")
-    return Checkpoint(metadata, tensors, partial(_describe_tokenizer, folder))
-
-
-def _describe_tokenizer(folder: Path) -> dict[str, Any]:
-    from byheart.models.tokenizers.from_folder import describe_folder
-
-    with blaming(folder):
-        return describe_folder(folder)
+    return Checkpoint(metadata, tensors, partial(describe_folder, folder))

@@ -133,12 +133,8 @@ def _stack_experts(stored: Mapping[str, Weight], count: int) -> dict[str, Weight
 
 
 def _half_of_each_expert(weight: Weight, half: int) -> Weight:
-    experts, rows, columns = weight.shape[0], weight.shape[1] // 2, weight.shape[2]
-
-    def rows_from(first: int) -> Weight:
-        return Weight((rows, columns), lambda start, stop: weight.read(first + start, first + stop))
-
-    return _stack([rows_from((2 * expert + half) * rows) for expert in range(experts)])
+    experts, rows = weight.shape[0], weight.shape[1] // 2
+    return _stack([weight.slice((2 * expert + half) * rows, rows) for expert in range(experts)])
 
 
 def _stack(parts: list[Weight]) -> Weight:

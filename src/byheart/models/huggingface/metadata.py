@@ -11,25 +11,7 @@ from byheart.models.huggingface.rope import rope_metadata
 
 
 def gguf_metadata(config: Config) -> dict[str, Any]:
-    fields = _sizes(config) | rope_metadata(config)
-    if config.architecture in ("olmoe", "qwen3moe", "granitemoe"):
-        fields |= _experts(config)
-    if config.architecture in ("granite", "granitemoe"):
-        fields |= _granite_scales(config)
-    if config.architecture == "gemma3":
-        fields |= _gemma_attention(config)
-    # Qwen's configs carry a sliding_window too, which is not in use.
-    if config.model_type in ("mistral", "phi3") and config.sliding_window:
-        fields["attention.sliding_window"] = config.sliding_window
-    return {"general.architecture": config.architecture} | {
-        # Rounded as a GGUF file would round them, so that both forms of a model give the same bits.
-        f"{config.architecture}.{key}": float(np.float32(value)) if isinstance(value, float) else value
-        for key, value in fields.items()
-    }
-
-
-def _sizes(config: Config) -> dict[str, Any]:
-    return {
+    fields: dict[str, Any] = {
         "vocab_size": config.vocab_size,
         "block_count": config.num_hidden_layers,
         "context_length": config.max_position_embeddings,
@@ -40,6 +22,26 @@ def _sizes(config: Config) -> dict[str, Any]:
         "attention.key_length": config.head_size,
         "attention.value_length": config.head_size,
         "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
+    }
+    fields |= rope_metadata(config)
+    if config.architecture in ("olmoe", "qwen3moe", "granitemoe"):
+        fields |= _experts(config)
+    if config.architecture in ("granite", "granitemoe"):
+        fields |= {
+            "attention.scale": config.attention_multiplier,
+            "embedding_scale": config.embedding_multiplier,
+            "residual_scale": config.residual_multiplier,
+            "logit_scale": config.logits_scaling,  # a divisor, despite its name
+        }
+    if config.architecture == "gemma3":
+        fields |= _gemma_attention(config)
+    # Qwen's configs carry a sliding_window too, which is not in use.
+    if config.model_type in ("mistral", "phi3") and config.sliding_window:
+        fields["attention.sliding_window"] = config.sliding_window
+    return {"general.architecture": config.architecture} | {
+        # Rounded as a GGUF file would round them, so that both forms of a model give the same bits.
+        f"{config.architecture}.{key}": float(np.float32(value)) if isinstance(value, float) else value
+        for key, value in fields.items()
     }
 
 
@@ -53,15 +55,6 @@ def _experts(config: Config) -> dict[str, Any]:
     if config.moe_intermediate_size:
         fields["expert_feed_forward_length"] = config.moe_intermediate_size
     return fields
-
-
-def _granite_scales(config: Config) -> dict[str, Any]:
-    return {
-        "attention.scale": config.attention_multiplier,
-        "embedding_scale": config.embedding_multiplier,
-        "residual_scale": config.residual_multiplier,
-        "logit_scale": config.logits_scaling,  # a divisor, despite its name
-    }
 
 
 def _gemma_attention(config: Config) -> dict[str, Any]:

@@ -30,6 +30,9 @@ class Weight:
     def rows(self) -> int:
         return math.prod(self.shape[:-1])
 
+    def slice(self, first: int, rows: int) -> "Weight":
+        return Weight((rows, self.shape[-1]), lambda start, stop: self.read(first + start, first + stop))
+
 
 def constant(values: Sequence[float]) -> Weight:
     row = np.array([values], np.float32)

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import tokenizers
-
 from byheart.errors import ModelError
-from byheart.models.tokenizers.description import Description
 from byheart.models.tokenizers.merges import Merge, without_idle_merges
-from byheart.models.tokenizers.spelling import PIECE_BYTES, Spelling, added_token_bytes
+from byheart.models.tokenizers.pipeline import load_pipeline
+from byheart.models.tokenizers.spelling import Spelling, added_token_bytes, piece_bytes
+from byheart.models.tokenizers.tokenizer import Description
 
 # Many files name only the end of a document as their EOS, and a chat would then never stop.
 # "</s>" is missing on purpose: for Gemma and Qwen it is an HTML tag.
@@ -39,8 +38,8 @@ def assemble(
     end_tokens: Iterable[int],
     named_tokens: Mapping[str, str],
     chat_template: str | None,
-) -> dict[str, Any]:
-    """A `Description` of `pipeline`, a parsed tokenizer.json with a BPE model, which it changes."""
+) -> Description:
+    """`pipeline` is a parsed tokenizer.json with a BPE model, which this changes."""
     pipeline.update(truncation=None, padding=None, post_processor=None, decoder=None)
     model = pipeline["model"]
     if not model["vocab"]:
@@ -53,30 +52,20 @@ def assemble(
     vocabulary = model["vocab"]
     added = loaded.get_added_tokens_decoder()
     size = max([*vocabulary.values(), *added]) + 1
-    piece_bytes = PIECE_BYTES[spelling]
-    lengths = [len(piece_bytes(piece)) for piece, token in vocabulary.items() if token not in added]
+    lengths = [len(piece_bytes(piece, spelling)) for piece, token in vocabulary.items() if token not in added]
     lengths += [len(added_token_bytes(entry.content, spelling)) for entry in added.values()]
     turn_ends = {token for token, entry in added.items() if entry.content in END_OF_TURN}
 
-    return dict(
-        Description(
-            pipeline=text,
-            spelling=spelling,
-            size=size,
-            longest_token_bytes=max(lengths),
-            first_token=first_token,
-            end_tokens=sorted({*end_tokens, *turn_ends}),
-            named_tokens=dict(named_tokens),
-            chat_template=chat_template or None,
-        )
+    return Description(
+        pipeline=text,
+        spelling=spelling,
+        size=size,
+        longest_token_bytes=max(lengths),
+        first_token=first_token,
+        end_tokens=sorted({*end_tokens, *turn_ends}),
+        named_tokens=dict(named_tokens),
+        chat_template=chat_template or None,
     )
-
-
-def load_pipeline(text: str) -> tokenizers.Tokenizer:
-    try:
-        return tokenizers.Tokenizer.from_str(text)
-    except Exception as error:  # the library has no narrower type
-        raise ModelError(f"the tokenizer is damaged: {' '.join(str(error).split())}") from None
 
 
 def _mark_control_tokens(added_tokens: list[dict[str, Any]]) -> set[str]:

@@ -4,8 +4,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict, cast
 
-from byheart.models.tokenizers.pipeline import shared_pipeline
-from byheart.models.tokenizers.unicode import require_unicode
+from byheart.models.tokenizers.pipeline import require_unicode, shared_pipeline
 
 
 class EncoderDescription(TypedDict):

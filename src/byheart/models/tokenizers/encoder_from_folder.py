@@ -9,11 +9,11 @@ import tokenizers
 
 from byheart.errors import ModelError
 from byheart.models.files import blaming, read_json
-from byheart.models.tokenizers.assemble import load_pipeline
 from byheart.models.tokenizers.encoder import EncoderDescription
+from byheart.models.tokenizers.pipeline import load_pipeline
 
 
-def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case: bool) -> dict[str, Any]:
+def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case: bool) -> EncoderDescription:
     """`vocabulary` and `segments` are how many of each the model has embeddings for."""
     path = folder / "tokenizer.json"
     with blaming(path):
@@ -28,14 +28,12 @@ def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case
         pipeline["normalizer"] = {"type": "Sequence", "normalizers": list(filter(None, steps))}
     if pipeline["model"]["type"] == "Unigram":
         _hide_control_pieces(pipeline)
-    return dict(
-        EncoderDescription(
-            pipeline=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
-            opening=opening,
-            separator=separator,
-            closing=closing,
-            has_segments=has_segments and segments > 1,
-        )
+    return EncoderDescription(
+        pipeline=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
+        opening=opening,
+        separator=separator,
+        closing=closing,
+        has_segments=has_segments and segments > 1,
     )
 
 

@@ -1,6 +1,7 @@
 """Reads the tokenizer files of a Hugging Face model folder."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +9,14 @@ import tokenizers
 
 from byheart.errors import ModelError
 from byheart.models.files import blaming, read_optional_json, read_text
-from byheart.models.tokenizers.assemble import assemble, load_pipeline
+from byheart.models.tokenizers.assemble import assemble
+from byheart.models.tokenizers.pipeline import load_pipeline
 from byheart.models.tokenizers.spelling import SENTENCEPIECE_SPACE, Spelling
 
 _TEMPLATE_NAMES = ("bos_token", "eos_token", "unk_token", "pad_token")
 
 
-def describe_folder(folder: Path) -> dict[str, Any]:
+def describe_folder(folder: Path) -> Mapping[str, Any]:
     """Describe the tokenizer in `folder`. Of its files, only tokenizer.json has to be there."""
     path = folder / "tokenizer.json"
     if not path.is_file():
@@ -31,14 +33,15 @@ def describe_folder(folder: Path) -> dict[str, Any]:
     end_tokens = _declared_end_tokens(folder)
     if "eos_token" in named and (eos := original.token_to_id(named["eos_token"])) is not None:
         end_tokens.append(eos)
-    return assemble(
-        pipeline,
-        spelling,
-        first_token=_first_token(original, settings.get("add_bos_token"), named.get("bos_token")),
-        end_tokens=end_tokens,
-        named_tokens=named,
-        chat_template=_chat_template(folder, settings),
-    )
+    with blaming(folder):
+        return assemble(
+            pipeline,
+            spelling,
+            first_token=_first_token(original, settings.get("add_bos_token"), named.get("bos_token")),
+            end_tokens=end_tokens,
+            named_tokens=named,
+            chat_template=_chat_template(folder, settings),
+        )
 
 
 def _find_spelling(pipeline: dict[str, Any], path: Path) -> Spelling:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from enum import IntEnum
 from typing import Any, TypeVar
+
+from gguf import TokenType
 
 from byheart.errors import ModelError
 from byheart.models.tokenizers.assemble import TURN_MARKERS, assemble
@@ -14,25 +15,13 @@ from byheart.models.tokenizers.spelling import SENTENCEPIECE_SPACE, Spelling
 T = TypeVar("T")
 Fields = Mapping[str, Any]
 
-
-class TokenKind(IntEnum):
-    """The values of `tokenizer.ggml.token_type`."""
-
-    NORMAL = 1
-    UNKNOWN = 2
-    CONTROL = 3
-    USER_DEFINED = 4
-    UNUSED = 5
-    BYTE = 6
-
-
 # GGUF's name for a token's role, and the variable that templates know it by.
 _TEMPLATE_NAMES = {"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token"}
 # What fills a vocabulary up to the embedding's size. Older files do not mark it as unused.
 _FILLER = re.compile(r"\[PAD\d+\]")
 
 
-def describe_gguf(fields: Fields) -> dict[str, Any]:
+def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     """Describe the tokenizer in a GGUF's `tokenizer.*` and `general.architecture` fields."""
     model = _optional(fields, "tokenizer.ggml.model", str)
     if model is None:
@@ -53,7 +42,7 @@ def describe_gguf(fields: Fields) -> dict[str, Any]:
     pipeline["added_tokens"] = [
         _added_token(token, piece, kind, architecture)
         for token, (piece, kind) in enumerate(zip(pieces, kinds, strict=True))
-        if kind in (TokenKind.UNKNOWN, TokenKind.CONTROL, TokenKind.USER_DEFINED)
+        if kind in (TokenType.UNKNOWN, TokenType.CONTROL, TokenType.USER_DEFINED)
     ]
 
     roles = _read_roles(fields, len(pieces))
@@ -84,14 +73,14 @@ def _byte_level(fields: Fields, family: Family) -> dict[str, Any]:
     }
 
 
-def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenKind]) -> dict[str, Any]:
+def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenType]) -> dict[str, Any]:
     scores = _array(fields, "tokenizer.ggml.scores", {float, int}, length=len(pieces))
     mergeable = {
         piece: score
         for piece, score, kind in zip(pieces, scores, kinds, strict=True)
-        if kind in (TokenKind.NORMAL, TokenKind.USER_DEFINED)
+        if kind in (TokenType.NORMAL, TokenType.USER_DEFINED)
     }
-    unknown = pieces[kinds.index(TokenKind.UNKNOWN)] if TokenKind.UNKNOWN in kinds else None
+    unknown = pieces[kinds.index(TokenType.UNKNOWN)] if TokenType.UNKNOWN in kinds else None
     merges = merges_from_scores(mergeable)
     model = {"merges": merges, "byte_fallback": True, "unk_token": unknown, "fuse_unk": True}
 
@@ -108,19 +97,19 @@ def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenKind]) ->
     return {"normalizer": {"type": "Sequence", "normalizers": [prefix, spaces]}, "model": model}
 
 
-def _vocabulary(pieces: list[str], kinds: list[TokenKind]) -> dict[str, int]:
+def _vocabulary(pieces: list[str], kinds: list[TokenType]) -> dict[str, int]:
     vocabulary: dict[str, int] = {}
     for token, (piece, kind) in enumerate(zip(pieces, kinds, strict=True)):
-        if kind != TokenKind.UNUSED and vocabulary.setdefault(piece, token) != token:
+        if kind != TokenType.UNUSED and vocabulary.setdefault(piece, token) != token:
             raise _damaged("tokenizer.ggml.tokens", f"holds {piece!r} twice")
     return vocabulary
 
 
-def _added_token(token: int, piece: str, kind: TokenKind, architecture: str | None) -> dict[str, Any]:
+def _added_token(token: int, piece: str, kind: TokenType, architecture: str | None) -> dict[str, Any]:
     return {
         "id": token,
         "content": piece,
-        "special": kind != TokenKind.USER_DEFINED,
+        "special": kind != TokenType.USER_DEFINED,
         "normalized": False,
         "single_word": False,
         "lstrip": False,
@@ -129,20 +118,20 @@ def _added_token(token: int, piece: str, kind: TokenKind, architecture: str | No
     }
 
 
-def _read_kinds(fields: Fields, pieces: list[str]) -> list[TokenKind]:
+def _read_kinds(fields: Fields, pieces: list[str]) -> list[TokenType]:
     key = "tokenizer.ggml.token_type"
     stated = (
-        _array(fields, key, {int}, length=len(pieces)) if key in fields else [TokenKind.NORMAL] * len(pieces)
+        _array(fields, key, {int}, length=len(pieces)) if key in fields else [TokenType.NORMAL] * len(pieces)
     )
-    known = {kind.value: kind for kind in TokenKind}
+    known = {kind.value: kind for kind in TokenType}
     kinds = []
     for piece, number in zip(pieces, stated, strict=True):
         if number not in known:
             raise _damaged(key, f"holds the unknown type {number}")
         if piece in TURN_MARKERS:  # some Gemma files call them ordinary
-            kinds.append(TokenKind.CONTROL)
+            kinds.append(TokenType.CONTROL)
         elif not piece or _FILLER.fullmatch(piece):
-            kinds.append(TokenKind.UNUSED)
+            kinds.append(TokenType.UNUSED)
         else:
             kinds.append(known[number])
     return kinds

@@ -1,7 +1,6 @@
 """The two ways in which a vocabulary writes a token's bytes as text."""
 
 import re
-from collections.abc import Callable
 from typing import Literal
 
 Spelling = Literal["byte-level", "sentencepiece"]
@@ -14,7 +13,11 @@ _INVISIBLE_BYTES = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _STAND_INS = {0x100 + index: byte for index, byte in enumerate(_INVISIBLE_BYTES)}
 
 
-def _byte_level_bytes(piece: str) -> bytes:
+def piece_bytes(piece: str, spelling: Spelling) -> bytes:
+    if spelling == "sentencepiece":
+        if byte := _SENTENCEPIECE_BYTE.fullmatch(piece):
+            return bytes.fromhex(byte[1])
+        return piece.replace(SENTENCEPIECE_SPACE, " ").encode()
     try:
         return piece.translate(_STAND_INS).encode("latin-1")
     except UnicodeEncodeError:
@@ -22,18 +25,6 @@ def _byte_level_bytes(piece: str) -> bytes:
         return piece.encode()
 
 
-def _sentencepiece_bytes(piece: str) -> bytes:
-    if byte := _SENTENCEPIECE_BYTE.fullmatch(piece):
-        return bytes.fromhex(byte[1])
-    return piece.replace(SENTENCEPIECE_SPACE, " ").encode()
-
-
-PIECE_BYTES: dict[Spelling, Callable[[str], bytes]] = {
-    "byte-level": _byte_level_bytes,
-    "sentencepiece": _sentencepiece_bytes,
-}
-
-
 def added_token_bytes(text: str, spelling: Spelling) -> bytes:
     """Added tokens are plain text, except that Gemma lists its runs of spaces among them."""
-    return _sentencepiece_bytes(text) if spelling == "sentencepiece" else text.encode()
+    return piece_bytes(text, spelling) if spelling == "sentencepiece" else text.encode()

@@ -1,18 +1,31 @@
 """A model's tokenizer, built from its stored description."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from tokenizers import normalizers
 
-from byheart.models.tokenizers.description import Description
-from byheart.models.tokenizers.pipeline import shared_pipeline
+from byheart.models.tokenizers.pipeline import require_unicode, shared_pipeline
 from byheart.models.tokenizers.quoting import Quoter
-from byheart.models.tokenizers.spelling import PIECE_BYTES, added_token_bytes
-from byheart.models.tokenizers.unicode import require_unicode
+from byheart.models.tokenizers.spelling import Spelling, added_token_bytes, piece_bytes
 
 # Put before a text, it takes the space that SentencePiece adds, and merges with nothing.
 _OPENING = "\x02"
+
+
+class Description(TypedDict):
+    """What is stored about a tokenizer, with everything that needs a pass over the vocabulary worked out."""
+
+    # A tokenizer.json, as text: the library parses it, so Python never holds the vocabulary.
+    # It neither pads, truncates nor adds tokens, and its special tokens are the control tokens.
+    pipeline: str
+    spelling: Spelling
+    size: int
+    longest_token_bytes: int
+    first_token: int | None  # the BOS that starts a raw prompt, if the model wants one
+    end_tokens: list[int]
+    named_tokens: dict[str, str]  # as templates know them: {"bos_token": "<s>", ...}
+    chat_template: str | None
 
 
 class Tokenizer:
@@ -28,7 +41,7 @@ class Tokenizer:
         self.longest_token_bytes = described["longest_token_bytes"]
 
         self._first_token = described["first_token"]
-        self._piece_bytes = PIECE_BYTES[described["spelling"]]
+        self._spelling = described["spelling"]
         self._pipeline = shared_pipeline(described["pipeline"])
 
         added = self._pipeline.get_added_tokens_decoder()
@@ -36,7 +49,7 @@ class Tokenizer:
             token: entry.content for token, entry in added.items() if entry.special
         }
         self._added_bytes: dict[int, bytes] = {
-            token: b"" if entry.special else added_token_bytes(entry.content, described["spelling"])
+            token: b"" if entry.special else added_token_bytes(entry.content, self._spelling)
             for token, entry in added.items()
         }
 
@@ -84,7 +97,7 @@ class Tokenizer:
         if token in self._added_bytes:
             return self._added_bytes[token]
         piece = self._pipeline.id_to_token(token) if 0 <= token < self.size else None
-        return b"" if piece is None else self._piece_bytes(piece)
+        return b"" if piece is None else piece_bytes(piece, self._spelling)
 
     def token_label(self, token: int) -> bytes:
         """Like `token_bytes`, but a control token goes by its name."""
