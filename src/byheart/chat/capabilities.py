@@ -32,7 +32,7 @@ _ROUND = [
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Capabilities:
     thought: ReasoningFormat | None
     has_system_role: bool
@@ -53,9 +53,7 @@ class Capabilities:
 
     @classmethod
     def _probe(cls, template: ChatTemplate) -> Self:
-        _, _, after_answer = _try(template, [_SYSTEM, _QUESTION, _ANSWER, _QUESTION]).partition(
-            "PROBE-ANSWER"
-        )
+        two_questions = _try(template, [_SYSTEM, _QUESTION, _ANSWER, _QUESTION])
         first = _try(template, [_SYSTEM, _QUESTION])
         later = _try(template, [_QUESTION, _ANSWER, _SYSTEM, _QUESTION])
         generic = cls(
@@ -63,7 +61,7 @@ class Capabilities:
             has_system_role="PROBE-SYSTEM" in first,
             takes_later_system="system" in first.lower().replace("probe-system", "")
             or "PROBE-SYSTEM" in later,
-            system_comes_last="PROBE-SYSTEM" in after_answer,
+            system_comes_last="PROBE-SYSTEM" in two_questions.partition("PROBE-ANSWER")[2],
         )
         prompt = _try(template, _ROUND)
         if "PROBE-TOOL" not in prompt:
@@ -87,14 +85,8 @@ class Capabilities:
         return generic
 
     def generic(self) -> Self:
-        return replace(
-            self,
-            calls=GENERIC,
-            writes_tools=False,
-            writes_calls=False,
-            writes_results=False,
-            writes_text_with_calls=True,
-        )
+        """As if the template knew no tools."""
+        return type(self)(self.thought, self.has_system_role, self.takes_later_system, self.system_comes_last)
 
 
 _KNOWN: WeakKeyDictionary[ChatTemplate, Capabilities] = WeakKeyDictionary()

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import groupby
+from itertools import count, groupby
 from typing import Any
 
 from pydantic_core import from_json
@@ -42,18 +42,16 @@ def _with_plain_calls(messages: Sequence[Message]) -> list[Message]:
     """
     turns: list[Message] = []
     calls: dict[str, Message] = {}  # by the caller's id
-    count = 0
+    numbers = count()
     for role, run in groupby(messages, key=lambda message: message["role"]):
         if role == "tool":
             results = [_result(message, calls.get(message.get("tool_call_id", ""))) for message in run]
             turns += sorted(results, key=lambda result: result["tool_call_id"])
             continue
         for message in run:
-            plain = [_call(call, count + index) for index, call in enumerate(message.get("tool_calls", ()))]
-            count += len(plain)
-            calls |= {
-                call["id"]: made for call, made in zip(message.get("tool_calls", ()), plain, strict=True)
-            }
+            given = message.get("tool_calls", ())
+            plain = [_call(call, next(numbers)) for call in given]
+            calls |= {call["id"]: made for call, made in zip(given, plain, strict=True)}
             turns.append({**message, "tool_calls": plain} if plain else message)
     return turns
 

@@ -1,34 +1,27 @@
 """Other ways to lay a conversation out, for a template that refuses it or leaves a message out."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from byheart.chat.capabilities import Capabilities
 from byheart.chat.messages import Message
 
 
-class Layout(NamedTuple):
-    one_system: bool = False  # system messages at the start become one, and later ones the user's words
-    no_system: bool = False  # that one becomes the user's words too
-    one_user: bool = False  # the user's words join those, or the tool's result, before them
-
-    def apply(self, turns: Sequence[Message], caps: Capabilities) -> list[Message]:
-        laid = _with_one_system(turns) if self.one_system else list(turns)
-        if self.one_user:
-            laid = _with_users_joined(laid)
-        return _without_system(laid, caps) if self.no_system else laid
-
-
-def layouts(caps: Capabilities, *, joins_turns: bool) -> list[Layout]:
+def layouts(turns: list[Message], caps: Capabilities, *, joins_turns: bool) -> Iterator[list[Message]]:
     """From the least change to the most."""
-    changed = [Layout(one_system=True), Layout(one_system=True, no_system=True)]
-    changed += [layout._replace(one_user=True) for layout in changed if joins_turns]
     # In the assistant's place, Gemma's template would print a role that the model has never seen.
-    return [Layout(), *changed] if caps.takes_later_system else changed
+    if caps.takes_later_system:
+        yield turns
+    turns = _with_one_system(turns)
+    yield turns
+    yield _without_system(turns, caps)
+    if joins_turns:
+        turns = _with_users_joined(turns)
+        yield turns
+        yield _without_system(turns, caps)
 
 
 def _with_one_system(turns: Sequence[Message]) -> list[Message]:
-    """A later one stays in its place, so that what came before it stays cached."""
+    """Those at the start become one. A later one becomes the user's words, in place, so the cache holds."""
     laid: list[Message] = []
     was_system = False  # the last turn is a system message that has become the user's
     for turn in turns:

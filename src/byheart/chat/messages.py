@@ -97,18 +97,14 @@ class _Message(BaseModel):
     images: Annotated[list[object], Field(max_length=0)] | None = None  # Ollama's, where we take parts
     content: Content
     reasoning_content: Text = Field("", validation_alias=AliasChoices("reasoning_content", "reasoning"))
-    tool_calls: Annotated[list[_ToolCall], Field(max_length=MAX_CALLS_IN_MESSAGE, fail_fast=True)] | None = (
-        None
-    )
+    tool_calls: list[_ToolCall] | None = Field(None, max_length=MAX_CALLS_IN_MESSAGE, fail_fast=True)
     tool_call_id: str | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _let_assistant_omit_content(cls, message: object) -> object:
         if isinstance(message, dict) and message.get("role") == "assistant" and not message.get("content"):
-            return {"content": "", **message} | (
-                {"content": text} if (text := message.get("refusal")) else {}
-            )
+            return {**message, "content": message.get("refusal") or message.get("content", "")}
         return message
 
     @field_validator("function_call")
@@ -129,9 +125,8 @@ class _Message(BaseModel):
         # "developer" is OpenAI's newer name for "system", which is the one that templates know.
         role = "system" if self.role == "developer" else self.role
         extras = self.model_dump(include={"reasoning_content", "tool_calls", "tool_call_id"})
-        return {"role": role, "content": located(self.content, f"{param}.content")} | {
-            key: value for key, value in extras.items() if value
-        }
+        held = {key: value for key, value in extras.items() if value}
+        return {"role": role, "content": located(self.content, f"{param}.content"), **held}
 
 
 _MESSAGES = TypeAdapter[list[_Message]](

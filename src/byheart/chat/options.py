@@ -137,12 +137,11 @@ class Defaults:
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
         if given.get("seed") == -1:  # llama.cpp's clients ask for a new seed this way
             given["seed"] = None
+        sampling = {name: given[name] for name in _SAMPLING_FIELDS & given.keys()}
         return Request(
             prompt=(),
             max_tokens=given.get("max_tokens", self.max_tokens),
-            sampling=replace(
-                self.sampling, **{name: given[name] for name in _SAMPLING_FIELDS & given.keys()}
-            ),
+            sampling=replace(self.sampling, **sampling),
             stop=tuple(stop for stop in given.get("stop", ()) if stop),
             top_logprobs=given.get("top_logprobs"),
             best_of=given.get("best_of", self.best_of),

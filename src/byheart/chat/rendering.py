@@ -1,11 +1,12 @@
 """Renders a conversation so that none of its texts is lost, whatever its template knows of roles."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from byheart.chat.capabilities import Capabilities
+from byheart.chat.formats.reasoning import ReasoningFormat
 from byheart.chat.history import adapt_history
 from byheart.chat.layouts import layouts
 from byheart.chat.messages import Message
@@ -13,8 +14,17 @@ from byheart.chat.template import ChatTemplate
 from byheart.errors import RequestError
 from byheart.models.tokenizers.quoting import random_mark
 
+Variables = Mapping[str, Any]  # the template's own
+
 _STAND_IN, _PLACE = random_mark(), random_mark()
 _NUMBER = r"(\d{8})"
+
+
+class Prompt(NamedTuple):
+    text: str  # in which the callers' strings are quoted
+    thought: ReasoningFormat | None = None  # None: the model does not reason, or is past it
+    in_thought: bool = False
+    in_text: bool = False  # a prefill has begun the answer's text
 
 
 @dataclass(frozen=True)
@@ -23,34 +33,52 @@ class Renderer:
     caps: Capabilities
     joins_turns: bool  # whether the user's messages in a row are one turn, where a template demands that
 
-    def render(
-        self, messages: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]
-    ) -> str:
+    def prompt(
+        self, messages: list[Message], tools: list[Message], variables: Variables, prefill: Message | None
+    ) -> Prompt:
+        """`prefill` is the start of the answer, which the model is to continue."""
+        content, reasoning = (prefill or {}).get("content", ""), (prefill or {}).get("reasoning_content", "")
+        thought = self.caps.thought
+        if thought and (content or reasoning):
+            variables = {**variables, "enable_thinking": bool(reasoning)}
+        text = self._render_whole(messages, tools, variables)
+        if thought and not text.rstrip().endswith(thought.closer):
+            in_thought = text.rstrip().endswith(thought.opener)
+            if reasoning:
+                text += ("" if in_thought else f"{thought.opener}\n") + self.template.quote(reasoning)
+                in_thought = True
+            # Some templates open a thought whatever they are told.
+            if in_thought and (content or variables.get("enable_thinking") is False):
+                text += f"\n{thought.closer}{thought.gap}"
+            elif not content:
+                return Prompt(text, thought, in_thought)
+        return Prompt(text + self.template.quote(content), in_text=bool(content))
+
+    def _render_whole(self, messages: list[Message], tools: list[Message], variables: Variables) -> str:
         """In the first layout that the template takes whole."""
         if variables.get("documents") and "documents" not in self.template.source:
             param = "chat_template_kwargs.documents"
             raise RequestError(f"{param}: the model's chat template has no place for them", param=param)
         stand_ins = _StandIns(messages, tools)
-        turns = adapt_history(messages, tools, self.caps, self.template.quote)
-        stand_in_turns = adapt_history(stand_ins.messages, stand_ins.tools, self.caps, self.template.quote)
         tried: list[list[Message]] = []
-        for layout in layouts(self.caps, joins_turns=self.joins_turns):
-            if (laid := layout.apply(turns, self.caps)) in tried:
+        stand_in_layouts = self._layouts(stand_ins.messages, stand_ins.tools)
+        for turns, stand_in_turns in zip(self._layouts(messages, tools), stand_in_layouts, strict=True):
+            if turns in tried:
                 continue
-            tried.append(laid)
+            tried.append(turns)
             try:
-                text = self._render(laid, tools, variables)
-                stand_ins.require_all(
-                    self._render(layout.apply(stand_in_turns, self.caps), stand_ins.tools, variables)
-                )
+                text = self._render(turns, tools, variables)
+                stand_ins.require_all(self._render(stand_in_turns, stand_ins.tools, variables))
                 return text
             except RequestError as error:
                 fault = error
         raise fault
 
-    def _render(
-        self, turns: Sequence[Message], tools: Sequence[Message], variables: Mapping[str, Any]
-    ) -> str:
+    def _layouts(self, messages: list[Message], tools: list[Message]) -> Iterator[list[Message]]:
+        turns = adapt_history(messages, tools, self.caps, self.template.quote)
+        return layouts(turns, self.caps, joins_turns=self.joins_turns)
+
+    def _render(self, turns: list[Message], tools: list[Message], variables: Variables) -> str:
         """Where the template drops the text before a turn's calls, it is put back as the model wrote it."""
         caps, shown = self.caps, tools if self.caps.writes_tools else ()
         if caps.writes_text_with_calls:

@@ -12,8 +12,7 @@ from byheart.chat.formats import Syntax
 from byheart.chat.forms import Form, compile_form, forms_in_options
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.options import ChatOptions, Defaults, Options, check_chat_options, check_options
-from byheart.chat.prompt import Prompt, write_prompt
-from byheart.chat.rendering import Renderer
+from byheart.chat.rendering import Prompt, Renderer
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Toolset, parse_tools
 from byheart.decoding.grammar.compiler import GrammarCompiler
@@ -53,8 +52,7 @@ class RequestBuilder:
         caps = self._caps
         if caps.calls.is_bare and forms and tools.callable and not tools.required:
             caps = caps.generic()  # or a call could not be told from an answer in JSON
-        attachments = Attachments(self.vision)
-        prompt = self._write(messages, checked, tools, caps, attachments)
+        prompt, attachments = self._write(messages, checked, tools, caps)
         tokens = self._encode_to_answer(prompt, attachments)
         if forms and prompt.in_text:
             raise RequestError(
@@ -88,14 +86,14 @@ class RequestBuilder:
 
     def read_chat(self, messages: object, options: Mapping[str, object]) -> Request:
         """A request with nothing but the chat's prompt."""
-        checked, attachments = check_chat_options(options), Attachments(self.vision)
-        prompt = self._write(messages, checked, _tools(checked), self._caps, attachments)
+        checked = check_chat_options(options)
+        prompt, attachments = self._write(messages, checked, _tools(checked), self._caps)
         return attachments.held_by(Request(self._encode_to_answer(prompt, attachments), tenant=self.tenant))
 
     def count_chat(self, messages: object, options: Mapping[str, object]) -> int:
         """The prompt's tokens, even if they are somewhat more than the context holds."""
-        checked, attachments = check_chat_options(options), Attachments(self.vision)
-        prompt = self._write(messages, checked, _tools(checked), self._caps, attachments)
+        checked = check_chat_options(options)
+        prompt, attachments = self._write(messages, checked, _tools(checked), self._caps)
         return len(attachments.encode(prompt.text, self._encode_text, 2 * self.context))
 
     def encode_prompt(self, prompt: object) -> list[int]:
@@ -115,13 +113,9 @@ class RequestBuilder:
         return self.grammars.for_tenant(self.tenant)
 
     def _write(
-        self,
-        messages: object,
-        options: ChatOptions,
-        tools: Toolset,
-        caps: Capabilities,
-        attachments: Attachments,
-    ) -> Prompt:
+        self, messages: object, options: ChatOptions, tools: Toolset, caps: Capabilities
+    ) -> tuple[Prompt, Attachments]:
+        attachments = Attachments(self.vision)
         turns = _without_past_reasoning(attachments.as_text(parse_messages(messages)))
         if self.defaults.system is not None and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": self.defaults.system})
@@ -135,7 +129,7 @@ class RequestBuilder:
         if options.get("continue_final_message") is not False:
             turns, prefill = split_prefill(turns)
         renderer = Renderer(self.template, caps, self.joins_turns)
-        return write_prompt(renderer, turns, tools.shown, variables, prefill)
+        return renderer.prompt(turns, tools.shown, variables, prefill), attachments
 
     def _encode_text(self, text: str) -> list[int]:
         return self.tokenizer.encode_verbatim(text, param="messages")
