@@ -7,6 +7,7 @@ import pytest
 
 from byheart.cli.documents import read_documents, separate_question
 from byheart.errors import RequestError
+from byheart.tables.documents import Reader
 from tests.retrieval.handbook import handbook
 
 QUESTION = "How many days of leave do employees get?"
@@ -76,23 +77,23 @@ def test_the_question_may_stand_anywhere_among_the_files(question):
 
 
 def test_a_folder_stands_for_its_files_and_each_is_read_once():
-    documents = read_documents(["more", "handbook.txt", "./handbook.txt", "more/the menu"])
+    documents = read_documents(["more", "handbook.txt", "./handbook.txt", "more/the menu"], Reader())
     assert [document.name for document in documents] == ["more/the menu", "handbook.txt"]
 
 
 def test_a_mailbox_stands_for_its_messages_and_a_picture_does_not_stop_a_folder(tmp_path, caplog):
     (tmp_path / "more" / "in.mbox").write_text("From a\nSubject: A\n\nOne\n\nFrom b\nSubject: B\n\nTwo\n")
     (tmp_path / "more" / "logo.png").write_text("damaged")
-    names = [document.name for document in read_documents(["more"])]
+    names = [document.name for document in read_documents(["more"], Reader())]
     assert names == ["more/in.mbox#1", "more/in.mbox#2", "more/the menu"] and "logo.png" in caplog.text
     with pytest.raises(RequestError, match=r"logo\.png is not a PNG"):
-        read_documents(["more/logo.png"])
+        read_documents(["more/logo.png"], Reader())
 
 
 def test_an_empty_folder_or_a_blank_file_is_refused(tmp_path):
     (tmp_path / "none").mkdir()
     with pytest.raises(RequestError, match="none has no documents"):
-        read_documents(["none"])
+        read_documents(["none"], Reader())
     (tmp_path / "none" / "blank.txt").write_text(" \n\n")
     with pytest.raises(RequestError, match=r"blank\.txt is empty"):
-        read_documents(["none"])
+        read_documents(["none"], Reader())

@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -61,7 +62,7 @@ def bench(
     # Slow to import, and --help does without them.
     from byheart.bench.llama_bench import LlamaBench
     from byheart.bench.run import Benchmark
-    from byheart.bench.servers import own_server, parse_server
+    from byheart.bench.servers import OwnServer, parse_server
     from byheart.bench.tables import render
     from byheart.bench.workloads import make_cases
 
@@ -73,13 +74,15 @@ def bench(
     step_widths = _numbers("--widths", widths, least=1, most=512)
     step_depths = _numbers("--depths", "0,512" if depths is None else depths, least=0, most=_MOST_TOKENS)
     asks_for_speeds = depths is not None or bool(peers)
-    _check_model(model, asks_for_speeds or bool(needles), bool(workloads), servers or [])
+    serves_model = any("{model}" in server for server in servers) if servers else workloads
+    if not model and (asks_for_speeds or needles or serves_model):
+        raise no_model("bench MODEL")
     key = settings.api_key.get_secret_value() if settings.api_key else None
     programs = [LlamaBench.parse(peer) for peer in peers or ()]
     targets = [parse_server(server, key) for server in servers or ()]
     chosen = _chosen(settings)
     if model:
-        targets.insert(0, own_server(model, settings.make_home(), chosen))
+        targets.insert(0, OwnServer(model, settings.make_home(), chosen))
     _check_names("--peer", ["byheart", *(program.name for program in programs)])
     _check_names("--server", [target.name for target in targets])
     path = _receipt_path(receipt, settings)
@@ -112,20 +115,12 @@ def _numbers(flag: str, text: str, *, least: int, most: int) -> list[int]:
     items = _items(flag, text)
     for item in items:
         # "4,096" must not be taken for 4 and 96.
-        if not (
-            item.isascii() and item.isdigit() and item == str(int(item[:9])) and least <= int(item) <= most
-        ):
+        is_number = re.fullmatch("0|[1-9][0-9]{0,8}", item)
+        if not (is_number and least <= int(item) <= most):
             raise SettingsError(
                 f"{flag} takes numbers from {least} to {most} between commas, not {item!r:.40}"
             )
     return sorted(map(int, items))
-
-
-def _check_model(model: str | None, is_measured: bool, has_jobs: bool, servers: list[str]) -> None:
-    if not model and (
-        is_measured or (has_jobs and not servers) or any("{model}" in each for each in servers)
-    ):
-        raise no_model("bench MODEL")
 
 
 def _check_names(flag: str, names: list[str]) -> None:

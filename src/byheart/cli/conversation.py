@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
@@ -21,27 +22,24 @@ from byheart.retrieval.retriever import Retriever, with_those_that_fit
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class TerminalChat:
-    """With `raw`, each prompt is continued as it stands, and nothing is remembered."""
-
-    def __init__(self, model: Model, options: Options, *, raw: bool, media: Sequence[MediaPart] = ()) -> None:
-        self._model = model
-        self._options = options
-        self._raw = raw
-        self._media = media  # for the first turn
-        self._history: list[Message] = []
+    model: Model
+    options: Options
+    raw: bool  # each prompt is continued as it stands, and nothing is remembered
+    media: Sequence[MediaPart] = ()  # for the first turn
+    _history: list[Message] = field(default_factory=list)
 
     def answer(self, prompt: str) -> None:
-        with_media = self._media and not self._history
-        content = [*self._media, {"type": "text", "text": prompt}] if with_media else prompt
+        with_media = self.media and not self._history
+        content = [*self.media, {"type": "text", "text": prompt}] if with_media else prompt
         turn = {"role": "user", "content": content}
-        model = self._model
+        if self.raw:
+            stream = self.model.stream_complete(prompt, **self.options)
+        else:
+            stream = self.model.stream_chat([*self._history, turn], **self.options)
         text = ""
-        with (
-            model.stream_complete(prompt, **self._options)
-            if self._raw
-            else model.stream_chat([*self._history, turn], **self._options) as stream
-        ):
+        with stream:
             try:
                 for kind, parts in groupby(stream.parts(), key=lambda part: part.kind):
                     if kind == "reasoning":
@@ -58,13 +56,14 @@ class TerminalChat:
             reply = stream.reply()
         if reply.consensus is not None:
             print("byheart: consensus: {} of {}".format(*reply.consensus), file=sys.stderr)
-        self._report_cut(reply)
+        if reply.finish_reason == "length":
+            self._report_cut(reply)
 
     def interact(self) -> None:
         with suppress(ImportError):  # some builds of Python lack it
             import readline  # noqa: F401 (importing it gives input() editing and history)
 
-        print(f"{self._model.name}: Ctrl-C stops an answer, /clear starts over, and Ctrl-D leaves.")
+        print(f"{self.model.name}: Ctrl-C stops an answer, /clear starts over, and Ctrl-D leaves.")
         for line in _typed_lines():
             if line.strip() == "/clear":
                 self._history.clear()
@@ -78,42 +77,28 @@ class TerminalChat:
                 log.error("%s%s", error, hint)
 
     def _report_cut(self, reply: Reply) -> None:
-        if reply.finish_reason != "length":
-            return
-        if reply.prompt_tokens + reply.completion_tokens >= self._model.context:
-            log.warning(
-                "the answer was cut: the context of %d tokens is full (--ctx-size)", self._model.context
-            )
+        context, written = self.model.context, reply.completion_tokens
+        if reply.prompt_tokens + written >= context:
+            log.warning("the answer was cut: the context of %d tokens is full (--ctx-size)", context)
         else:
-            log.warning(
-                "the answer was cut at the limit of %d tokens (--max-tokens)", reply.completion_tokens
-            )
+            log.warning("the answer was cut at the limit of %d tokens (--max-tokens)", written)
 
 
+@dataclass(kw_only=True)
 class DocumentChat(TerminalChat):
     """Each question stands alone, and is answered from passages of its own."""
 
-    def __init__(
-        self,
-        model: Model,
-        options: Options,
-        retriever: Retriever,
-        documents: Sequence[Document],
-        *,
-        raw: bool,
-    ) -> None:
-        super().__init__(model, options, raw=raw)
-        self._retriever = retriever
-        self._documents = documents
+    retriever: Retriever
+    documents: Sequence[Document]
 
     def answer(self, prompt: str) -> None:
-        search = self._retriever.search(self._documents, self._model.context)
-        is_missing = self._retriever.judge.is_answered(queries.of_prompt(prompt), search) is False
-        if is_missing and not self._options:
+        search = self.retriever.search(self.documents, self.model.context)
+        is_missing = self.retriever.judge.is_answered(queries.of_prompt(prompt), search) is False
+        if is_missing and not self.options:
             print(NOT_FOUND)
             return
         if is_missing:
-            null = not_found_in(self._options)
+            null = not_found_in(self.options)
             print(NOT_FOUND, file=sys.stderr)
             if null:
                 print(null)
@@ -122,14 +107,14 @@ class DocumentChat(TerminalChat):
         if is_missing:
             return
         # An answer under a form is for a program, which expects nothing after it.
-        stream = sys.stderr if self._options else sys.stdout
+        stream = sys.stderr if self.options else sys.stdout
         print("\nSources:", file=stream)
         for number, passage in enumerate(read, 1):
             print(f"[{number}] {passage.citation}", file=stream)
 
     def _answer_from(self, question: str, passages: list[Passage]) -> None:
         self._history.clear()
-        super().answer(f"{join(passages, self._documents)}\n\n{question}")
+        super().answer(f"{join(passages, self.documents)}\n\n{question}")
 
 
 def _print_reasoning(pieces: Iterable[str]) -> None:

@@ -37,13 +37,13 @@ def separate_question(words: list[str]) -> tuple[list[str], list[str]]:
     return [word for word in words if word not in questions], questions
 
 
-def read_documents(files: list[str], reader: Reader | None = None) -> list[Document]:
+def read_documents(files: list[str], reader: Reader) -> list[Document]:
     """A folder is its documents, and a mailbox its messages. A file that is named twice counts once."""
     names: dict[str, str] = {}
     for file in files:
         for name in map(str, list_documents(Path(file))) if file and Path(file).is_dir() else [file]:
             names.setdefault(os.path.realpath(name), name)
-    named, reader = set(files), reader or Reader()
+    named = set(files)
     documents = [each for name in names.values() for each in _read(name, reader, is_named=name in named)]
     if not documents:
         raise RequestError(f"no text could be read in {', '.join(files)}")
@@ -55,10 +55,8 @@ def _read(file: str, reader: Reader, *, is_named: bool) -> Iterator[Document]:
     if file == "-":
         yield _document(STDIN, read_document(file, reader), suffix)
     elif is_named or suffix not in IMAGE_SUFFIXES:
-        yield from (
-            _document(name, as_prompt(read(), name), suffix)
-            for name, read in sources(Path(file), file, reader)
-        )
+        for name, read in sources(Path(file), file, reader):
+            yield _document(name, as_prompt(read(), name), suffix)
     else:
         try:
             yield _document(file, reader.read_file(Path(file), file), suffix)

@@ -13,6 +13,7 @@ from byheart.cli.logs import log_for_servers
 from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, with_settings
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
+from byheart.server.listener import listen
 
 if TYPE_CHECKING:
     from byheart.jobs.job import Job
@@ -60,8 +61,6 @@ def serve(
 
     A request goes to the replica that holds its prefix, unless that one is overloaded.
     """
-    from byheart.server.listener import listen
-
     names = [name for name in (model_flag, model) if name is not None] or settings.model
     if len(names) != 1:
         raise SettingsError("name one model: byheart fleet serve MODEL; `byheart list` shows some")

@@ -1,15 +1,13 @@
 """The flags of `byheart run` that say what form the answer must take."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from pydantic_core import from_json
 
+from byheart.chat.options import Options
 from byheart.cli.prompt import read_file
 from byheart.errors import SettingsError
-
-if TYPE_CHECKING:
-    from byheart.chat.options import Options
 
 SchemaFlag = Annotated[
     str | None,
@@ -33,7 +31,7 @@ ChoiceFlag = Annotated[
 ]
 
 
-def form_options(**flags: Any) -> "Options":
+def form_options(**flags: Any) -> Options:
     """The options for the one flag that may be given. Keywords are the flags' names."""
     given = {f"--{name.replace('_', '-')}": value for name, value in flags.items() if value is not None}
     match list(given.items()):

@@ -1,14 +1,14 @@
 """`byheart inspect`: what a model is, whether it fits in this machine, and at what context."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import typer
 
 from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
-from byheart.backends.choice import uses_llamacpp
+from byheart.backends.finding import uses_llamacpp
 from byheart.backends.llamacpp.budget import LlamaPlan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.backend import choose_instruction_set
@@ -25,6 +25,8 @@ from byheart.models.catalog import find_entry
 from byheart.models.checkpoint import Source
 from byheart.models.resolve import find_local
 
+_Facts = Iterator[tuple[str, str]]  # each with its label
+
 _LLAMACPP = "llamacpp; identical bits are the native backend's promise alone"
 
 
@@ -39,13 +41,12 @@ def inspect(model: ModelArgument, *, settings: Settings) -> None:
         typer.echo(f"{label:<14}{fact}")
 
 
-def _describe(source: Source, settings: Settings, memory: int) -> list[tuple[str, str]]:
+def _describe(source: Source, settings: Settings, memory: int) -> _Facts:
+    yield "model", f"{source.name} ({source.path})"
     on_llamacpp = uses_llamacpp(source, settings)
     if on_llamacpp and not source.path.is_dir():
-        return [
-            ("model", f"{source.name} ({source.path})"),
-            *_describe_for_llamacpp(source.path, settings, memory),
-        ]
+        yield from _describe_for_llamacpp(source.path, settings, memory)
+        return
     checkpoint, shape = open_supported(source)
     tensors = checkpoint.tensors.values()
     with naming(source):
@@ -54,72 +55,54 @@ def _describe(source: Source, settings: Settings, memory: int) -> list[tuple[str
     types = sorted({tensor.type for tensor in tensors if len(tensor.shape) > 1})
     experts = f", {shape.get('expert_used_count')} of {shape.experts} experts" if shape.experts else ""
     count = f"{parameters / 1e6:.0f} million" if shape.is_encoder else f"{parameters / 1e9:.2f} billion"
+    yield "architecture", f"{shape.architecture}, {shape.layers} layers{experts}"
+    yield "weights", f"{count}, {weight_bytes // MB:,} MB ({', '.join(types)})"
     describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
-    return [
-        ("model", f"{source.name} ({source.path})"),
-        ("architecture", f"{shape.architecture}, {shape.layers} layers{experts}"),
-        ("weights", f"{count}, {weight_bytes // MB:,} MB ({', '.join(types)})"),
-        *describe_use(shape, weight_bytes, settings, memory),
-        (
-            "backend",
-            f"{_LLAMACPP}; it runs a GGUF copy, and these figures are the native backend's"
-            if on_llamacpp
-            else "native",
-        ),
-    ]
+    yield from describe_use(shape, weight_bytes, settings, memory)
+    if on_llamacpp:
+        yield "backend", f"{_LLAMACPP}; it runs a GGUF copy, and these figures are the native backend's"
+    else:
+        yield "backend", "native"
 
 
-def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> list[tuple[str, str]]:
+def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Facts:
     profile = read_profile(path)
-    facts = [
-        ("architecture", f"{profile.architecture}, {profile.layers} layers"),
-        ("weights", f"{profile.weight_bytes // MB:,} MB"),
-        ("trained on", f"{profile.trained_context:,} tokens of context"),
-        ("f16 KV", f"{profile.token_bytes('f16') / 1024:,.1f} KB a token"),
-    ]
+    yield "architecture", f"{profile.architecture}, {profile.layers} layers"
+    yield "weights", f"{profile.weight_bytes // MB:,} MB"
+    yield "trained on", f"{profile.trained_context:,} tokens of context"
+    yield "f16 KV", f"{profile.token_bytes('f16') / 1024:,.1f} KB a token"
     if profile.state_bytes:
-        facts.append(("state", f"{profile.state_bytes / MB:,.1f} MB for each sequence and each snapshot"))
+        yield "state", f"{profile.state_bytes / MB:,.1f} MB for each sequence and each snapshot"
     if profile.has_head or profile.is_assistant:
-        facts.append(
-            ("drafts", "with its own head" if profile.has_head else "for another model, as --draft-model")
-        )
-    facts.append(("backend", _LLAMACPP))
+        yield "drafts", "with its own head" if profile.has_head else "for another model, as --draft-model"
+    yield "backend", _LLAMACPP
     try:
         from byheart.backends.llamacpp.load import plan_for
     except ModelError as error:
-        facts.append(("note", str(error)))
+        yield "note", str(error)
         make_plan = partial(plan_memory, profile, settings, memory)
     else:
         make_plan = partial(plan_for, profile, settings, memory, sharers=1)
-    return [*facts, *_verdict(make_plan, weights_fit(profile.weight_bytes, profile.vocabulary, memory))]
+    yield from _verdict(make_plan, weights_fit(profile.weight_bytes, profile.vocabulary, memory))
 
 
-def _describe_encoding(
-    shape: Shape, weight_bytes: int, settings: Settings, memory: int
-) -> list[tuple[str, str]]:
+def _describe_encoding(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> _Facts:
     pooling = shape.get("pooling")
     embeddings = f"/v1/embeddings, {shape.width} dimensions by {pooling} pooling"
     needed = weight_bytes + step_bytes(shape, settings)
     fits = "yes" if weights_fit(needed, shape.vocabulary, memory) else "no, but it runs"
-    return [
-        ("serves", "/v1/rerank" if pooling == "rank" else embeddings),
-        ("positions", f"{shape.trained_context:,} tokens"),
-        ("fits", f"{fits}, with a context of {encoder_context(shape, settings):,} tokens"),
-    ]
+    yield "serves", "/v1/rerank" if pooling == "rank" else embeddings
+    yield "positions", f"{shape.trained_context:,} tokens"
+    yield "fits", f"{fits}, with a context of {encoder_context(shape, settings):,} tokens"
 
 
-def _describe_decoding(
-    shape: Shape, weight_bytes: int, settings: Settings, memory: int
-) -> list[tuple[str, str]]:
+def _describe_decoding(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> _Facts:
+    yield "trained on", f"{shape.trained_context:,} tokens of context"
     room = kv_room(weight_bytes, shape.vocabulary, memory)
-    return [
-        ("trained on", f"{shape.trained_context:,} tokens of context"),
-        *((f"{kv_type} KV", _kv_cost(shape, kv_type, room)) for kv_type in ("f16", "q8_0", "q4_0")),
-        *_verdict(
-            partial(plan_kv, shape, weight_bytes, settings, memory),
-            weights_fit(weight_bytes, shape.vocabulary, memory),
-        ),
-    ]
+    for kv_type in ("f16", "q8_0", "q4_0"):
+        yield f"{kv_type} KV", _kv_cost(shape, kv_type, room)
+    make_plan = partial(plan_kv, shape, weight_bytes, settings, memory)
+    yield from _verdict(make_plan, weights_fit(weight_bytes, shape.vocabulary, memory))
 
 
 def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
@@ -128,30 +111,28 @@ def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
     return f"{per_token / 1024:,.1f} KB a token; {tokens_in(room, shape, kv_type):,} tokens would fit"
 
 
-def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool) -> list[tuple[str, str]]:
+def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool) -> _Facts:
     try:
         plan = make_plan()
     except SettingsError as error:
-        return [("fits", f"no: {error}")]
+        yield "fits", f"no: {error}"
+        return
     fits = "yes" if stays_in_memory else "no, but it runs"
-    return [
-        ("fits", f"{fits}, with a context of {plan.context:,} tokens in {plan.kv_type}"),
-        *(("note", note) for note in plan.notes),
-    ]
+    yield "fits", f"{fits}, with a context of {plan.context:,} tokens in {plan.kv_type}"
+    for note in plan.notes:
+        yield "note", note
 
 
-def _describe_absent(model: str, memory: int) -> list[tuple[str, str]]:
+def _describe_absent(model: str, memory: int) -> _Facts:
     advice = f"`byheart pull {model}` first, to see its context"
     try:
         entry = find_entry(model)
     except ModelError:
         raise ModelError(f"{model} is not downloaded; run {advice}") from None
     fits = "yes" if weights_fit(int(entry.weights_gb * 1e9), 0, memory) else "no"
-    return [
-        ("model", f"{entry.name} ({entry.repository}), not downloaded"),
-        (
-            "weights",
-            f"about {entry.weights_gb} GB in {entry.quant}, from a download of {entry.download_gb} GB",
-        ),
-        ("fits", f"{fits}, going by its weights; run {advice}"),
-    ]
+    yield "model", f"{entry.name} ({entry.repository}), not downloaded"
+    yield (
+        "weights",
+        f"about {entry.weights_gb} GB in {entry.quant}, from a download of {entry.download_gb} GB",
+    )
+    yield "fits", f"{fits}, going by its weights; run {advice}"

@@ -28,9 +28,8 @@ def unescape(argument: str) -> str:
     return os.fsdecode(raw)
 
 
-def gather(prompt: str | None, file: str | None, reader: Reader | None = None) -> str | None:
+def gather(prompt: str | None, file: str | None, reader: Reader) -> str | None:
     """The whole prompt, or None if there is none and the user is at a terminal."""
-    reader = reader or Reader()
     if prompt is not None:
         decode(os.fsencode(prompt), "the prompt")  # only a check: the \r of an escape has to stay
     if file is not None:
@@ -48,9 +47,8 @@ def gather(prompt: str | None, file: str | None, reader: Reader | None = None) -
     return whole
 
 
-def read_document(file: str, reader: Reader | None = None) -> str:
+def read_document(file: str, reader: Reader) -> str:
     """The text that `-f FILE` puts before a question. `-` is standard input."""
-    reader = reader or Reader()
     if file == "-":
         return as_prompt(reader.read(_stdin_bytes(), STDIN), STDIN)
     return as_prompt(reader.read_file(Path(file), file), file)

@@ -7,6 +7,7 @@ import typer
 from byheart.backends.finding import find_model
 from byheart.cli.options import no_model, with_settings
 from byheart.config.settings import Settings, split_model
+from byheart.runtime.loading import prepare_for_backend
 
 
 @with_settings("backend")
@@ -31,8 +32,5 @@ def pull(
         raise no_model("pull MODEL")
     for name in names:
         source = find_model(name, settings)
-
-        from byheart.runtime.loading import prepare_for_backend  # slow to import, so only for a good name
-
         prepare_for_backend(source, settings)
         typer.echo(f"{source.name} is ready")

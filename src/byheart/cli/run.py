@@ -5,10 +5,11 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from byheart.chat.options import Options
 from byheart.cli import forms
 from byheart.cli.documents import DocumentFlag, read_documents, separate_question
 from byheart.cli.options import (
@@ -27,12 +28,10 @@ from byheart.cli.scans import cached_ocr
 from byheart.cli.serve import start_server
 from byheart.config.settings import Settings, split_model
 from byheart.errors import SettingsError
+from byheart.media.parts import MediaPart, file_part
 from byheart.retrieval.passages import Document
 from byheart.tables.documents import Reader
 from byheart.tables.text import decode
-
-if TYPE_CHECKING:
-    from byheart.chat.options import Options
 
 log = logging.getLogger(__name__)
 
@@ -113,9 +112,8 @@ def run(
             reader = Reader(ocr=ocr)
             documents = read_documents(document, reader) if document else []
             prompt = _question(prompt, file, document, reader) if document else gather(prompt, file, reader)
-        _converse(
-            name, prompt, settings, form, raw=raw, documents=documents, images=image or (), videos=video or ()
-        )
+        media = _read_media(image or (), video or (), settings)
+        _converse(name, prompt, settings, form, raw=raw, documents=documents, media=media)
 
 
 def _question(prompt: str | None, file: str | None, documents: list[str], reader: Reader) -> str | None:
@@ -131,24 +129,30 @@ def _question(prompt: str | None, file: str | None, documents: list[str], reader
     return question
 
 
+def _read_media(images: Sequence[Path], videos: Sequence[Path], settings: Settings) -> list[MediaPart]:
+    """Among `images`, a file's name may say that it is a video. A GIF can be either."""
+    if images or videos:
+        from byheart.media.vision import require_projector  # slow to import
+
+        require_projector(settings)
+    return [*map(file_part, images), *(file_part(path, "video") for path in videos)]
+
+
 def _converse(
     name: str,
     prompt: str | None,
     settings: Settings,
-    form: "Options",
+    form: Options,
     *,
     raw: bool,
-    documents: Sequence[Document] = (),
-    images: Sequence[Path] = (),
-    videos: Sequence[Path] = (),
+    documents: Sequence[Document],
+    media: Sequence[MediaPart],
 ) -> None:
     # Slow to import, and --help, --serve and mistakes do without them.
     from byheart.api import Model
     from byheart.cli.conversation import DocumentChat, TerminalChat
-    from byheart.cli.media import read_media
     from byheart.retrieval.retriever import Retriever
 
-    media = read_media(images, videos, settings)
     with ExitStack() as stack:
         model = stack.enter_context(Model(name, settings))
         raw = raw or not (model.can_chat or media)  # with images, a base model is an error
@@ -157,7 +161,7 @@ def _converse(
         conversation = TerminalChat(model, form, raw=raw, media=media)
         if documents:
             retriever = stack.enter_context(Retriever(settings))
-            conversation = DocumentChat(model, form, retriever, documents, raw=raw)
+            conversation = DocumentChat(model, form, raw=raw, retriever=retriever, documents=documents)
         if prompt is None:
             conversation.interact()
         else:

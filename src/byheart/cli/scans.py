@@ -4,14 +4,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from byheart.config.settings import Settings
+from byheart.store.disk import DiskStore
 from byheart.store.protocol import Origin, digest
 from byheart.tables.documents.ocr import Ocr
-
-if TYPE_CHECKING:
-    from byheart.store.disk import DiskStore
 
 _KIND = "scans"
 
@@ -28,9 +25,8 @@ class _Memo:
         self._origin = Origin(settings.tenant, time.time())
 
     @cached_property
-    def _store(self) -> "DiskStore":
-        from byheart.store.disk import DiskStore  # most documents do without it
-
+    def _store(self) -> DiskStore:
+        """Most documents do without it."""
         return self._stack.enter_context(closing(DiskStore.from_settings(self._settings)))
 
     def get(self, picture: bytes) -> bytes | None:

@@ -8,6 +8,7 @@ import typer
 from byheart.cli.logs import log_for_servers
 from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, no_model, with_settings
 from byheart.config.settings import Settings
+from byheart.server.listener import listen
 
 
 @with_settings(*SERVER, *ENGINE, *ANSWERS)
@@ -29,8 +30,6 @@ def serve(
 
 
 def start_server(models: Sequence[str], settings: Settings) -> None:
-    from byheart.server.listener import listen
-
     log_for_servers()
     with listen(settings.host, settings.port) as listener:
         from byheart.server import lifecycle  # slow to import, so only once the port is ours

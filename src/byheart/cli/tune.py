@@ -5,9 +5,13 @@ from typing import Annotated
 import typer
 
 from byheart.backends.finding import find_model
+from byheart.backends.native.packed import PackedModel
+from byheart.backends.native.tuning import save_tuning, tuning_path
+from byheart.bench.tuner import Tuner
 from byheart.cli.options import OptionalModelArgument, no_model, with_settings
 from byheart.config.settings import Settings, split_model
 from byheart.errors import ModelError
+from byheart.runtime.loading import prepare_for_backend
 
 
 @with_settings("threads", "tile_tokens", "step_tokens", "kv_type", "isa", "pin_threads")
@@ -27,12 +31,6 @@ def tune(
     if model is None and len(settings.model) != 1:
         raise no_model("tune MODEL")
     source = find_model(split_model(settings.model[0])[1] if model is None else model, settings)
-
-    # Slow to import, so only for a good name.
-    from byheart.backends.native.packed import PackedModel
-    from byheart.backends.native.tuning import save_tuning, tuning_path
-    from byheart.bench.tuner import Tuner
-    from byheart.runtime.loading import prepare_for_backend
 
     if forget:
         tuning_path(settings, source).unlink(missing_ok=True)
