@@ -1,10 +1,10 @@
 """Measure `byheart batch` on public labelled data, beside a plain schema and TF-IDF.
 
-python benchmarks/accuracy.py banking77|trec|sst2|sroie MODEL FOLDER > receipt.json
+python benchmarks/accuracy.py banking77|trec|sst2 MODEL FOLDER > receipt.json
 
 FOLDER holds Banking77's train.csv and test.csv; TREC's train.label and test.label, with lines such as
-"NUM:dist How far ..."; SST-2's stsa.binary.train and stsa.binary.test, with lines such as "1 a fine film";
-or SROIE's box/*.csv and key/*.json. The labels' baseline needs scikit-learn.
+"NUM:dist How far ..."; or SST-2's stsa.binary.train and stsa.binary.test, with lines such as
+"1 a fine film". The baseline needs scikit-learn.
 """
 
 import argparse
@@ -13,14 +13,10 @@ import io
 import json
 import logging
 import random
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import byheart
-from byheart.tasks.fields import parse_fields, schema_of
-from byheart.tasks.grounding.dates import find_dates
-from byheart.tasks.grounding.values import is_same_value
 
 Row = dict[str, Any]
 
@@ -34,8 +30,6 @@ TREC_CLASSES = {
     "LOC": "location",
     "NUM": "number",
 }
-FIELDS = "date:date,total:money,email:email"
-RECEIPTS_AT_ONCE = 20  # both forms have one prompt, which is read once if it is still in memory
 
 
 def banking77(folder: Path, split: str) -> list[Row]:
@@ -53,27 +47,6 @@ def trec(folder: Path, split: str) -> list[Row]:
 def sst2(folder: Path, split: str) -> list[Row]:
     lines = (folder / f"stsa.binary.{split}").read_text("utf-8").splitlines()
     return [{"text": line[2:], "known": "positive" if line[0] == "1" else "negative"} for line in lines]
-
-
-def sroie(folder: Path) -> list[Row]:
-    return [
-        {"text": _printed_lines(folder / "box" / f"{key.stem}.csv"), "known": json.loads(key.read_bytes())}
-        for key in sorted((folder / "key").glob("*.json"))
-    ]
-
-
-def _printed_lines(boxes: Path) -> str:
-    """A box joins the line before it if its middle is level with that line's first box."""
-    lines: list[str] = []
-    top = bottom = -1
-    for box in filter(None, boxes.read_text("utf-8", "replace").splitlines()):
-        *corners, text = box.split(",", 8)
-        if top <= (int(corners[1]) + int(corners[5])) / 2 <= bottom:
-            lines[-1] += f" {text}"
-        else:
-            lines.append(text)
-            top, bottom = int(corners[1]), int(corners[5])
-    return "\n".join(lines)
 
 
 def sample(rows: list[Row], count: int) -> list[Row]:
@@ -121,49 +94,25 @@ def measure_labels(model: byheart.Model, prompt: str, train: list[Row], rows: li
     }
 
 
-def measure_fields(model: byheart.Model, rows: list[Row]) -> dict[str, Any]:
-    """The plain schema has the same descriptions and nulls, and its answers are compared by value too."""
-    forms = {"plain schema": {"schema": schema_of(parse_fields(FIELDS))}, "grounded": {"fields": FIELDS}}
-    counts = {name: Counter[str]() for name in forms}
-    for start in range(0, len(rows), RECEIPTS_AT_ONCE):
-        for name, form in forms.items():
-            some, prompt = (
-                rows[start : start + RECEIPTS_AT_ONCE],
-                "Extract the fields from this receipt.\n\n{text}",
-            )
-            for row in model.batch(some, prompt, max_tokens=80, **form):
-                row["date"] = next((date.written for date in find_dates(row["date"] or "")), None)  # no time
-                for field in ("date", "total"):
-                    counts[name][f"{field} right"] += is_same_value(row[field], row["known"][field], "dmy")
-                counts[name]["with a review"] += row["review"] is not None
-                if "@" not in row["text"]:  # so it surely has no address
-                    counts[name]["without an email"] += 1
-                    counts[name]["of those, null"] += row["email"] is None
-    return dict(counts)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("data", choices=["banking77", "trec", "sst2", "sroie"])
+    parser.add_argument("data", choices=["banking77", "trec", "sst2"])
     parser.add_argument("model")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=200)
     args = parser.parse_args()
 
     receipt = {"data": args.data, "model": Path(args.model).name, "rows": args.rows}
-    with byheart.load(args.model, date="2025-01-01", date_order="dmy") as model:
-        if args.data == "sroie":
-            receipt |= measure_fields(model, sample(sroie(args.folder), args.rows))
-        else:
-            read, question = {
-                "banking77": (banking77, "What does this customer of a bank ask about?"),
-                "trec": (trec, "What kind of answer does this question ask for?"),
-                "sst2": (sst2, "What is the sentiment of this review of a film?"),
-            }[args.data]
-            rows = sample(read(args.folder, "test"), args.rows)
-            receipt |= measure_labels(model, question + "\n\n{text}", read(args.folder, "train"), rows)
+    with byheart.load(args.model, date="2025-01-01") as model:
+        read, question = {
+            "banking77": (banking77, "What does this customer of a bank ask about?"),
+            "trec": (trec, "What kind of answer does this question ask for?"),
+            "sst2": (sst2, "What is the sentiment of this review of a film?"),
+        }[args.data]
+        rows = sample(read(args.folder, "test"), args.rows)
+        receipt |= measure_labels(model, question + "\n\n{text}", read(args.folder, "train"), rows)
     print(json.dumps(receipt, indent=2))
 
 
