@@ -29,13 +29,12 @@ def renaming(names: Mapping[str, str]) -> Iterator[None]:
     try:
         yield
     except RequestError as error:
-        ours = re.split(r"[.\[]", error.param or "")[0]
-        if error.param is None or ours not in names:
+        param = error.param or ""
+        ours = param if param in names else re.split(r"[.\[]", param)[0]
+        if ours not in names:
             raise
-        message = re.sub(rf"^{ours}\b", names[ours], str(error))
-        raise RequestError(
-            message, param=error.param.replace(ours, names[ours], 1), code=error.code
-        ) from None
+        message = re.sub(rf"^{re.escape(ours)}(?!\w)", names[ours], str(error))
+        raise RequestError(message, param=param.replace(ours, names[ours], 1), code=error.code) from None
 
 
 def _spell(step: int | str) -> str:

@@ -63,10 +63,10 @@ class BlockExchange(StreamableExchange):
                 self._blocks.append(block)
                 yield from self._block_opened(block)
                 logprobs = _without_markers(logprobs, part.text)
-            if text := _growth(part):
-                self._blocks[-1].text += text
+            if part.kind != "call":  # whose text is the tool's name
+                self._blocks[-1].text += part.text
                 self._blocks[-1].logprobs += logprobs
-                yield from self._block_grew(self._blocks[-1], text, logprobs)
+                yield from self._block_grew(self._blocks[-1], part.text, logprobs)
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
         (reply,) = replies
@@ -98,10 +98,6 @@ class BlockExchange(StreamableExchange):
         if part.kind == "arguments" or (self._blocks and self._blocks[-1].kind == part.kind):
             return None
         return Block(index, part.kind)
-
-
-def _growth(part: Part) -> str:
-    return "" if part.kind == "call" else part.text
 
 
 def _without_markers(logprobs: list[Logprob], text: str) -> list[Logprob]:

@@ -85,10 +85,8 @@ class MessageExchange(BlockExchange):
             reason = "model_context_window_exceeded"
         else:
             reason = "max_tokens"
-        return {
-            "stop_reason": reason,
-            "stop_sequence": reply.stop_string if reason == "stop_sequence" else None,
-        }
+        sequence = reply.stop_string if reason == "stop_sequence" else None
+        return {"stop_reason": reason, "stop_sequence": sequence}
 
 
 def _content(block: Block) -> Json:

@@ -14,17 +14,15 @@ from byheart.chat.requests import Chat, RequestBuilder
 from byheart.chat.tools import MAX_TOOLS, ToolName
 from byheart.chat.validation import renaming, validate
 from byheart.errors import RequestError
-from byheart.protocols.body import (
-    Body,
-    Json,
+from byheart.protocols.body import Body, Json, read_as
+from byheart.protocols.exchange import TenantModel
+from byheart.protocols.options import (
     chat_fields_in,
     chat_options_in,
+    forms_in,
     options_in,
-    read_as,
     with_thinking,
 )
-from byheart.protocols.exchange import TenantModel
-from byheart.protocols.forms import forms_in
 from byheart.protocols.unread_fields import refuse_fields, refuse_unread, unsupported
 
 _UNSUPPORTED: dict[str, tuple[object, ...]] = {
@@ -156,9 +154,8 @@ def _tools(fields: _Fields) -> list[dict[str, Any]]:
                 case {"type": "tool_addition", "tool": {"definition": dict(definition)}}:
                     added = _tool(definition, f"{param}.tool.definition")
                     removed.discard(name := added["function"]["name"])
-                    tools = [*(tool for tool in tools if tool["function"]["name"] != name), added][
-                        : MAX_TOOLS + 1
-                    ]
+                    others = [tool for tool in tools if tool["function"]["name"] != name]
+                    tools = [*others, added][: MAX_TOOLS + 1]
                 case {"type": "tool_addition", "tool": {"name": str(name)}}:
                     removed.discard(name)
                 case {"type": "tool_removal", "tool": {"name": str(name)}}:

@@ -54,10 +54,8 @@ class ClassifyExchange(Exchange):
             if label not in classifier.labels:
                 param = f"examples[{index}].label"
                 raise RequestError(f"{param}: {label[:100]!r} is not among the labels", param=param)
-        if examples:
-            classifier.requests(
-                "", "examples", examples=examples
-            )  # or a text gets the blame for their length
+        if examples:  # alone first, or a text gets the blame for their length
+            classifier.requests("", "examples", examples=examples)
         self.requests = [
             replace(request, store=fields.store is not False)
             for index, text in enumerate(fields.input)

@@ -9,9 +9,13 @@ from pydantic import BaseModel, Field
 from byheart.chat.infill import ExtraFile, Infill
 from byheart.chat.reply import Reply, ReplyDelta
 from byheart.decoding.request import Request
-from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import StreamableExchange, TenantModel
 from byheart.protocols.openai.completions import request_without_prompt
+from byheart.protocols.options import (
+    CommonFields,
+    options_in,
+)
 from byheart.protocols.unread_fields import refuse_fields
 
 MAX_EXTRA_FILES = 1000

@@ -6,8 +6,12 @@ from pydantic import AliasChoices, BaseModel, Field, StrictInt
 
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
-from byheart.protocols.body import Body, Json, chat_fields_in, chat_options_in, read_as
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import TenantModel
+from byheart.protocols.options import (
+    chat_fields_in,
+    chat_options_in,
+)
 from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 
 # Not the context, since clients tokenise a text to learn whether it fits.

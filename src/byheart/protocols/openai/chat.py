@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import NonNegativeInt
 
@@ -9,20 +10,18 @@ from byheart.chat.formats.scanner import Part
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.reply import Logprob, Reply, ReplyDelta, ToolCall
 from byheart.errors import RequestError
-from byheart.protocols.body import (
-    Body,
-    CommonFields,
-    Json,
-    chat_fields_in,
-    chat_options_in,
-    options_in,
-    read_as,
-)
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.extensions.sessions import sessions_for
-from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.choices import ChoicesExchange
 from byheart.protocols.openai.logprobs import logprob_entries
+from byheart.protocols.options import (
+    CommonFields,
+    chat_fields_in,
+    chat_options_in,
+    forms_in,
+    options_in,
+)
 from byheart.protocols.unread_fields import refuse_unread, unsupported
 
 
@@ -38,6 +37,7 @@ class ChatExchange(ChoicesExchange):
     id_prefix = "chatcmpl"
     whole_object = "chat.completion"
     chunk_object = "chat.completion.chunk"
+    empty_chunk: ClassVar[Json] = {"delta": {}}
 
     def __init__(self, model: TenantModel, body: Body) -> None:
         refuse_unread(body, reads=[*_ChatFields.model_fields, *chat_fields_in(body)])
@@ -72,17 +72,16 @@ class ChatExchange(ChoicesExchange):
         if prefill is not None:  # it and its continuation are one message
             reasoning = prefill.get("reasoning_content", "") + reply.reasoning
             reply = replace(reply, text=prefill["content"] + reply.text, reasoning=reasoning)
-        self._sessions.extend(
-            session, [*conversation[len(session.messages) :], *parse_messages([_message(reply)])]
-        )
+        added = conversation[len(session.messages) :] + parse_messages([_message(reply)])
+        self._sessions.extend(session, added)
 
     def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
         """A chunk for each part. The logprobs go with the first, or alone."""
         changes = [self._change(index, part, delta.call_ids) for part in delta.parts]
-        if changes or delta.logprobs:
-            first, *others = changes or [{}]
-            yield self._chunk(index, self._chunk_choice(index, delta) | {"delta": first})
-            yield from (self._chunk(index, {"delta": change, "logprobs": None}) for change in others)
+        logprobs = _logprobs(delta.logprobs) if delta.logprobs else None
+        for change in changes or ([{}] if logprobs else []):
+            yield self._chunk(index, {"delta": change, "logprobs": logprobs})
+            logprobs = None
 
     def opening_chunks(self) -> Iterator[Json]:
         for index in range(len(self.requests)):
@@ -93,9 +92,6 @@ class ChatExchange(ChoicesExchange):
             "message": _message(reply) | {"refusal": None},
             "logprobs": _logprobs(reply.logprobs) if self._wants_logprobs else None,
         }
-
-    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json:
-        return {"delta": {}, "logprobs": _logprobs(delta.logprobs) if delta.logprobs else None}
 
     def _change(self, index: int, part: Part, call_ids: Sequence[str]) -> Json:
         calls = self._calls_sent[index]

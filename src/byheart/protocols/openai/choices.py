@@ -6,11 +6,14 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from byheart.chat.reply import Reply, ReplyDelta
+from byheart.chat.reply import Reply
 from byheart.chat.voting.answerer import candidates
 from byheart.decoding.request import Request
-from byheart.protocols.body import CommonFields, Json
+from byheart.protocols.body import Json
 from byheart.protocols.exchange import StreamableExchange
+from byheart.protocols.options import (
+    CommonFields,
+)
 from byheart.protocols.usage import usage
 from byheart.runtime.language import Runtime
 
@@ -19,6 +22,7 @@ class ChoicesExchange(StreamableExchange):
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
     chunk_object: ClassVar[str]
+    empty_chunk: ClassVar[Json]
 
     def __init__(self, runtime: Runtime, prompts: Sequence[Request], fields: CommonFields) -> None:
         """Each prompt gets `n` choices."""
@@ -45,12 +49,8 @@ class ChoicesExchange(StreamableExchange):
         used = usage(replies, self._prompts)
         return {**self._envelope, "object": self.whole_object, "choices": choices, "usage": used}
 
-    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
-        if delta.text or delta.logprobs:
-            yield self._chunk(index, self._chunk_choice(index, delta))
-
     def ending_chunks(self, index: int, reply: Reply) -> Iterator[Json]:
-        yield self._chunk(index, self._chunk_choice(index, ReplyDelta()) | _ending(reply))
+        yield self._chunk(index, {**self.empty_chunk, "logprobs": None, **_ending(reply)})
 
     def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
         if self._include_usage:
@@ -59,9 +59,6 @@ class ChoicesExchange(StreamableExchange):
 
     @abstractmethod
     def _whole_choice(self, index: int, reply: Reply) -> Json: ...
-
-    @abstractmethod
-    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json: ...
 
     def _chunk(self, index: int, content: Json) -> Json:
         choice = {"index": index, "finish_reason": None, **content}

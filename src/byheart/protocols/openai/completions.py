@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -10,11 +11,15 @@ from byheart.chat.reply import Reply, ReplyDelta
 from byheart.decoding.request import Request
 from byheart.engine.loop import MAX_TOP_LOGPROBS
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, CommonFields, Json, options_in, read_as
+from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import TenantModel
-from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.choices import ChoicesExchange
 from byheart.protocols.openai.logprobs import LogprobColumns, spell
+from byheart.protocols.options import (
+    CommonFields,
+    forms_in,
+    options_in,
+)
 from byheart.protocols.unread_fields import refuse_unread, unsupported
 
 MAX_CHOICES = 256  # prompts times `n`
@@ -44,17 +49,14 @@ def request_without_prompt(
 class CompletionExchange(ChoicesExchange):
     id_prefix = "cmpl"
     whole_object = chunk_object = "text_completion"
+    empty_chunk: ClassVar[Json] = {"text": ""}
 
     def __init__(self, model: TenantModel, body: Body) -> None:
         fields = read_as(_CompletionFields, body)
         prompts = _prompts(fields)
         top_logprobs = None if body.get("logprobs") is False else fields.logprobs
-        common = request_without_prompt(
-            model,
-            body,
-            options_in(body, fields) | {"top_logprobs": top_logprobs},
-            _CompletionFields.model_fields,
-        )
+        options = options_in(body, fields) | {"top_logprobs": top_logprobs}
+        common = request_without_prompt(model, body, options, _CompletionFields.model_fields)
         requests, n = [], fields.n or 1
         self._echoed: list[str] = []
         self._columns: list[LogprobColumns] = []
@@ -76,13 +78,14 @@ class CompletionExchange(ChoicesExchange):
                 logprobs = self._columns[index].add(()) if self._wants_logprobs else None
                 yield self._chunk(index, {"text": echoed, "logprobs": logprobs})
 
+    def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
+        if delta.text or delta.logprobs:
+            logprobs = self._columns[index].add(delta.logprobs) if delta.logprobs else None
+            yield self._chunk(index, {"text": delta.text, "logprobs": logprobs})
+
     def _whole_choice(self, index: int, reply: Reply) -> Json:
         logprobs = self._columns[index].add(reply.logprobs) if self._wants_logprobs else None
         return {"text": self._echoed[index] + reply.text, "logprobs": logprobs}
-
-    def _chunk_choice(self, index: int, delta: ReplyDelta) -> Json:
-        logprobs = self._columns[index].add(delta.logprobs) if delta.logprobs else None
-        return {"text": delta.text, "logprobs": logprobs}
 
 
 def _prompts(fields: _CompletionFields) -> list[object]:

@@ -52,22 +52,16 @@ def encoder_usage(encoded: Encoded) -> dict[str, int]:
 
 
 def _reply(model: str, embedded: Encoded, fields: _Fields) -> bytes:
-    spell = _in_base64 if fields.encoding_format == "base64" else _in_floats
     # A vector at a time: one call for a million numbers would hold the GIL, and so the event loop.
     data = b",".join(
-        to_json({"object": "embedding", "index": index, "embedding": spell(vector)})
+        to_json({"object": "embedding", "index": index, "embedding": _spell(vector, fields)})
         for index, vector in enumerate(embedded.values)
     )
-    return b'{"object":"list","data":[%b],"model":%b,"usage":%b}' % (
-        data,
-        to_json(model),
-        to_json(encoder_usage(embedded)),
-    )
+    usage = to_json(encoder_usage(embedded))
+    return b'{"object":"list","data":[%b],"model":%b,"usage":%b}' % (data, to_json(model), usage)
 
 
-def _in_floats(vector: NDArray[np.float32]) -> object:
+def _spell(vector: NDArray[np.float32], fields: _Fields) -> object:
+    if fields.encoding_format == "base64":
+        return base64.b64encode(vector.astype("<f4").tobytes()).decode()
     return vector.tolist()
-
-
-def _in_base64(vector: NDArray[np.float32]) -> object:
-    return base64.b64encode(vector.astype("<f4").tobytes()).decode()

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from byheart.protocols.body import Json
-from byheart.protocols.openai.lists import list_page
+from byheart.protocols.body import Json, list_page
 from byheart.runtime.pool import ServedModel
 
 

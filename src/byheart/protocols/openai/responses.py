@@ -25,7 +25,7 @@ class ResponseExchange(BlockExchange):
     def __init__(self, model: TenantModel, body: Body) -> None:
         request = ResponseRequest(body)
         fields, chat = request.fields, request.chat(model)
-        self._origins = request.tools.origins
+        self._tools = request.tools.by_name
         super().__init__(model, chat, streamed=bool(fields.stream))
         self._id = uuid.uuid4().hex
         self._numbers = itertools.count()
@@ -57,24 +57,18 @@ class ResponseExchange(BlockExchange):
             yield self._event(name, response=self._envelope | {"status": "in_progress", "output": []})
 
     def error_chunks(self, status: int, body: Json) -> Iterator[Json]:
-        error = {
-            "code": "server_error" if status >= 500 else "invalid_prompt",
-            "message": body["error"]["message"],
-        }
-        yield self._event(
-            "failed", response=self._envelope | {"status": "failed", "output": [], "error": error}
-        )
+        code = "server_error" if status >= 500 else "invalid_prompt"
+        error = {"code": code, "message": body["error"]["message"]}
+        failure = {"status": "failed", "output": [], "error": error}
+        yield self._event("failed", response=self._envelope | failure)
 
     def _whole(self, reply: Reply) -> Json:
-        last = len(self._blocks) - 1
+        status = _status(reply)
+        last = self._blocks[-1] if self._blocks else None
         return self._envelope | {
-            "status": _status(reply),
-            "incomplete_details": {"reason": "max_output_tokens"}
-            if reply.finish_reason == "length"
-            else None,
-            "output": [
-                self._item(block, _status(reply if block.index == last else None)) for block in self._blocks
-            ],
+            "status": status,
+            "incomplete_details": {"reason": "max_output_tokens"} if status == "incomplete" else None,
+            "output": [self._item(block, status if block is last else "completed") for block in self._blocks],
             "usage": _usage(reply),
         }
 
@@ -91,22 +85,19 @@ class ResponseExchange(BlockExchange):
             yield self._block_event(f"{name}.delta", block, delta=text, **_logprobs(block, logprobs))
 
     def _block_closed(self, block: Block, reply: Reply | None) -> Iterator[Json]:
-        match self._kind(block):
+        match kind := self._kind(block):
             case "function":
-                name = self._origins[block.name].name
-                yield self._block_event(
-                    "function_call_arguments.done", block, name=name, arguments=block.text
-                )
+                name = self._tools[block.name].name
+                yield self._block_event(f"{_EVENT_NAMES[kind]}.done", block, name=name, arguments=block.text)
             case "custom":
                 yield self._block_event("custom_tool_call_input.delta", block, delta=_input(block))
                 yield self._block_event("custom_tool_call_input.done", block, input=_input(block))
-            case "reasoning" | "text" as kind:
+            case "reasoning" | "text":
                 done = f"{_EVENT_NAMES[kind]}.done"
                 yield self._block_event(done, block, text=block.text, **_logprobs(block, block.logprobs))
                 yield self._block_event("content_part.done", block, part=_part(block))
-        yield self._event(
-            "output_item.done", output_index=block.index, item=self._item(block, _status(reply))
-        )
+        item = self._item(block, _status(reply))
+        yield self._event("output_item.done", output_index=block.index, item=item)
 
     def _ended(self, reply: Reply) -> Iterator[Json]:
         yield self._event(_status(reply), response=self._whole(reply))
@@ -117,17 +108,17 @@ class ResponseExchange(BlockExchange):
             return {"type": "reasoning", **item, "summary": [], "content": [_part(block)]}
         if block.kind == "text":
             return {"type": "message", **item, "role": "assistant", "content": [_part(block)]}
-        kind, name, namespace, _ = self._origins[block.name]
+        tool = self._tools[block.name]
         item["call_id"] = block.call_id
-        if kind == "tool_search":
+        if tool.kind == "tool_search":
             return {"type": "tool_search_call", **item, "execution": "client", "arguments": block.arguments()}
-        item |= {"name": name} | ({"namespace": namespace} if namespace else {})
-        if kind == "custom":
+        item |= {"name": tool.name} | ({"namespace": tool.namespace} if tool.namespace else {})
+        if tool.kind == "custom":
             return {"type": "custom_tool_call", **item, "input": _input(block)}
         return {"type": "function_call", **item, "arguments": block.text}
 
     def _kind(self, block: Block) -> str:
-        return self._origins[block.name].kind if block.kind == "call" else block.kind
+        return self._tools[block.name].kind if block.kind == "call" else block.kind
 
     def _item_id(self, block: Block) -> str:
         return f"{_ID_PREFIXES[self._kind(block)]}_{self._id}{block.index:02}"

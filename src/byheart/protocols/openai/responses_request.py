@@ -1,7 +1,5 @@
 """Reads a request to OpenAI's Responses API as a chat."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -9,14 +7,14 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from byheart.chat.forms import Form
 from byheart.chat.messages import MAX_MESSAGES, Content, Message, Text, located
-from byheart.chat.requests import Chat, RequestBuilder
+from byheart.chat.requests import Chat
 from byheart.chat.tools import MAX_TOOLS
 from byheart.chat.validation import renaming
 from byheart.errors import RequestError
-from byheart.protocols.body import Body, chat_fields_in, chat_options_in, options_in, read_as
+from byheart.protocols.body import Body, read_as
 from byheart.protocols.exchange import TenantModel
-from byheart.protocols.forms import forms_in
 from byheart.protocols.openai.responses_tools import INPUT, SEARCH, Tools, qualified
+from byheart.protocols.options import chat_fields_in, chat_options_in, forms_in, options_in
 from byheart.protocols.unread_fields import refuse_fields, refuse_unread, unsupported
 
 # Most of these refer to something that OpenAI stores.
@@ -27,7 +25,6 @@ _UNSUPPORTED: dict[str, tuple[object, ...]] = {
     "prompt": (),
     "truncation": ("disabled",),
 }
-_NAMES = {"messages": "input", "reasoning_effort": "reasoning.effort"}
 
 
 _ToolList = Annotated[list[dict[str, Any]], Field(max_length=MAX_TOOLS, fail_fast=True)]
@@ -113,9 +110,9 @@ class ResponseRequest:
         self.tools.add(fields.tools or [], "tools")
         self._body = body
         self._options = chat_options_in(body)
-        self._messages: list[Message] = (
-            [{"role": "system", "content": fields.instructions}] if fields.instructions else []
-        )
+        self._messages: list[Message] = []
+        if fields.instructions:
+            self._messages.append({"role": "system", "content": fields.instructions})
         items = [{"role": "user", "content": fields.input}] if isinstance(fields.input, str) else fields.input
         if not isinstance(items, list) or not 0 < len(items) <= MAX_MESSAGES:
             raise RequestError(
@@ -132,21 +129,18 @@ class ResponseRequest:
         options["top_logprobs"] = (fields.top_logprobs or 0) if wants_logprobs else None
         if fields.max_output_tokens is not None:
             options["max_tokens"] = fields.max_output_tokens
-        with self._builder(model) as requests:
-            return requests.chat(self._messages, options, [*_forms(fields), *forms_in(self._body)])
+        forms = [*_forms(fields), *forms_in(self._body)]
+        with renaming(self._field_names()):
+            return replace(model.requests, joins_turns=True).chat(self._messages, options, forms)
 
     def count_tokens(self, model: TenantModel) -> int:
-        with self._builder(model) as requests:
-            return requests.count_chat(self._messages, self._options)
+        with renaming(self._field_names()):
+            return replace(model.requests, joins_turns=True).count_chat(self._messages, self._options)
 
-    @contextmanager
-    def _builder(self, model: TenantModel) -> Iterator[RequestBuilder]:
-        """Its errors name the fields of this API."""
-        try:
-            with renaming(_NAMES):
-                yield replace(model.requests, joins_turns=True)
-        except RequestError as error:
-            raise self.tools.blamed(error) from None
+    def _field_names(self) -> dict[str, str]:
+        """This API's name for each field of the chat."""
+        tools = {f"tools[{index}]": tool.param for index, tool in enumerate(self.tools.by_name.values())}
+        return {"messages": "input", "reasoning_effort": "reasoning.effort", **tools}
 
     def _add_item(self, item: Any, param: str) -> None:
         match item.get("type", "message") if isinstance(item, dict) else "message":

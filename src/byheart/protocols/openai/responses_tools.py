@@ -1,6 +1,7 @@
 """The many kinds of tool in OpenAI's Responses API, as the functions of a chat."""
 
 import logging
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -16,16 +17,13 @@ log = logging.getLogger(__name__)
 INPUT = "input"  # a custom tool is a function with this one parameter
 SEARCH = "tool_search"
 
-ToolKind = Literal["function", "custom", "tool_search"]
 
-
-class ToolOrigin(NamedTuple):
-    """A function, as the client knows it."""
-
-    kind: ToolKind
+class Tool(NamedTuple):
+    function: Function  # as the model sees it; the rest is as the client knows it
+    kind: Literal["function", "custom", "tool_search"]
     name: str
-    namespace: str | None
     param: str
+    namespace: str | None = None
 
 
 class _Format(BaseModel):
@@ -52,63 +50,43 @@ def qualified(name: str, namespace: str | None) -> str:
 
 class Tools:
     def __init__(self) -> None:
-        self.origins: dict[str, ToolOrigin] = {}  # by the name that the model sees
-        self._functions: dict[str, Function] = {}
+        self.by_name: dict[str, Tool] = {}  # the name that the model sees
         self._left_out: set[str] = set()
 
     def add(self, tools: list[dict[str, Any]], param: str, *, may_repeat: bool = False) -> list[str]:
         """Names the functions that these are. An item of the input `may_repeat` an earlier tool."""
         names = []
-        for index, tool in enumerate(tools):
-            for origin, function in self._read(tool, f"{param}[{index}]"):
-                if function.name in self._functions and not may_repeat:
-                    raise RequestError(
-                        f"{origin.param}: {function.name} is defined twice", param=origin.param
-                    )
-                self.origins[function.name], self._functions[function.name] = origin, function
-                names.append(function.name)
-            if len(self._functions) > MAX_TOOLS:
+        for index, given in enumerate(tools):
+            for tool in self._read(given, f"{param}[{index}]"):
+                name = tool.function.name
+                if name in self.by_name and not may_repeat:
+                    raise RequestError(f"{tool.param}: {name} is defined twice", param=tool.param)
+                self.by_name[name] = tool
+                names.append(name)
+            if len(self.by_name) > MAX_TOOLS:
                 raise RequestError(f"{param}: a request may have {MAX_TOOLS} tools at most", param=param)
         return names
 
     def chat_options(self, choice: object) -> dict[str, object]:
         options = {
-            "tools": [{"function": function.model_dump()} for function in self._functions.values()],
+            "tools": [{"function": tool.function.model_dump()} for tool in self.by_name.values()],
             "tool_choice": self._choice(choice),
         }
         if self._left_out:
             log.warning("left out built-in tools that byheart lacks: %.200r", sorted(self._left_out))
         return options
 
-    def blamed(self, error: RequestError) -> RequestError:
-        """The error, with the place at which the client has the tool."""
-        for index, origin in enumerate(self.origins.values()):
-            if error.param == (ours := f"tools[{index}]"):
-                return RequestError(
-                    str(error).replace(ours, origin.param, 1), param=origin.param, code=error.code
-                )
-        return error
-
-    def _read(self, tool: dict[str, Any], param: str) -> list[tuple[ToolOrigin, Function]]:
-        match tool:
+    def _read(self, given: dict[str, Any], param: str) -> Iterator[Tool]:
+        match given:
             case {"type": "namespace"}:
-                space = read_as(_Namespace, tool, name=param)
-                return [
-                    # Said once, as every token of a prompt costs time.
-                    _inside(
-                        space.name,
-                        None if index else space.description,
-                        *_callable(inner, f"{param}.tools[{index}]"),
-                    )
-                    for index, inner in enumerate(space.tools)
-                ]
+                yield from _tools_in(read_as(_Namespace, given, name=param), param)
             case {"type": "tool_search", "execution": "client"}:
-                function = read_as(Function, tool | {"name": SEARCH}, name=param)
-                return [(ToolOrigin("tool_search", SEARCH, None, param), function)]
-            case {"type": str(kind)} if kind not in ("function", "custom") and "name" not in tool:
+                function = read_as(Function, given | {"name": SEARCH}, name=param)
+                yield Tool(function, "tool_search", SEARCH, param)
+            case {"type": str(kind)} if kind not in ("function", "custom") and "name" not in given:
                 self._left_out.add(kind)
-                return []
-        return [_callable(tool, param)]
+            case _:
+                yield _callable(given, param)
 
     def _choice(self, choice: object) -> object:
         """The same as in a chat, but one level flatter."""
@@ -126,23 +104,23 @@ class Tools:
         """None for a built-in tool. What names no tool at all is passed on, for the chat to refuse."""
         match chosen:
             case {"type": "namespace", "name": space}:
-                return [name for name, origin in self.origins.items() if origin.namespace == space]
+                return [name for name, tool in self.by_name.items() if tool.namespace == space]
             case {"name": str(name), "namespace": str(space)}:
                 return [qualified(name, space)]
             case {"name": str(name)}:
-                alike = [ours for ours, origin in self.origins.items() if origin.name == name]
+                alike = [ours for ours, tool in self.by_name.items() if tool.name == name]
                 return [alike[0] if len(alike) == 1 else name]
-            case {"type": "tool_search"} if SEARCH in self.origins:
+            case {"type": "tool_search"} if SEARCH in self.by_name:
                 return [SEARCH]
             case {"type": str(kind)} if kind not in ("function", "custom"):
                 return []
         return [None]
 
 
-def _callable(tool: dict[str, Any], param: str) -> tuple[ToolOrigin, Function]:
+def _callable(tool: dict[str, Any], param: str) -> Tool:
     if tool.get("type") == "function":
         function = read_as(Function, tool, name=param)
-        return ToolOrigin("function", function.name, None, param), function
+        return Tool(function, "function", function.name, param)
     if tool.get("type") != "custom":
         raise unsupported(param, f"{param}: a tool of type {str(tool.get('type'))[:40]!r}")
     custom = read_as(_Custom, tool, name=param)
@@ -151,12 +129,14 @@ def _callable(tool: dict[str, Any], param: str) -> tuple[ToolOrigin, Function]:
         text[TEXT_FORM] = ["grammar" if custom.format.syntax == "lark" else "regex", custom.format.definition]
     parameters = {"type": "object", "properties": {INPUT: text}, "required": [INPUT]}
     function = Function(name=custom.name, description=custom.description, parameters=parameters, strict=True)
-    return ToolOrigin("custom", custom.name, None, param), function
+    return Tool(function, "custom", custom.name, param)
 
 
-def _inside(
-    space: str, about: str | None, origin: ToolOrigin, function: Function
-) -> tuple[ToolOrigin, Function]:
-    description = "\n\n".join(filter(None, [about and f"{space}: {about}", function.description]))
-    changes = {"name": qualified(function.name, space), "description": description}
-    return origin._replace(namespace=space), function.model_copy(update=changes)
+def _tools_in(space: _Namespace, param: str) -> Iterator[Tool]:
+    about = space.description and f"{space.name}: {space.description}"
+    for index, given in enumerate(space.tools):
+        tool = _callable(given, f"{param}.tools[{index}]")
+        tool.function.name = qualified(tool.name, space.name)
+        tool.function.description = "\n\n".join(filter(None, [about, tool.function.description]))
+        about = None  # said once, as every token of a prompt costs time
+        yield tool._replace(namespace=space.name)

@@ -5,8 +5,7 @@ from starlette.concurrency import run_in_threadpool
 
 from byheart.jobs.uploads.batches import Batches
 from byheart.protocols.batches.objects import BatchQuery, batch_object, read_new_batch
-from byheart.protocols.body import Json, read_as
-from byheart.protocols.openai.lists import list_page
+from byheart.protocols.body import Json, list_page, read_as
 from byheart.server.access.gate import tenant_of
 from byheart.server.reading import read_body
 from byheart.server.service import service_of, uploads_of

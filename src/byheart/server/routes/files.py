@@ -16,9 +16,8 @@ from byheart.errors import RequestError
 from byheart.jobs.uploads.files import Files, StoredFile
 from byheart.jobs.uploads.store import storing
 from byheart.protocols.batches.files import FileQuery, file_object, read_new_file
-from byheart.protocols.body import Json, read_as
+from byheart.protocols.body import Json, list_page, read_as
 from byheart.protocols.errors import TooLargeError
-from byheart.protocols.openai.lists import list_page
 from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.reading import chunks_of
 from byheart.server.service import uploads_of
