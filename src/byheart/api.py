@@ -15,9 +15,8 @@ from byheart.decoding.request import Request
 from byheart.jobs.stream import as_row, fill_rows
 from byheart.runtime.language import Runtime
 from byheart.tables.table import table_of
-from byheart.tasks.definition import Definition
+from byheart.tasks.definition import Assembly, Definition
 from byheart.tasks.images import ImageColumns
-from byheart.tasks.task import Task
 from byheart.tasks.worker import Worker
 
 __all__ = ["Logprob", "Model", "Reply", "Stream", "ToolCall", "load"]
@@ -108,6 +107,7 @@ class Model:
         expect: str | Sequence[str] = (),
         method: str | None = None,
         long: Literal["passages"] | None = None,
+        agree: float | None = None,
         resume: str | None = None,
         max_tokens: int | None = None,
         temperature: float | None = None,
@@ -136,11 +136,11 @@ class Model:
         )
         definition.check(settings)
 
-        def task_for(columns: list[str]) -> Task:
+        def task_for(columns: list[str]) -> Assembly:
             tables = [] if examples is None else [table_of("examples", map(as_row, examples))]
-            return definition.assemble(settings, columns, "the first row", tables).task
+            return definition.assemble_for(settings, columns, "the first row", tables)
 
-        return fill_rows(Worker(self._runtime, settings), rows, task_for, resume)
+        return fill_rows(Worker(self._runtime, settings), rows, task_for, agree, resume)
 
     def close(self) -> None:
         """Stop the engine and save the cache; running requests fail. The memory goes with the model."""

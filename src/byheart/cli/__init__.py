@@ -18,6 +18,7 @@ _COMMANDS = {
     "run": ("run", "Answer a prompt, or chat."),
     "serve": ("serve", "Serve models over an OpenAI-compatible HTTP API."),
     "batch": ("batch", "Run a prompt over the rows of a table, and resume after a stop."),
+    "task": ("task", "Keep a task under a name, and teach it right answers."),
     "list": ("list_models", "List the catalog, and what is downloaded."),
     "pull": ("pull", "Download a model and prepare it to run."),
     "inspect": ("inspect", "Say whether a model fits in memory, and at what context."),

@@ -1,101 +1,68 @@
 """`byheart batch`"""
 
 import functools
-import inspect
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from byheart.cli.forms import parse_json
-from byheart.cli.options import ANSWERS, DATES, ENGINE, PASSAGES, Command, ModelArgument, with_settings
-from byheart.cli.prompt import read_file, read_template, unescape
+from byheart.cli.options import (
+    ANSWERS,
+    DATES,
+    ENGINE,
+    MODEL_HELP,
+    PASSAGES,
+    Command,
+    flag,
+    with_group,
+    with_settings,
+)
+from byheart.cli.task_flags import EncodingFlag, SheetFlag, TaskFlags, task_flags
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 
 if TYPE_CHECKING:
     from byheart.jobs.job import Job
+    from byheart.tasks.stored.library import StoredRevision
 
 log = logging.getLogger(__name__)
 
 ROWS_FAILED = 3  # the exit code; 1 means that there is no output, and 2 is a mistake in the flags
 
-
-def _flag(names: str, metavar: str | None, help: str, **more: Any) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=help, show_default=False, **more)
+_INPUT_HELP = "A table, a document, a mailbox, or a folder of documents; - is stdin."
 
 
+@with_group("flags", task_flags)
 def _job(
-    model: ModelArgument,
-    source: Annotated[
-        str,
-        typer.Argument(
-            metavar="INPUT", help="A table, a document, a mailbox, or a folder of documents; - is stdin."
-        ),
-    ],
-    prompt: Annotated[
-        list[str] | None,
-        _flag("--prompt -p", "TEXT", r"The prompt, with {column} fields; \n is a line break."),
+    model: Annotated[str, typer.Argument(metavar="MODEL", help=f"{MODEL_HELP} Leave it out with --task.")],
+    source: Annotated[str | None, typer.Argument(metavar="INPUT", help=_INPUT_HELP)] = None,
+    task: Annotated[
+        str | None, flag("--task", "NAME[@REVISION]", "Run a stored task, which has its model and its flags.")
     ] = None,
-    prompt_file: Annotated[
-        list[str] | None, _flag("--prompt-file -f", "FILE", "The same, from a file.")
-    ] = None,
-    schema: Annotated[
-        list[str] | None,
-        _flag("--schema", "FILE", "A JSON schema, or its file; each property gets a column."),
-    ] = None,
-    fields: Annotated[
-        list[str] | None,
-        _flag(
-            "--fields", "NAME:TYPE,...", "Columns to fill; name:type!:description marks and describes one."
-        ),
-    ] = None,
-    labels: Annotated[
-        list[str] | None, _flag("--labels", "A,B,...", "Give each row one of these labels.")
-    ] = None,
-    image: Annotated[
-        list[str] | None,
-        _flag("--image", "COLUMN", "A column of images or videos: paths or URLs; needs --mmproj."),
-    ] = None,
-    probabilities: Annotated[
-        bool, _flag("--probabilities", None, "Add the probability of each field or label.")
-    ] = False,
-    long: Annotated[
-        str | None, _flag("--long", "passages", "Answer a long row from its best passages, and cite them.")
-    ] = None,
-    expect: Annotated[
-        list[str] | None, _flag("--expect", "[FIELD=]COLUMN", "Report accuracy against this column.")
-    ] = None,
-    examples: Annotated[
-        list[str] | None,
-        _flag("--examples", "FILE", "Rows to learn from, with right answers in --expect's column."),
-    ] = None,
-    method: Annotated[
-        str | None,
-        _flag("--method", "NAME", "plain, examples, calibrated or classifier; by default a trial's best."),
+    agree: Annotated[
+        float | None,
+        flag("--agree", "RATE", "Let a student take the rows where it agrees with the model so often: 0.95."),
     ] = None,
     limit: Annotated[
-        int | None, _flag("--limit", "N", "Try the first N rows, and estimate the whole run.", min=1)
+        int | None, flag("--limit", "N", "Try the first N rows, and estimate the whole run.", min=1)
     ] = None,
     output: Annotated[
-        str | None, _flag("--output -o", "FILE", "Where the table goes; by default standard output.")
+        str | None, flag("--output -o", "FILE", "Where the table goes; by default standard output.")
     ] = None,
     format: Annotated[
         str | None,
-        _flag(
-            "--format", "NAME", "jsonl, csv, tsv, xlsx, parquet or openai; by default the output's ending."
-        ),
+        flag("--format", "NAME", "jsonl, csv, tsv, xlsx, parquet or openai; by default the output's ending."),
     ] = None,
     overwrite: Annotated[
-        bool, _flag("--overwrite", None, "Replace a file that is not this job's own output.")
+        bool, flag("--overwrite", None, "Replace a file that is not this job's own output.")
     ] = False,
-    encoding: Annotated[
-        str, _flag("--encoding", "NAME", "The input's encoding, if it is not UTF-8.")
-    ] = "utf-8",
-    sheet: Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook.")] = None,
+    encoding: EncodingFlag = "utf-8",
+    sheet: SheetFlag = None,
     *,
+    flags: TaskFlags,
     settings: Settings,
 ) -> "Job":
     """Finds every mistake that can be found without the model."""
@@ -106,98 +73,74 @@ def _job(
     from byheart.jobs.output import Output
     from byheart.tables.read import read_table
     from byheart.tasks.advice import advise
-    from byheart.tasks.definition import Definition
     from byheart.tasks.methods.examples import scored_in
-    from byheart.tasks.scoring import Scorer
+    from byheart.tasks.scoring import Scorer, split_expect
+    from byheart.tasks.stored.answering import assemble_stored
 
+    if (source is None) != (task is not None):
+        raise typer.BadParameter("give MODEL and INPUT, or --task NAME and INPUT alone", param_hint="INPUT")
+    definition, expect, stored = flags.definition, flags.definition.expect, None
+    if source is None:
+        stored = _stored_task(str(task), flags, settings)
+        model, source, definition = stored.revision.model, model, stored.revision.define()
+        settings = stored.revision.applied_to(settings)
     target = Output.choose(output, "jsonl" if format == "openai" else format, source, overwrite=overwrite)
-    has_form = schema is not None or fields is not None or labels is not None
-    images, folder = find_images(source, image or (), settings)
-    if (
-        prompt is None
-        and prompt_file is None
-        and not (has_form or images or expect or examples or method or long or probabilities)
-    ):
+    images, folder = find_images(source, definition.images.names if definition.images else (), settings)
+    if not (stored or flags.given or images or agree is not None):
         from byheart.jobs.request_file import requests_job
 
         return requests_job(
             model, settings, read_table(source, encoding=encoding, sheet=sheet), target, limit
         )
-    definition = Definition(
-        prompt=_prompt(_one(prompt, "--prompt"), _one(prompt_file, "--prompt-file"), has_form=has_form),
-        schema=_schema(_one(schema, "--schema")),
-        fields=None if fields is None else ",".join(fields),
-        labels=None if labels is None else ",".join(labels),
-        images=images,
-        probabilities=probabilities,
-        expect=expect or (),
-        method=method,
-        long=long,
-    )
+    if not stored:
+        flags.require_some_work()
+
+    definition = replace(definition, images=images)
     definition.check(settings)
-    wanted = [*definition.input_columns, *definition.answer_columns]
+    wanted = [*definition.input_columns, *(split_expect(entry)[1] for entry in expect)]
     with cached_ocr(settings) as ocr:
         read = functools.partial(read_table, encoding=encoding, ocr=ocr)
         # A name that the input need not have could pass one of its rows for the header.
-        certain = definition.input_columns if examples else wanted
+        certain = definition.input_columns if flags.examples else wanted
         table = folder or read(source, sheet=sheet, wanted=certain, limit=limit)
-        taught = [read(file, wanted=wanted) for file in examples or ()]
-    plain, task = definition.assemble(settings, table.columns, table.name, taught)
+        examples = [read(file, wanted=wanted) for file in flags.examples]
+    if stored:
+        assembly = assemble_stored(stored, settings, table.columns, table.name, expect=expect, images=images)
+    else:
+        assembly = definition.assemble_for(settings, table.columns, table.name, examples)
 
-    answers = list(plain.answers())
-    scored = scored_in(table.columns, definition.expect) if examples else expect
+    answers = list(assembly.plain.answers())
+    scored = scored_in(table.columns, expect) if examples else expect
     scorer = Scorer(scored, table.columns, answers, table.name, settings.date_order) if scored else None
     if scorer:
         scorer.check(islice(table.rows, limit))
-    if advice := advise(plain.template, islice(table.rows, limit)):
+    if advice := advise(assembly.plain.template, islice(table.rows, limit)):
         log.warning("%s", advice)
-    nullable = answers if has_form and labels is None else []
-    job = Job(model, settings, table, task, target, limit, scorer, nullable)
+    nullable = answers if definition.schema is not None or definition.fields is not None else []
+    agreement = assembly.agreement(agree)
+    job = Job(model, settings, table, assembly.task, target, limit, scorer, nullable, agreement=agreement)
     if format != "openai":
         return job
+    if agreement:
+        raise SettingsError("--agree cannot write OpenAI's format, in which every line is the model's")
     from byheart.jobs.table_results import as_results
 
     return as_results(job)
 
 
-def _one(given: list[str] | None, flag: str) -> str | None:
-    """Of a flag that is repeated, all but the last would be lost in silence."""
-    if given and len(set(given)) > 1:
-        raise SettingsError(f"{flag} is given more than once; a job has only one")
-    return given[0] if given else None
+def _stored_task(reference: str, flags: TaskFlags, settings: Settings) -> "StoredRevision":
+    from byheart.tasks.stored.library import TaskLibrary
+    from byheart.tasks.stored.record import PINNED
 
-
-def _prompt(prompt: str | None, file: str | None, *, has_form: bool) -> str:
-    if prompt is not None and file is not None:
-        raise SettingsError("give --prompt or --prompt-file, not both")
-    if file is not None:
-        return read_template(file)
-    if prompt is None and not has_form:
-        raise SettingsError("say what to do with each row: give --prompt, --schema, --fields or --labels")
-    return "{record}" if prompt is None else unescape(prompt)
-
-
-def _schema(schema: str | None) -> Any:
-    if schema is None:
-        return None
-    if schema.lstrip().startswith("{"):
-        return parse_json(schema, "--schema")
-    return parse_json(read_file(schema), schema)
+    typed = [Settings.flags(name)[0] for name in PINNED if settings.origin(name) == Settings.flags(name)[0]]
+    if given := [*(name for name in flags.given if name != "--expect"), *typed]:
+        raise SettingsError(f"{given[0]} cannot be combined with --task; `byheart task save` changes a task")
+    return TaskLibrary(settings).get(reference)
 
 
 def with_job(command: Callable[..., None]) -> Command:
     """Give a command the arguments and flags of a batch, and pass it `job`."""
-    shared = inspect.signature(_job).parameters
-
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        job = _job(**{name: arguments.pop(name) for name in shared})
-        command(job=job, **arguments)
-
-    own = [item for item in inspect.signature(command).parameters.values() if item.name != "job"]
-    keywords = [item.replace(kind=item.KEYWORD_ONLY) for item in own]
-    wrapper.__signature__ = inspect.Signature([*shared.values(), *keywords])  # type: ignore[attr-defined]
-    return with_settings(*ANSWERS, *PASSAGES, *DATES, *ENGINE)(wrapper)
+    return with_settings(*ANSWERS, *PASSAGES, *DATES, *ENGINE)(with_group("job", _job)(command))
 
 
 def execute(job: "Job") -> None:

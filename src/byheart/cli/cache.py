@@ -93,6 +93,8 @@ def _name_what_stays(home: Path, tenant: str | None) -> None:
         lines.append(
             f"journals of batches: {count:,}; `{command}` erases them, and their jobs then start over"
         )
+    if count := len(list(home.glob("tasks/*/*.json"))):
+        lines.append(f"stored tasks, with their taught rows: {count:,}; `byheart task rm NAME` erases one")
     if tenant is None:
         counts = {
             "sessions": len(list(home.glob("sessions/*/*.json"))),

@@ -3,13 +3,15 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from byheart.config import groups
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
+
+T = TypeVar("T")
 
 MODEL_HELP = "A catalog name, owner/repo[:quant] on Hugging Face, a .gguf file or a safetensors folder."
 
@@ -60,6 +62,30 @@ def with_settings(*fields: str) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+def with_group(name: str, build: Callable[..., object]) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """Give a command the parameters of `build`, and pass it what that returns as `name`."""
+    shared = inspect.signature(build).parameters
+
+    def decorate(command: Callable[..., T]) -> Callable[..., T]:
+        own = {key: item for key, item in inspect.signature(command).parameters.items() if key != name}
+
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> T:
+            built = build(**{key: arguments[key] for key in shared})
+            return command(**{key: arguments[key] for key in own}, **{name: built})
+
+        parameters = [item.replace(kind=item.KEYWORD_ONLY) for item in (own | dict(shared)).values()]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return wrapper
+
+    return decorate
+
+
+def flag(names: str, metavar: str | None, help: str, **more: Any) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=help, show_default=False, **more)
 
 
 def _joined(value: object) -> object:

@@ -15,7 +15,6 @@ from byheart.config.settings import Settings
 from byheart.decoding.abandonment import abandoned_on_exit, is_abandoned
 from byheart.errors import ByheartError, EngineError, RequestError, SettingsError, shortage_behind
 from byheart.runtime.language import Runtime
-from byheart.tasks.prompted import PromptTask
 from byheart.tasks.task import Executor, Item, Result, Task
 from byheart.tasks.worker import Worker
 
@@ -89,7 +88,7 @@ def _answer(task: Task, worker: Worker, item: Item) -> tuple[bytes, Result]:
         raise
     except ByheartError as error:
         is_overlong = isinstance(error, RequestError) and error.code == "context_length_exceeded"
-        if is_overlong and isinstance(task, PromptTask):
+        if is_overlong and task.reads_rows_whole():
             return item.key, Result(error=f"{error}; --long passages reads only the row's best parts")
         return item.key, Result(error=str(error))
 

@@ -10,13 +10,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from byheart.config.settings import Settings
+from byheart.jobs.distilling import runner_for
 from byheart.jobs.executor import Loader, LocalExecutor
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
-from byheart.jobs.runner import Progress, Runner
+from byheart.jobs.runner import Progress
 from byheart.jobs.summary import JobSummary
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, Table, cell_text
+from byheart.tasks.distillation import Agreement
 from byheart.tasks.scoring import Scorer
 from byheart.tasks.task import Result, Task
 
@@ -34,6 +36,7 @@ class Job:
     scorer: Scorer | None = None
     fields: Sequence[str] = ()  # the summary counts their nulls
     load: Loader = LocalExecutor.load
+    agreement: Agreement | None = None
 
 
 def run_job(job: Job, progress: Progress | None = None) -> JobSummary:
@@ -50,7 +53,7 @@ def run_job(job: Job, progress: Progress | None = None) -> JobSummary:
             output = replace(output, path=None, format="jsonl")
         output.check(journal, count, len(job.task.columns(given)))
         executor = stack.enter_context(closing(job.load(job.model, _with_date(job.settings, journal))))
-        runner = Runner(job.task, executor, journal)
+        runner = runner_for(job.task, executor, journal, job.agreement, job.settings)
 
         start = time.perf_counter()
         results = runner.answer(islice(job.table.rows, count), progress)

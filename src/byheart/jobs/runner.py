@@ -11,6 +11,7 @@ from byheart.jobs.journal import Journal
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool
 from byheart.tables.table import Row, Unreadable
+from byheart.tasks.distillation import DistillationTally
 from byheart.tasks.task import Executor, Item, Question, Result, Task
 
 WINDOW_ROWS = 1024
@@ -25,9 +26,12 @@ class Tally:
     resumed: int = 0  # an earlier run had finished them
     repeated: int = 0  # equal to an earlier row
     usage: Counter[str] = field(default_factory=Counter)
+    distillation: DistillationTally | None = None
 
 
 class Runner:
+    window_rows = WINDOW_ROWS  # how many rows to give it at once, where they come as a stream
+
     def __init__(self, task: Task, executor: Executor, journal: Journal) -> None:
         self.task = task.settle(executor, journal)
         self.tally = Tally()

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from byheart.errors import RequestError
+from byheart.jobs.distilling import runner_for
 from byheart.jobs.executor import LocalExecutor
 from byheart.jobs.journal import Journal
-from byheart.jobs.runner import WINDOW_ROWS, Runner
 from byheart.tables.table import Row
+from byheart.tasks.definition import Assembly
+from byheart.tasks.distillation import Agreement
 from byheart.tasks.task import Task
 from byheart.tasks.worker import Worker
 
@@ -20,23 +22,32 @@ from byheart.tasks.worker import Worker
 def fill_rows(
     worker: Worker,
     rows: Iterable[Mapping[str, Any]],
-    task_for: Callable[[list[str]], Task],
+    task_for: Callable[[list[str]], Assembly],
+    agree: float | None,
     resume: str | None,
 ) -> Iterator[Row]:
     """Makes the task from the first row's keys at once, so that a mistake is raised at the call."""
     checked = map(as_row, rows)
     if (first := next(checked, None)) is None:
         return iter(())
-    return _filled(worker, chain([first], checked), task_for(list(first)), list(first), resume)
+    assembly = task_for(list(first))
+    return _filled(
+        worker, chain([first], checked), assembly.task, assembly.agreement(agree), list(first), resume
+    )
 
 
 def _filled(
-    worker: Worker, rows: Iterator[Row], task: Task, columns: list[str], resume: str | None
+    worker: Worker,
+    rows: Iterator[Row],
+    task: Task,
+    agreement: Agreement | None,
+    columns: list[str],
+    resume: str | None,
 ) -> Iterator[Row]:
     journal = Journal(None) if resume is None else Journal.named(f"python:{resume}", worker.settings)
     with closing(journal):
-        runner = Runner(task, LocalExecutor(worker), journal)
-        while window := list(islice(rows, WINDOW_ROWS)):
+        runner = runner_for(task, LocalExecutor(worker), journal, agreement, worker.settings)
+        while window := list(islice(rows, runner.window_rows)):
             for row, result in zip(window, runner.answer(window), strict=True):
                 yield runner.task.output(row, result, columns)
         journal.finish()

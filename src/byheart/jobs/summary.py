@@ -1,8 +1,10 @@
 """What a run did, in words for its user."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import harmonic_mean
 
 from byheart.jobs.runner import Tally
 from byheart.tables.table import Row
@@ -12,6 +14,7 @@ from byheart.tasks.scoring import Scorer
 from byheart.tasks.task import Result
 
 _ORDERS = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
+_SPEEDS_SHOWN = 5  # after that of the first rows
 _CLEAR_MAJORITY = 0.9
 
 
@@ -51,7 +54,7 @@ class JobSummary:
             self.scorer.add(row, result)
 
     def lines(self) -> list[str]:
-        return [*self._rows(), *self._tokens(), *self._quality(), *self._estimate()]
+        return [*self._rows(), *self._tokens(), *self._student(), *self._quality(), *self._estimate()]
 
     def _rows(self) -> Iterator[str]:
         tally = self.tally
@@ -93,6 +96,21 @@ class JobSummary:
             saved = {"drafted": usage["drafted"], "from past answers": usage["remembered"]}
             written = usage["answer"] - sum(saved.values())
             yield f"Answer tokens: {usage['answer']:,}; {written:,} written{_parts(saved)}"
+
+    def _student(self) -> Iterator[str]:
+        if not (tally := self.tally.distillation) or not self.rows:
+            return
+        line = f"Skipped the model: {tally.skipped / self.rows:.0%} ({tally.skipped:,} rows)"
+        if tally.audited:
+            counts = f"{tally.agreed:,} of {tally.audited:,}"
+            line += f"; audited agreement {tally.agreed / tally.audited:.1%} ({counts})"
+        yield line
+        if tally.drifts:
+            yield f"Times that the student stepped back, as the data had changed: {tally.drifts}"
+        first, *rest = tally.speeds
+        size = math.ceil(len(rest) / _SPEEDS_SHOWN) or 1
+        later = [harmonic_mean(rest[start : start + size]) for start in range(0, len(rest), size)]
+        yield "Rows a second, from first to last: " + ", ".join(f"{speed:,.1f}" for speed in (first, *later))
 
     def _quality(self) -> Iterator[str]:
         if self.fields and (answered := self.rows - self.failed):

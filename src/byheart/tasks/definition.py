@@ -3,28 +3,51 @@
 It needs no model, so mistakes cost no wait.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from byheart.config.settings import Settings
+from byheart.errors import RequestError
 from byheart.media.vision import require_projector
-from byheart.tables.table import Table
+from byheart.tables.table import Row, Table
 from byheart.tasks.build import build_task
+from byheart.tasks.distillation import Agreement, student_for
 from byheart.tasks.images import ImageColumns
-from byheart.tasks.long_rows import for_long_rows
+from byheart.tasks.long_rows import PassagesTask, for_long_rows
+from byheart.tasks.methods.base import Methods
 from byheart.tasks.methods.choice import Chooser, methods_for
-from byheart.tasks.methods.examples import read_examples
+from byheart.tasks.methods.examples import LabelledRow, read_examples
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.scoring import split_expect
-from byheart.tasks.task import Task
+from byheart.tasks.task import Executor, Task
 from byheart.tasks.template import Template
 
 
 class Assembly(NamedTuple):
-    plain: PromptTask  # the prompt and the form of the answer alone
-    task: Task  # what the rows get, with its examples and its way with long rows
+    methods: Methods[PromptTask]
+    task: Task  # what the rows get, with its method and its way with long rows
+    passages: PassagesTask | None = None
+    is_taught: Callable[[Row], bool] = lambda row: False
+
+    @property
+    def plain(self) -> PromptTask:
+        """The prompt and the form of the answer alone."""
+        return self.methods.plain
+
+    def reading_long_rows(self, executor: Executor) -> Executor:
+        """For asking a method about labelled rows, which must be read as the task's own rows are."""
+        return self.passages.through(executor) if self.passages else executor
+
+    def agreement(self, rate: float | None) -> Agreement | None:
+        if rate is None:
+            return None
+        if not 0.5 <= rate < 1:
+            raise RequestError(
+                f"agree must be at least 0.5 and below 1, such as 0.95, and not {rate}", param="agree"
+            )
+        return Agreement(rate, self.plain, student_for(self.plain), self.is_taught)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +84,9 @@ class Definition:
         if self.template.images:
             require_projector(settings)
 
-    def assemble(
-        self, settings: Settings, columns: Sequence[str], table: str, examples: Sequence[Table] = ()
-    ) -> Assembly:
+    def plain_task(self, settings: Settings, columns: Sequence[str], table: str) -> PromptTask:
         """For an input with these columns, which errors call `table`."""
-        plain = build_task(
+        return build_task(
             self.template.bind(columns, table, hidden=self.answer_columns),
             settings,
             schema=self.schema,
@@ -74,8 +95,17 @@ class Definition:
             probabilities=self.probabilities,
             options=self.options,
         )
-        known = read_examples(plain, examples, columns, self.expect) if examples else []
-        methods = methods_for(plain, known, settings)
+
+    def assemble(self, plain: PromptTask, labelled: Sequence[LabelledRow], settings: Settings) -> Assembly:
+        methods = methods_for(plain, labelled, settings)
         methods.check(self.method)
-        taught = Chooser(plain, methods, self.method)
-        return Assembly(plain, for_long_rows(plain, self.long, settings, taught))
+        task = for_long_rows(plain, self.long, settings, Chooser(plain, methods, self.method))
+        return Assembly(methods, task, task if isinstance(task, PassagesTask) else None)
+
+    def assemble_for(
+        self, settings: Settings, columns: Sequence[str], table: str, examples: Sequence[Table] = ()
+    ) -> Assembly:
+        plain = self.plain_task(settings, columns, table)
+        return self.assemble(
+            plain, read_examples(plain, examples, columns, self.expect) if examples else [], settings
+        )

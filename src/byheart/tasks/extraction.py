@@ -68,7 +68,7 @@ class FieldsTask(PromptTask):
         return values
 
     def write_answer(self, question: Question, right: Mapping[str, Any]) -> str | None:
-        typed = {name: _as_json(right[name], kind) for name, kind in self.answers().items() if name in right}
+        typed = {name: as_json(right[name], kind) for name, kind in self.answers().items() if name in right}
         answer = typed if schemas.properties(self.schema) else typed["answer"]
         return json.dumps(answer, ensure_ascii=False, default=cell_text)
 
@@ -87,7 +87,7 @@ class FieldsTask(PromptTask):
             return
 
 
-def _as_json(cell: object, kind: Kind) -> object:
+def as_json(cell: object, kind: Kind) -> object:
     """A CSV file has only texts, and a spreadsheet has numbers where a field is text."""
     if cell is None or not isinstance(cell, str):
         return cell_text(cell) if kind == "text" and cell is not None else cell

@@ -68,6 +68,9 @@ class PassagesTask(Wrapper):
         judged = [judge.VERSION, _UNANSWERED_VERSION] if self.wanted else []
         return [self.inner.identity(), _VERSION, self.retriever, self.settings.ctx_size, *judged]
 
+    def reads_rows_whole(self) -> bool:
+        return False
+
     def outputs(self) -> dict[str, Kind]:
         return {**self.inner.outputs(), CITATIONS: "text"}
 

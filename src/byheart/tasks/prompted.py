@@ -43,6 +43,9 @@ class PromptTask(Task):
     def method_name(self) -> str:
         return "examples" if self.examples else "plain"
 
+    def reads_rows_whole(self) -> bool:
+        return True
+
     def answers(self) -> dict[str, Kind]:
         """The columns that hold answers, and not facts about them."""
         return {"answer": "text"}

@@ -96,6 +96,10 @@ class Task(ABC):
         """For the column `answered_by`."""
         return "plain"
 
+    def reads_rows_whole(self) -> bool:
+        """Whether `--long passages` would let it take a row that is too long."""
+        return False
+
     def settle(self, executor: Executor, notes: Notes) -> "Task":
         """The task that the rows get, once the model is at hand. A choice made here must be noted."""
         return self
@@ -146,6 +150,9 @@ class Wrapper(Task):
 
     def method_name(self) -> str:
         return self.inner.method_name()
+
+    def reads_rows_whole(self) -> bool:
+        return self.inner.reads_rows_whole()
 
     def settle(self, executor: Executor, notes: Notes) -> Task:
         return replace(self, inner=self.inner.settle(executor, notes))

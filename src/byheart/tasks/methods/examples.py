@@ -142,11 +142,11 @@ def _labelled_row(task: PromptTask, row: Row, spelling: dict[str, str], scorer: 
     if not right or not any(cell_text(cell).strip() for cell in cells.values()):
         return None
     if isinstance(task, LabelsTask):
-        right = {LABEL: _label(task.labels, cell_text(right[LABEL]).strip())}
+        right = {LABEL: match_label(task.labels, cell_text(right[LABEL]).strip())}
     return LabelledRow(task.question(cells), right)
 
 
-def _label(labels: Sequence[str], written: str) -> str:
+def match_label(labels: Sequence[str], written: str) -> str:
     alike = [written] if written in labels else [label for label in labels if fold(label) == fold(written)]
     if len(alike) != 1:
         raise RequestError(f"its answer {written[:80]!r} is not one of the labels")

@@ -38,10 +38,10 @@ def race(methods: Sequence[str], rows: int, judge: Judge) -> tuple[str, dict[str
     return leader, verdicts
 
 
-def interval(right: int, count: int) -> tuple[float, float]:
+def interval(right: int, count: int, z: float = _Z) -> tuple[float, float]:
     """Wilson's, which holds for few rows and for shares near 0 or 1."""
-    middle = (right + _Z**2 / 2) / (count + _Z**2)
-    half = _Z * math.sqrt(right * (count - right) / count + _Z**2 / 4) / (count + _Z**2)
+    middle = (right + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
     return max(0.0, middle - half), min(1.0, middle + half)
 
 

@@ -1,0 +1,1 @@
+"""Named tasks that users keep, and improve by teaching them right answers."""

@@ -1,0 +1,101 @@
+"""Makes a task's next revision: runs the trial, and measures it against the one before."""
+
+import json
+from collections.abc import Sequence
+
+from byheart.config.settings import Settings
+from byheart.store.protocol import digest
+from byheart.tasks.methods.base import answer_all
+from byheart.tasks.methods.examples import LabelledRow
+from byheart.tasks.scoring import is_same
+from byheart.tasks.stored.answering import assemble_stored, plain_task, row_key, usable_rows
+from byheart.tasks.stored.library import StoredRevision
+from byheart.tasks.stored.record import Accuracy, Revision, TaskRecord, TaughtRow
+from byheart.tasks.task import Executor, Result
+
+_MOST_MEASURED = 100  # rows
+
+
+def news_among(rows: Sequence[TaughtRow], last: StoredRevision, settings: Settings) -> list[TaughtRow]:
+    """The rows that the task has not been taught with these answers already."""
+    plain = plain_task(last.revision.define(), settings)
+    known, given = usable_rows(plain, last.taught), {row_key(plain.template, row.cells): row for row in rows}
+    return [
+        row
+        for key, row in given.items()
+        if key not in known or not row.answers.items() <= known[key].answers.items()
+    ]
+
+
+def draft(
+    name: str, last: StoredRevision | None, revision: Revision, rows: Sequence[TaughtRow]
+) -> StoredRevision:
+    """The next revision, before its trial."""
+    revisions, taught = (last.record.revisions, [*last.record.taught, *rows]) if last else ([], list(rows))
+    new = Revision(
+        model=revision.model, definition=revision.definition, settings=revision.settings, taught=len(taught)
+    )
+    return StoredRevision(name, len(revisions) + 1, TaskRecord(revisions=[*revisions, new], taught=taught))
+
+
+def run_trial(new: StoredRevision, settings: Settings, executor: Executor) -> Sequence[str]:
+    """Fills in a draft's method and accuracy, and returns the trial's report. `settings` are the draft's."""
+    revision, assembly = new.revision, assemble_stored(new, settings)
+    methods, executor = assembly.methods, assembly.reading_long_rows(executor)
+    given = revision.define().method
+    revision.method, report = (given, ()) if given else methods.choose(executor)
+    methods.task(revision.method, executor)  # raises now, and not at the first run
+
+    # In an order that is not the file's, which may be by label.
+    order = sorted(
+        range(len(methods.labelled)), key=lambda row: digest(json.dumps(methods.labelled[row].question))
+    )
+    sample = order[:_MOST_MEASURED]
+    rows = [methods.labelled[row] for row in sample]
+    after = methods.held_out(revision.method, sample, executor) if sample else []
+    before = _answers_before(new, rows, settings, executor) if rows else None
+    measured = [row for row in range(len(rows)) if after[row] and (not before or before[row])]
+    revision.after = _accuracy(rows, after, measured)
+    revision.before = _accuracy(rows, before, measured) if before else None
+    return report
+
+
+def _answers_before(
+    new: StoredRevision, rows: Sequence[LabelledRow], settings: Settings, executor: Executor
+) -> list[Result | None] | None:
+    """The last revision's, with any row that it was taught held out. None if it was another task."""
+    if new.number == 1:
+        return None
+    last, now = new._replace(number=new.number - 1), new.revision
+    if (last.revision.model, last.revision.definition, last.revision.settings) != (
+        now.model,
+        now.definition,
+        now.settings,
+    ):
+        return None
+    assembly = assemble_stored(last, settings)
+    methods, method = assembly.methods, last.revision.method
+    places = {json.dumps(row.question): place for place, row in enumerate(methods.labelled)}
+    keys = [json.dumps(row.question) for row in rows]
+    old = [key for key in keys if key in places]
+    fresh = {key: row.question for key, row in zip(keys, rows, strict=True) if key not in places}
+    results = dict(
+        zip(old, methods.held_out(method, [places[key] for key in old], executor) if old else [], strict=True)
+    )
+    results |= zip(
+        fresh, answer_all(methods.task(method, executor), list(fresh.values()), executor), strict=True
+    )
+    return [results[key] for key in keys]
+
+
+def _accuracy(
+    rows: Sequence[LabelledRow], results: Sequence[Result | None], measured: list[int]
+) -> Accuracy | None:
+    def is_right(row: LabelledRow, result: Result | None) -> bool:
+        values = result.values if result and not result.error else None
+        return values is not None and all(
+            is_same(values.get(name), right) for name, right in row.right.items()
+        )
+
+    right = sum(is_right(rows[row], results[row]) for row in measured)
+    return Accuracy(right=right, count=len(measured)) if measured else None

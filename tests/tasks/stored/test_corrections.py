@@ -1,0 +1,112 @@
+import datetime
+import json
+
+import pytest
+
+from byheart.config.settings import Settings
+from byheart.errors import RequestError
+from byheart.tables.table import table_of
+from byheart.tasks.definition import Definition
+from byheart.tasks.stored.answering import plain_task
+from byheart.tasks.stored.corrections import read_corrections
+
+FIELDS = "day:date,sum:money,size:small|large"
+
+
+def read(rows, prompt="{record}", expect=(), order=None, **form):
+    plain = plain_task(Definition(prompt=prompt, expect=expect, **form or {"labels": "a,b"}), Settings())
+    return read_corrections(plain, table_of("t.csv", rows), expect, order)
+
+
+def ours(text, original, accept="", **cells):
+    marks = {"truncated": "false", "error": "", "review": "", "answered_by": "plain", "accept": accept}
+    return {"text": text, **original, **cells, **marks, "original_answers": json.dumps(original)}
+
+
+def taught(found):
+    return [(*row.cells.values(), *row.answers.values()) for row in found.rows]
+
+
+def test_of_our_table_only_changed_and_accepted_rows_are_taught():
+    rows = [
+        ours("guess", {"label": "a"}),
+        ours("changed", {"label": "a"}, label="B "),
+        ours("accepted", {"label": "a"}, "X"),
+        ours("refused", {"label": "a"}, "no"),
+        ours("respelt", {"label": "a"}, label="A"),
+        ours("failed", {"label": None}, label="b"),
+        ours("'+44 20", {"label": "a"}, True),
+    ]
+    found = read(rows)
+    assert taught(found) == [("changed", "b"), ("accepted", "a"), ("failed", "b"), ("+44 20", "a")]
+    assert found[1:] == (2, 2, 3) and all(row.is_typical for row in found.rows)
+    assert not read(rows[:2]).rows[0].is_typical
+
+
+def test_a_users_own_table_is_taught_whole_whatever_its_columns_are_called():
+    rows = [
+        {"review": "Good", "answered_by": "Ann", "Label": "a"},
+        {"review": "?", "answered_by": "", "Label": ""},
+    ]
+    assert taught(read(rows)) == [("Good", "Ann", "a")]
+    assert taught(read([{"text": "x", "kind": "b"}], expect=["kind"])) == [("x", "b")]
+
+
+def test_our_marks_are_found_where_they_made_way_for_the_users():
+    row = ours("x", {"label": "a"}, accept="maybe") | {"row_accept": "x", "review": "Good", "row_review": ""}
+    assert read([row]).rows[0].cells == {"text": "x", "review": "Good", "accept": "maybe"}
+
+
+@pytest.mark.parametrize("dropped", [["original_answers"], ["original_answers", "truncated", "error"]])
+def test_our_guesses_are_never_taught_for_want_of_a_column(dropped):
+    row = {name: cell for name, cell in ours("x", {"label": "a"}).items() if name not in dropped}
+    with pytest.raises(RequestError, match="no change can be told from a guess"):
+        read([row])
+    assert taught(read([row | {"accept": "x"}])) == [("x", "a")]
+
+
+def receipt(day, **cells):
+    return ours("r", {"day": day, "sum": 1234.5, "size": None}, **cells)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"sum": "1.234,50"}, {"sum": "$1,234.50"}, {"size": ""}, {"day": datetime.datetime(2020, 4, 3)}],
+)
+def test_a_spreadsheets_respelling_is_no_change(cells):
+    row = receipt("2020-04-03") | cells
+    with pytest.raises(RequestError, match="no row to teach: correct an answer"):
+        read([row], fields=FIELDS)
+
+
+def test_a_swapped_date_is_read_in_the_order_of_the_other_rows():
+    rows = [receipt(f"2020-0{month}-03") | {"day": f"{month}/3/2020"} for month in (5, 6, 7)]
+    swapped = receipt("2020-04-03") | {"day": "3/4/2020", "size": "Large"}
+    assert taught(read([*rows, swapped], fields=FIELDS)) == [("r", "2020-03-04", 1234.5, "large")]
+    with pytest.raises(RequestError, match=r"row 1: .* may be 2020-04-03 or 2020-03-04; .*--date-order"):
+        read([swapped], fields=FIELDS)
+    assert read([swapped], fields=FIELDS, order="mdy").rows[0].answers["day"] == "2020-03-04"
+
+
+def test_an_answer_that_was_deleted_is_null_and_a_missing_column_is_unknown():
+    assert taught(read([ours("r", {"sum": 5.0}, sum="")], fields="sum:money")) == [("r", None)]
+    assert read([{"text": "r", "sum": "7"}], fields=FIELDS).rows[0].answers == {"sum": 7.0}
+
+
+@pytest.mark.parametrize(
+    ("row", "form", "cause"),
+    [
+        ({"text": "x", "label": "c"}, {}, "row 1: its answer 'c' is not one of the labels"),
+        ({"text": "x", "lable": "a"}, {}, "did you mean 'lable'"),
+        ({"txt": "x", "label": "a"}, {}, "no column 'text'"),
+        ({"text": "x", "size": "huge"}, {"fields": FIELDS}, "does not fit"),
+        ({"text": "x", "sum": "1.250"}, {"fields": FIELDS}, "may be 1250 or 1.25"),
+        ({"text": "x", "day": "soon"}, {"fields": FIELDS}, "no date"),
+        ({"text": "x", "n": "2.5"}, {"fields": "n:integer"}, "does not fit"),
+        (ours("x", {"label": "a"}, "later"), {}, "write x to accept it"),
+        (ours("x", {"label": "a"}) | {"original_answers": "b"}, {}, "was edited"),
+    ],
+)
+def test_a_mistake_names_its_row(row, form, cause):
+    with pytest.raises(RequestError, match=cause):
+        read([row], "{text}", **form)
