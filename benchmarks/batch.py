@@ -19,7 +19,7 @@ from typing import Any
 
 from byheart.bench.machine import describe_machine
 from byheart.bench.replay import replay
-from byheart.bench.servers import OwnServer, ServerArguments, own_server
+from byheart.bench.servers import OwnServer, ServerArguments
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
 from byheart.tasks.build import build_task
@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("--receipts", type=Path, default=Path(__file__).parent / "receipts")
     args = parser.parse_args()
 
-    server = own_server(args.model, Settings().home, {"threads": str(args.threads)})
+    server = OwnServer(args.model, Settings().home, {"threads": str(args.threads)})
     runs = [(f"serve, {count} clients", with_listed_fields, count) for count in args.clients]
     runs += [(f"batch, {count} at once", through_batch, count) for count in args.parallel]
     runs += [(f"serve, {args.clients[-1]} clients, fields not listed", through_server, args.clients[-1])]

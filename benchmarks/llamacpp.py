@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from byheart.bench.replay import ApiClient, TimedAnswer
-from byheart.bench.servers import ServerArguments, StartedServer, own_server
+from byheart.bench.servers import OwnServer, ServerArguments, StartedServer
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
 
@@ -34,7 +34,7 @@ def both(args: argparse.Namespace, **settings: str) -> Iterator[dict[str, ApiCli
     settings |= {"backend": "llamacpp", "threads": str(args.threads), "ctx_size": str(_CONTEXT)}
     command = [args.llama_server, "-m", "{model}", "-t", "{threads}", "-c", str(_CONTEXT), "--port", "{port}"]
     servers = {
-        OURS: own_server(str(args.model), Settings.load({}).make_home(), settings),
+        OURS: OwnServer(str(args.model), Settings.load({}).make_home(), settings),
         THEIRS: StartedServer(THEIRS, [*command, "-fa", "on"]),
     }
     with ExitStack() as stack:

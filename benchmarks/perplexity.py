@@ -42,7 +42,7 @@ def byheart_perplexity(model: Path, windows: list[list[int]]) -> float:
         handle = backend.create()
         backend.reserve(handle, WINDOW)
         backend.forward([Chunk(handle, tokens[:-1], WINDOW // 2 - 1)])
-        for logits, token in zip(backend.logits(), tokens[WINDOW // 2 + 1 :], strict=True):
+        for logits, token in zip(backend.logits.read(), tokens[WINDOW // 2 + 1 :], strict=True):
             shifted = logits.astype(np.float64) - logits.max()
             losses.append(np.log(np.exp(shifted).sum()) - shifted[token])
         backend.release(handle)

@@ -6,14 +6,28 @@ python -m benchmarks.report
 from collections import defaultdict
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from benchmarks.plot import plot
 from byheart.bench.comparison import Comparison, compare_jobs, compare_speeds
-from byheart.bench.receipt import read_receipt
+from byheart.bench.receipt import Receipt
 from byheart.bench.tables import render
+from byheart.errors import SettingsError
 
 ROOT = Path(__file__).parent.parent
 START = "<!-- Rendered from the receipts by `python -m benchmarks.report`. -->\n"
 END = "<!-- End of what is rendered. -->\n"
+
+
+def read_receipt(path: Path) -> Receipt:
+    try:
+        return Receipt.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not a receipt: it is not UTF-8 text") from None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"])) or "the file"
+        raise SettingsError(f"{path} is not a receipt of format 1: {place}: {fault['msg']}") from None
 
 
 def rendered(root: Path) -> dict[Path, str]:

@@ -33,7 +33,7 @@ def step(backend, *chunks):
     for handle, tokens, _ in chunks:
         assert backend.reserve(handle, backend.tables[handle].length + len(tokens))
     backend.forward([Chunk(*chunk) for chunk in chunks])
-    return backend.logits()
+    return backend.logits.read()
 
 
 def matrix(weight_type, encoded, columns):

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from byheart.backends.choice import uses_llamacpp
+from byheart.backends.finding import uses_llamacpp
 from byheart.backends.native.prepare import supports
 from byheart.config.settings import Settings
 from byheart.errors import ModelError

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks import plot, report
-from byheart.bench.receipt import read_receipt
+from benchmarks.report import read_receipt
 from byheart.bench.tables import render
 from byheart.errors import SettingsError
 

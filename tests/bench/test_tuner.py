@@ -1,4 +1,5 @@
 from itertools import count, cycle
+from unittest.mock import patch
 
 from byheart.bench.tuner import compare
 from tests.cli.test_cache import byheart
@@ -6,7 +7,8 @@ from tests.cli.test_cache import byheart
 
 def search(costs, seconds=1000, drift=(1,)):
     factors = cycle(drift)
-    return compare("x", 2, list(costs), lambda value: costs[value] * next(factors), seconds, count().__next__)
+    with patch("byheart.bench.tuner.time", monotonic=count().__next__):
+        return compare("x", 2, list(costs), lambda value: costs[value] * next(factors), seconds)
 
 
 def test_the_fastest_candidate_wins():

@@ -205,7 +205,7 @@ def test_a_cancelled_request_stops_loading(tiny, tmp_path, reads, monkeypatch):
         ticket.cancel()
         wait_until(lambda: runtime.engine.active == 0)
         gate.set()
-    assert (len(reads), heard, runtime.backend.used_blocks) == (1, [], 0)
+    assert (len(reads), heard, runtime.backend.used_tokens) == (1, [], 0)
 
 
 def test_a_disk_that_is_slower_than_computing_is_passed_over(tiny, tmp_path, monkeypatch):

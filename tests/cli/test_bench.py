@@ -7,7 +7,7 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from byheart.bench.receipt import read_receipt
+from benchmarks.report import read_receipt
 from byheart.cli import _application
 from byheart.errors import SettingsError
 from tests.bench import fake_server

@@ -55,9 +55,7 @@ class Simulation:
         plain = len(self.draftings)
         tokens, seconds = 0, -self.slow.spent if self.slow else 0
         for _ in range(steps):
-            drafts = self.controller.draft(
-                dict.fromkeys(self.draftings, DraftInput("", None, 100)), plain, 256
-            )
+            drafts = self.controller.draft(dict.fromkeys(self.draftings, DraftInput(None, 100)), plain, 256)
             width = plain + sum(map(len, drafts.values()))
             for drafting, draft in drafts.items():
                 new = [*draft, WRONG].index(WRONG) + 1
@@ -123,7 +121,7 @@ def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
 
     def first_chance(tenant, answer):
         drafting = controller.open(DraftRequest(tenant, "", "", Draw(0), True))
-        controller.draft({drafting: DraftInput("", None, 1)}, 1, 8)
+        controller.draft({drafting: DraftInput(None, 1)}, 1, 8)
         chance = drafting.chain[0].chance
         controller.learn(drafting, [answer])
         return chance

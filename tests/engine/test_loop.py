@@ -67,7 +67,7 @@ def test_a_cancelled_request_gets_no_further_step(engine, backend):
     heard.get(timeout=60)
     last_event(engine, Request([7, 7], 1))
     assert backend.widths == [1, 2]
-    assert backend.used_blocks == engine.active == 0
+    assert backend.used_tokens == engine.active == 0
 
 
 def test_a_broken_listener_or_broken_logits_end_only_their_request(engine, backend, monkeypatch):

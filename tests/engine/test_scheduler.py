@@ -109,7 +109,7 @@ def test_every_request_gets_the_answer_it_gets_alone_and_blocks_add_up(
     assert set(expected) <= set(rig.ends)
     while cache and rig.prefixes.evict():
         pass
-    assert rig.backend.used_blocks == 0
+    assert rig.backend.used_tokens == 0
 
 
 def test_a_prefix_is_reused_to_the_token():
@@ -212,9 +212,9 @@ def test_a_hang_up_frees_its_blocks_at_once():
     rig = Rig(cache=False)
     sequence = rig.add(text(100))
     rig.step()
-    assert rig.backend.used_blocks == 25
+    assert rig.backend.used_tokens == 25 * rig.backend._block_tokens
     rig.stepper.remove(sequence)
-    assert rig.backend.used_blocks == 0
+    assert rig.backend.used_tokens == 0
     assert not rig.step()
 
 

@@ -12,7 +12,7 @@ from byheart.config.settings import Settings
 from byheart.decoding.sampling import Sampling
 from byheart.jobs.request_file import RequestFileTask
 from byheart.models.gguf_export import export_gguf
-from byheart.models.huggingface.folder import open_folder
+from byheart.models.open import open_folder
 from byheart.runtime.language import Runtime
 from byheart.runtime.registry import ModelRegistry
 from byheart.tasks.worker import Worker

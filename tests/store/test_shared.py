@@ -2,6 +2,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -151,7 +152,8 @@ def test_a_store_that_hangs_is_waited_for_once(server, connect, monkeypatch, cap
 def test_small_delays_add_up_and_patience_comes_back(monkeypatch):
     monkeypatch.setattr(link, "PATIENCE_SECONDS", 1)
     clock = [0.0]
-    patience = DelayBudget(lambda: clock[0])
+    monkeypatch.setattr(link, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    patience = DelayBudget()
     for late, passed, left in ((-5, 0, 1), (0.4, 0, 0.6), (0.4, 0, 0.2), (9, 0, 0), (0, 5, 0.5), (0, 99, 1)):
         patience.spend(late)
         clock[0] += passed

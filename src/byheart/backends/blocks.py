@@ -26,12 +26,8 @@ class PagedSequences:
         self._handles = map(Handle, itertools.count())
 
     @property
-    def used_blocks(self) -> int:
-        return len(self._references) - len(self._free)
-
-    @property
     def used_tokens(self) -> int:
-        return self.used_blocks * self._block_tokens
+        return (len(self._references) - len(self._free)) * self._block_tokens
 
     def create(self) -> Handle:
         handle = next(self._handles)

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from byheart.backends.llamacpp.files import source_note
 from byheart.backends.native.packed import PackedModel, UnusableError
 
@@ -20,8 +22,6 @@ def remove_orphans(folder: Path) -> int:
     freed = 0
     with suppress(OSError):  # the folder is read-only, or another process is writing a copy
         if any(_orphans(folder)):
-            from filelock import FileLock  # slow to import
-
             with FileLock(folder / "lock", blocking=False):
                 for path in list(_orphans(folder)):
                     freed += path.lstat().st_size

@@ -1,27 +1,46 @@
-"""Finds a model, and downloads it only if a backend can run it and the disk has room for its copy too."""
+"""Finds a model, and the backend that runs it."""
 
 import re
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 
-from byheart.backends.choice import asks_for_llamacpp
 from byheart.backends.copies import remove_orphans
+from byheart.backends.llamacpp import files as llamacpp
 from byheart.backends.native import _core
-from byheart.backends.native.prepare import missing_feature
+from byheart.backends.native import prepare as native
 from byheart.config.settings import Settings
-from byheart.errors import ModelError
+from byheart.errors import ModelError, SettingsError
 from byheart.models.checkpoint import Source
 from byheart.models.files import holds_encoder, read_json
 from byheart.models.repository import Preview
 from byheart.models.resolve import resolve
 
+_LLAMACPP_SETTINGS = ("gpu_layers", "devices", "split_mode", "tensor_split", "lora", "mmproj")
 _BITS_PER_WEIGHT = {"q8_0": 8.5, "q4": 6, "f16": 16, "f32": 32}  # q4 keeps some matrices wider
 _RETIRED_QUANTS = ("Q4_0_4_4", "Q4_0_4_8", "Q4_0_8_8")  # still on the hub, though llama.cpp has dropped them
 
 
 def find_model(model: str, settings: Settings) -> Source:
+    """It is downloaded only if a backend can run it, and the disk has room for its copy too."""
     return resolve(model, settings.make_home(), partial(_check_download, settings))
+
+
+def uses_llamacpp(source: Source, settings: Settings) -> bool:
+    """The settings decide if they can. Otherwise llama.cpp gets what the native backend does not support."""
+    if _asks_for_llamacpp(settings):
+        return llamacpp.supports(source)
+    return settings.backend is None and not native.supports(source, settings.packed_folder)
+
+
+def _asks_for_llamacpp(settings: Settings) -> bool:
+    given = [name for name in _LLAMACPP_SETTINGS if getattr(settings, name) not in (None, [])]
+    if given and settings.backend == "native":
+        raise SettingsError(
+            f"{settings.origin(given[0])} needs the llamacpp backend, "
+            f"but {settings.origin('backend')} is native"
+        )
+    return settings.backend == "llamacpp" or bool(given)
 
 
 def _check_download(settings: Settings, preview: Preview) -> int:
@@ -43,8 +62,8 @@ def _check_gguf(preview: Preview, settings: Settings) -> int:
 
         with suppress(ModelError):  # the header is longer, or opening the whole file will say what is wrong
             metadata, tensors = read_shard_outline(preview.header)
-            missing = missing or missing_feature(metadata, tensors.values())
-    if not missing and not asks_for_llamacpp(settings):
+            missing = missing or native.missing_feature(metadata, tensors.values())
+    if not missing and not _asks_for_llamacpp(settings):
         return preview.size
     if settings.backend == "native":
         raise ModelError(
@@ -63,7 +82,7 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
     is_encoder = preview.header is not None and holds_encoder(preview.header.parent)
     if preview.header and not is_encoder:
         parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
-        if asks_for_llamacpp(settings):
+        if _asks_for_llamacpp(settings):
             _require_llamacpp("the settings ask for llama.cpp")
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
     return round(

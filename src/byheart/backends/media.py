@@ -51,11 +51,6 @@ def tile_ids(key: bytes, count: int) -> list[int]:
     return list(ids.tolist())
 
 
-def is_tile(tokens: Sequence[int]) -> bool:
-    """For a chunk that `chunk_end` has cut."""
-    return tokens[0] < 0
-
-
 def before_split_tile(tokens: Sequence[int], length: int) -> int:
     """The longest prefix, up to `length`, that splits no tile."""
     while length < len(tokens) and _continues_tile(tokens[length]):

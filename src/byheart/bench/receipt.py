@@ -4,9 +4,8 @@ import datetime
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from byheart.errors import SettingsError
 from byheart.store.atomic import atomic_write
 
 OURS = "byheart"  # its name among the engines and servers
@@ -99,14 +98,3 @@ class Receipt(BaseModel):
     def write(self, path: Path) -> None:
         with atomic_write(path) as partial:
             partial.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-
-
-def read_receipt(path: Path) -> Receipt:
-    try:
-        return Receipt.model_validate_json(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise SettingsError(f"{path} is not a receipt: it is not UTF-8 text") from None
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the file"
-        raise SettingsError(f"{path} is not a receipt of format 1: {place}: {fault['msg']}") from None

@@ -69,10 +69,8 @@ class ApiClient:
                         text += piece
         if not has_ended:  # or a server that breaks off would look fast
             raise PeerError("its stream ended before the answer did")
-        counts = (usage.get(name) or 0 for name in ("prompt_tokens", "completion_tokens"))
-        return TimedAnswer(
-            text, first or time.perf_counter() - start, next(counts), next(counts), fingerprint
-        )
+        read, written = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+        return TimedAnswer(text, first or time.perf_counter() - start, read, written, fingerprint)
 
 
 def replay(endpoint: ApiClient, cases: list[Case], clients: int = 1) -> tuple[list[TimedAnswer], float]:

@@ -50,14 +50,10 @@ class RunningServer:
         yield _with_model(self.endpoint)
 
 
-@dataclass(frozen=True)
 class StartedServer:
-    name: str
-    words: list[str]
-
-    @property
-    def command(self) -> str:
-        return publishable(self.words)
+    def __init__(self, name: str, words: list[str]) -> None:
+        self.name, self.words = name, words
+        self.command = publishable(words)
 
     def environment(self, state: Path) -> dict[str, str]:
         return dict(os.environ)
@@ -84,16 +80,13 @@ class StartedServer:
             yield _with_model(endpoint)
 
 
-@dataclass(frozen=True)
 class OwnServer(StartedServer):
     """`byheart serve`, with the user's models and engine settings, but none of their data or defaults."""
 
-    home: Path
-    settings: Mapping[str, str]
-
-    @property
-    def command(self) -> str:
-        return publishable(self.words[2:])
+    def __init__(self, model: str, home: Path, settings: Mapping[str, str]) -> None:
+        super().__init__(OURS, [sys.executable, "-m", "byheart", "serve", model, "--port", "{port}"])
+        self.command = publishable(self.words[2:])
+        self.home, self.settings = home, settings
 
     def environment(self, state: Path) -> dict[str, str]:
         for entry in self.home.absolute().iterdir():
@@ -107,12 +100,6 @@ class OwnServer(StartedServer):
 
 
 Server = RunningServer | StartedServer
-
-
-def own_server(model: str, home: Path, settings: Mapping[str, str]) -> OwnServer:
-    return OwnServer(
-        OURS, [sys.executable, "-m", "byheart", "serve", model, "--port", "{port}"], home, settings
-    )
 
 
 def parse_server(argument: str, key: str | None) -> Server:

@@ -34,7 +34,6 @@ def compare(
     others: Sequence[int],
     trial: Callable[[int | None], float],
     deadline: float,
-    clock: Callable[[], float] = time.monotonic,
 ) -> SearchResult:
     """`trial` gives a candidate's cost. A machine's speed drifts, so only costs of one turn are compared."""
     candidates = [default, *(other for other in others if other != default)]
@@ -43,10 +42,10 @@ def compare(
     while len(turns) < _MOST_TURNS:
         costs = {}
         for candidate in candidates[:: -1 if len(turns) % 2 else 1]:
-            if (start := clock()) + longest > deadline:
+            if (start := time.monotonic()) + longest > deadline:
                 break
             costs[candidate] = trial(candidate)
-            longest = max(longest, clock() - start)
+            longest = max(longest, time.monotonic() - start)
         if len(costs) < len(candidates):
             break
         turns.append(costs)

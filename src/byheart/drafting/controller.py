@@ -35,6 +35,7 @@ class DraftState:
     proposers: dict[str, Proposer]
     slow: dict[str, Proposer]
     acceptance: AcceptanceRates  # its tenant's
+    context: str  # its tokens, with any forced ones, as the last step began
     chain: list[DraftToken] = field(default_factory=list)
     sent: int = 0  # how many of the chain's tokens the step computes
 
@@ -42,7 +43,6 @@ class DraftState:
 class DraftInput(NamedTuple):
     """Where an answer stands as a step begins."""
 
-    context: str
     constraint: Constraint | None
     most: int  # drafted tokens that it has room for
 
@@ -69,9 +69,8 @@ class Controller:
         def proposers(sources: Mapping[str, DraftSource]) -> dict[str, Proposer]:
             return {name: proposer for name, source in sources.items() if (proposer := source(request))}
 
-        return DraftState(
-            proposers(self._sources), proposers(self._slow_sources), self._acceptance[request.tenant]
-        )
+        acceptance = self._acceptance[request.tenant]
+        return DraftState(proposers(self._sources), proposers(self._slow_sources), acceptance, request.prompt)
 
     def close(self, state: DraftState, answer: str | None) -> None:
         for proposer in (state.proposers | state.slow).values():
@@ -134,7 +133,7 @@ class Controller:
 
     def _chain(self, state: DraftState, given: DraftInput) -> list[DraftToken]:
         """The best guess at each place in turn, so that one source can take over from another."""
-        context, chance = given.context, 1.0
+        context, chance = state.context, 1.0
         constraint = given.constraint and given.constraint.copy()
         chain: list[DraftToken] = []
         while len(chain) < given.most and chance >= _LEAST_CHANCE:

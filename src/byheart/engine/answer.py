@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Literal
 
 from byheart.backends.protocol import Draw, Sample
-from byheart.decoding.request import Delta, Event, Failed, Finished, Token
+from byheart.decoding.request import Delta, Drafted, Event, Failed, Finished, Token
 from byheart.decoding.sequence import Sequence
 from byheart.decoding.text import Detokenizer
-from byheart.engine.stats import Stats
+from byheart.engine.stats import Stats, add_drafts
 from byheart.errors import ByheartError, ModelError, RequestError
 from byheart.models.tokenizers import Tokenizer
 
@@ -51,6 +51,7 @@ class RunningAnswer:
         # Tokens that are to be scored, or that the grammar forces and has taken, waiting for their logprobs.
         self.forced = deque(request.scored)
         self._forced_tokens = 0
+        self._drafts: dict[str, Drafted] = {}  # by source
         self.constraint = request.grammar.start() if request.grammar else None
         self._allowed: bytes | None = None
         self._follow_grammar(after_choice=True)
@@ -58,6 +59,10 @@ class RunningAnswer:
     @property
     def has_ended(self) -> bool:
         return self._end is not None
+
+    @property
+    def is_whole(self) -> bool:
+        return self._end in ("stop", "length")
 
     @property
     def length(self) -> int:
@@ -101,6 +106,10 @@ class RunningAnswer:
             self._append(token)
             self._follow_grammar(after_choice=True)
 
+    def count_draft(self, source: str, was_right: bool) -> None:
+        for counts in (self._drafts, self._totals.drafts):
+            add_drafts(counts, {source: Drafted(int(was_right), int(not was_right))})
+
     def take_events(self) -> list[Event]:
         """What its listener has not heard yet. Any event but a Delta is the last."""
         events, self._deltas = self._deltas, []
@@ -114,7 +123,7 @@ class RunningAnswer:
             end = Finished(
                 reason, self._start, self.sequence.cached or 0, self.length, self._text.stop_string
             )
-            events.append(replace(end, forced_tokens=self._forced_tokens))
+            events.append(replace(end, drafts=self._drafts, forced_tokens=self._forced_tokens))
         return events
 
     def _append_forced(self, token: Token) -> None:

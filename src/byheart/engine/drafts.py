@@ -1,27 +1,12 @@
 """The engine's side of drafting: it shows answers to the controller, and reports what came of a draft."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from byheart.backends.protocol import Handle
-from byheart.decoding.request import Drafted
 from byheart.decoding.sequence import Sequence
 from byheart.drafting.controller import Controller, DraftInput, DraftState
 from byheart.drafting.source import DraftRequest, as_string
 from byheart.engine.answer import RunningAnswer
-
-
-@dataclass
-class _Entry:
-    state: DraftState
-    context: str  # the answer's tokens, with any forced ones, as the last step began
-    outcomes: dict[str, Drafted] = field(default_factory=dict)
-
-
-def add_drafts(totals: dict[str, Drafted], more: Mapping[str, Drafted]) -> None:
-    for source, (accepted, rejected) in more.items():
-        before = totals.get(source, Drafted(0, 0))
-        totals[source] = Drafted(before.accepted + accepted, before.rejected + rejected)
 
 
 class Drafts:
@@ -30,7 +15,7 @@ class Drafts:
         self._running = running
         self.controller = controller
         self._most = most
-        self._entries: dict[RunningAnswer, _Entry] = {}
+        self._states: dict[RunningAnswer, DraftState] = {}
 
     def propose(
         self, rooms: Mapping[RunningAnswer, int], width: int, widest: int
@@ -38,35 +23,28 @@ class Drafts:
         """Tokens to follow each answer's known ones, up to its room, in a step of `width` so far."""
         inputs = {}
         for answer, room in rooms.items():
-            entry = self._entries.get(answer) or self._open(answer)
+            state = self._states.get(answer) or self._open(answer)
             tokens = answer.sequence.tokens
-            known = min(len(entry.context), len(tokens))
-            entry.context = entry.context[:known] + as_string((*tokens[known:], *answer.forced))
+            known = min(len(state.context), len(tokens))
+            state.context = state.context[:known] + as_string((*tokens[known:], *answer.forced))
             most = room if self._most is None else min(room, self._most)
-            inputs[entry.state] = DraftInput(entry.context, answer.constraint, most)
+            inputs[state] = DraftInput(answer.constraint, most)
         drafts = self.controller.draft(inputs, width, widest)
-        return {answer: drafts.get(self._entries[answer].state, []) for answer in rooms}
+        return {answer: drafts.get(self._states[answer], []) for answer in rooms}
 
-    def learn(self, answer: RunningAnswer) -> dict[str, Drafted]:
-        """Says how each source did in the step that has just ended."""
-        outcomes: dict[str, Drafted] = {}
-        if entry := self._entries.get(answer):
-            tokens = answer.sequence.tokens[len(entry.context) :]
-            for source, was_right in self.controller.learn(entry.state, tokens):
-                add_drafts(outcomes, {source: Drafted(int(was_right), int(not was_right))})
-            add_drafts(entry.outcomes, outcomes)
-        return outcomes
+    def learn(self, answer: RunningAnswer) -> None:
+        """Counts how each source did in the step that has just ended."""
+        if state := self._states.get(answer):
+            tokens = answer.sequence.tokens[len(state.context) :]
+            for source, was_right in self.controller.learn(state, tokens):
+                answer.count_draft(source, was_right)
 
-    def close(self, answer: RunningAnswer, *, is_whole: bool) -> dict[str, Drafted]:
-        """Forgets an answer, and says how each source did on it."""
-        if (entry := self._entries.pop(answer, None)) is None:
-            return {}
-        sequence = answer.sequence
-        text = as_string(sequence.tokens[sequence.prompt_length :]) if is_whole else None
-        self.controller.close(entry.state, text)
-        return entry.outcomes
+    def close(self, answer: RunningAnswer) -> None:
+        if state := self._states.pop(answer, None):
+            tokens = answer.sequence.tokens[answer.sequence.prompt_length :]
+            self.controller.close(state, as_string(tokens) if answer.is_whole else None)
 
-    def _open(self, answer: RunningAnswer) -> _Entry:
+    def _open(self, answer: RunningAnswer) -> DraftState:
         sequence, request = answer.sequence, answer.sequence.request
         prompt = as_string(
             [max(0, token) for token in request.prompt] if request.pictures else request.prompt
@@ -80,5 +58,5 @@ class Drafts:
             has_pictures=bool(request.pictures),
             locate=lambda: (self._running[sequence], sequence.computed),
         )
-        entry = self._entries[answer] = _Entry(self.controller.open(draft_request), prompt)
-        return entry
+        state = self._states[answer] = self.controller.open(draft_request)
+        return state

@@ -1,6 +1,5 @@
 """The engine: one thread that runs step after step, and a queue for everyone else to reach it."""
 
-import atexit
 import logging
 import queue
 import threading
@@ -35,7 +34,6 @@ class Engine:
         self._end: EngineError | None = None
         self._thread = threading.Thread(target=self._run, name="byheart-engine", daemon=True)
         self._thread.start()
-        atexit.register(self.close)  # Python must not shut down around a step
 
     @property
     def alive(self) -> bool:
@@ -84,7 +82,6 @@ class Engine:
 
     def close(self) -> None:
         """Stop after the current step. Unfinished requests fail, and what was computed is saved."""
-        atexit.unregister(self.close)
         self._inbox.put(None)
         self._thread.join()
 

@@ -1,5 +1,6 @@
 """What an engine is doing, and has done since it started."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from byheart.decoding.request import Drafted
@@ -23,3 +24,9 @@ class Stats:
     def drawn_tokens(self) -> int:
         """The sampled tokens that no draft predicted. Each of them took a step."""
         return self.sampled_tokens - sum(drafted.accepted for drafted in self.drafts.values())
+
+
+def add_drafts(totals: dict[str, Drafted], more: Mapping[str, Drafted]) -> None:
+    for source, (accepted, rejected) in more.items():
+        before = totals.get(source, Drafted(0, 0))
+        totals[source] = Drafted(before.accepted + accepted, before.rejected + rejected)

@@ -2,15 +2,14 @@
 
 import time
 from array import array
-from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
 from byheart.backends.protocol import Backend
-from byheart.decoding.request import Event, Finished
+from byheart.decoding.request import Event
 from byheart.decoding.sequence import Sequence
 from byheart.engine.answer import RunningAnswer
-from byheart.engine.drafts import Drafts, add_drafts
+from byheart.engine.drafts import Drafts
 from byheart.engine.scheduler import ScheduledChunk, Scheduler
 from byheart.engine.stats import Stats
 from byheart.models.tokenizers import Tokenizer
@@ -54,7 +53,7 @@ class Stepper:
         if (answer := self._answers.pop(sequence, None)) is not None:
             self.scheduler.remove(sequence)
             if self._drafts:
-                self._drafts.close(answer, is_whole=False)
+                self._drafts.close(answer)
 
     def step(self) -> list[tuple[Sequence, Event]] | None:
         """What each sequence's listener should hear, or None if there was nothing to do.
@@ -124,11 +123,8 @@ class Stepper:
             self.totals.prompt_tokens += max(0, min(unread, len(chunk.tokens)))
 
     def _events_of(self, answer: RunningAnswer) -> list[Event]:
-        events = answer.take_events()
         if self._drafts:
-            add_drafts(self.totals.drafts, self._drafts.learn(answer))
-            if answer.has_ended and isinstance(events[-1], Finished):
-                events[-1] = replace(events[-1], drafts=self._drafts.close(answer, is_whole=True))
+            self._drafts.learn(answer)
         if answer.has_ended:
             self.remove(answer.sequence)
-        return events
+        return answer.take_events()

@@ -6,7 +6,7 @@ import signal
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import islice
 from typing import Any
 
@@ -130,28 +130,22 @@ class _BlockWorker:
 
     def __call__(self, table: pa.Table) -> pa.Table:
         (row,) = table.to_pylist()
-        with self._saving_when_idle():
-            outcome = self._fault or self._answer(pickle.loads(row["block"]))
+        items = pickle.loads(row["block"])
+        with self._lock:
+            self._running += 1
+        outcome = self._fault or self._answer(items)
+        with self._lock:
+            self._running -= 1
+            is_idle = not self._running
+        # Ray does not wait for a worker to end, so its last block returns only once its cache is saved.
+        if is_idle and isinstance(self._executor, LocalExecutor):
+            self._executor.worker.runtime.save_cache()
         return _as_table(row["number"], pickle.dumps(outcome))
 
     def __del__(self) -> None:
         """Ray Data drops it before it ends the process."""
         if self._executor:
             self._executor.close()
-
-    @contextmanager
-    def _saving_when_idle(self) -> Iterator[None]:
-        """Ray does not wait for a worker to end, so its last block returns only once its cache is saved."""
-        with self._lock:
-            self._running += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._running -= 1
-                is_idle = not self._running
-        if is_idle and isinstance(self._executor, LocalExecutor):
-            self._executor.worker.runtime.save_cache()
 
     def _answer(self, items: list[Item]) -> _Results | str:
         assert self._executor

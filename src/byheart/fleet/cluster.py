@@ -23,14 +23,24 @@ _CONNECT_SECONDS = 5.0
 
 @contextmanager
 def connect(address: str | None, workers: int | None, threads: int | None) -> Iterator[WorkerPlacement]:
-    with ExitStack() as stack:
-        if address is None:
-            placement = place_here(host.default_threads(), workers, threads)
-            stack.enter_context(local_ray(placement.workers * placement.threads))
-        else:
-            stack.enter_context(_joined(address))
-            placement = place_on(cpus_by_machine(), workers, threads)
-        yield placement
+    if address is None:
+        placement = place_here(host.default_threads(), workers, threads)
+        with local_ray(placement.workers * placement.threads):
+            yield placement
+        return
+    if address != "auto":
+        _check_listening(address)  # Ray would try for minutes
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
+        raise SettingsError(
+            f"cannot join the Ray cluster at {address}; run this on one of its machines: "
+            f"{error.__cause__ or error}"
+        ) from None
+    try:
+        yield place_on(cpus_by_machine(), workers, threads)
+    finally:
+        ray.shutdown()
 
 
 def cpus_by_machine() -> list[int]:
@@ -74,23 +84,6 @@ def _start(cpus: int, folder: str) -> str:
     except Exception as error:  # Ray raises the base class
         raise ByheartError(f"Ray did not start: {error}") from None
     return str(context.address_info["gcs_address"])
-
-
-@contextmanager
-def _joined(address: str) -> Iterator[None]:
-    if address != "auto":
-        _check_listening(address)  # Ray would try for minutes
-    try:
-        ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
-        raise SettingsError(
-            f"cannot join the Ray cluster at {address}; run this on one of its machines: "
-            f"{error.__cause__ or error}"
-        ) from None
-    try:
-        yield
-    finally:
-        ray.shutdown()
 
 
 def _check_listening(address: str) -> None:

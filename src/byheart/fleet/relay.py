@@ -14,7 +14,7 @@ from starlette.types import Message, Receive, Scope, Send
 from byheart.errors import EngineError
 from byheart.fleet.call import Call
 from byheart.server.errors import error_response
-from byheart.server.hangups import unless_hung_up
+from byheart.server.reading import unless_hung_up
 
 
 class Relay(Response):

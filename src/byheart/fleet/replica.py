@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator
 from ray import serve
 from starlette.types import Message
 
-from byheart.errors import ByheartError
 from byheart.fleet.call import Call
 from byheart.fleet.confinement import confine_replica
 from byheart.fleet.worker_config import WorkerConfig
@@ -55,8 +54,7 @@ class Replica:
 
     def check_health(self) -> None:
         """Serve replaces a replica for which this raises."""
-        if not all(runtime.alive for runtime in self._service.models.loaded().values()):
-            raise ByheartError("the engine has stopped")
+        self._service.models.check_health()
 
     def __del__(self) -> None:
         """Serve calls it before it ends the process."""

@@ -3,8 +3,7 @@
 import atexit
 from functools import partial
 
-from byheart.backends.choice import uses_llamacpp
-from byheart.backends.finding import find_model
+from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.backends.native.tuning import tuned
 from byheart.backends.protocol import LoadedModel
@@ -65,7 +64,7 @@ class Runtime:
         if cache:
             memo = AnswerMemo(cache, self.identity, self.context)
             self.answerer = Remembering(self.answerer, memo, self.engine.check)
-        atexit.register(self.close)
+        atexit.register(self.close)  # Python must not shut down around a step
 
     @property
     def alive(self) -> bool:

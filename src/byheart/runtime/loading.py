@@ -4,9 +4,8 @@ import json
 from pathlib import Path
 
 from byheart.backends.budget import memory_budget
-from byheart.backends.choice import uses_llamacpp
 from byheart.backends.copies import remove_orphans
-from byheart.backends.finding import find_model
+from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.backend import NativeBackend

@@ -29,16 +29,15 @@ _FAIR_BYTES_PER_SECOND = 20e6
 class DelayBudget:
     """A budget of delay, which refills slowly. A timeout alone would let every call be almost that late."""
 
-    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
-        self._whole_at = clock()
+    def __init__(self) -> None:
+        self._whole_at = time.monotonic()
 
     @property
     def seconds(self) -> float:
-        return PATIENCE_SECONDS - max(0, self._whole_at - self._clock()) * _REGAINED
+        return PATIENCE_SECONDS - max(0, self._whole_at - time.monotonic()) * _REGAINED
 
     def spend(self, seconds: float) -> None:
-        now = self._clock()
+        now = time.monotonic()
         whole_at = max(now, self._whole_at) + max(0, seconds) / _REGAINED
         self._whole_at = min(whole_at, now + PATIENCE_SECONDS / _REGAINED)
 

@@ -35,7 +35,7 @@ def afresh(backend, tokens, outputs=1):
     handle = backend.create()
     compute(backend, handle, tokens, outputs)
     backend.release(handle)
-    return backend.logits()
+    return backend.logits.read()
 
 
 def some_tokens(count, generator=None):
@@ -98,7 +98,7 @@ def test_any_mix_of_steps_forks_cuts_and_imports(models, tmp_path, monkeypatch, 
             chunks.append(Chunk(handle, tokens, 1 + drafted))
         backend.forward(chunks)
         expected = np.vstack([afresh(reference, sequences[handle], outputs) for handle, _, outputs in chunks])
-        np.testing.assert_allclose(backend.logits(), expected, atol=ROUNDING)
+        np.testing.assert_allclose(backend.logits.read(), expected, atol=ROUNDING)
         for handle, _, outputs in chunks:
             del sequences[handle][len(sequences[handle]) - generator.randrange(outputs) :]
             backend.truncate(handle, len(sequences[handle]))
@@ -120,7 +120,7 @@ def test_a_fork_can_start_behind_the_window_of_a_sequence_that_has_gone_on(model
         compute(backend, first, [5])
     expected = afresh(backend, tokens[:41])
     compute(backend, backend.fork(first, 40), tokens[40:41])
-    np.testing.assert_allclose(backend.logits(), expected, atol=ROUNDING)
+    np.testing.assert_allclose(backend.logits.read(), expected, atol=ROUNDING)
 
 
 def count_decoded(backend, monkeypatch):
@@ -171,7 +171,7 @@ def test_a_piece_that_llama_cpp_refuses_is_computed_again(models, tmp_path):
     assert target.resumable(copy, 16) == 0
     expected = afresh(target, tokens)
     compute(target, copy, tokens[16:])
-    np.testing.assert_allclose(target.logits(), expected, atol=ROUNDING)
+    np.testing.assert_allclose(target.logits.read(), expected, atol=ROUNDING)
 
 
 def test_refused_pieces_may_hold_more_tokens_than_a_batch(models, tmp_path):
@@ -186,16 +186,16 @@ def test_refused_pieces_may_hold_more_tokens_than_a_batch(models, tmp_path):
     for _ in range(pieces):
         compute(target, fresh, tokens)
     compute(target, fresh, [5])
-    expected = target.logits()
+    expected = target.logits.read()
     compute(target, copy, [5])
-    np.testing.assert_allclose(target.logits(), expected, atol=ROUNDING)
+    np.testing.assert_allclose(target.logits.read(), expected, atol=ROUNDING)
 
 
 def test_a_piece_in_format_1_is_read():
     data = (Path(__file__).parent / "data" / "piece-format-1.bin").read_bytes()
-    piece = piece_format.unpack(data)
-    assert (piece.tokens, bytes(piece.cells), piece.states) == (array("i", [7, -2]), b"cells", {33: b"state"})
-    assert (piece_format.VERSION, piece_format.pack(piece)) == (1, data)
+    tokens, cells, states = piece = piece_format.unpack(data)
+    assert (tokens, bytes(cells), states) == (array("i", [7, -2]), b"cells", {33: b"state"})
+    assert (piece_format.VERSION, piece_format.pack(*piece)) == (1, data)
 
 
 @pytest.mark.parametrize("name", ["qwen35", "mamba", "gemma4"])

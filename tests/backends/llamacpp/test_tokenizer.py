@@ -97,7 +97,7 @@ def test_a_safetensors_folder_is_the_same_model_as_gguf(tmp_path, name):
         handle = backend.create()
         assert backend.reserve(handle, 40)
         backend.forward([Chunk(handle, range(100, 140), 40)])
-        logits.append(backend.logits())
+        logits.append(backend.logits.read())
     np.testing.assert_allclose(*logits, atol=0.05)
 
 

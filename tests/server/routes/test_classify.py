@@ -92,6 +92,6 @@ def test_bad_input_is_named(http, change, param):
 def test_a_text_is_cached_once_however_many_labels_it_has(classify, runtime):
     names = [f"kind {letter}" for letter in "abcdefghijkl"]
     classify(input="One.", labels=names, store=False)
-    before = runtime.backend.used_blocks
+    before = runtime.backend.used_tokens
     classify(input="Two.", labels=names, store=False)
-    assert runtime.backend.used_blocks - before <= 2
+    assert runtime.backend.used_tokens - before <= 2 * 32

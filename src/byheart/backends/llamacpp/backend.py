@@ -7,7 +7,7 @@ from byheart.backends import media
 from byheart.backends.budget import BLOCK_TOKENS
 from byheart.backends.llamacpp.budget import LlamaPlan
 from byheart.backends.llamacpp.cells import Cells, IndivisibleCells
-from byheart.backends.llamacpp.context import Context, Floats, TokenRun
+from byheart.backends.llamacpp.context import Context, TokenRun
 from byheart.backends.llamacpp.profile import Profile
 from byheart.backends.llamacpp.sampler import Sampler
 from byheart.backends.llamacpp.sequences import LlamaSequences
@@ -38,6 +38,7 @@ class LlamaBackend(LlamaSequences):
         self.plan = plan
         self.projector: TileReader | None = None
         self._sampler = Sampler(context.model)
+        self.logits = self._sampler.logits
 
         self.vocabulary = context.model.vocabulary
         self.context = plan.context
@@ -66,14 +67,10 @@ class LlamaBackend(LlamaSequences):
                 self._save_states_before_drafts(runs, slots)
             self._decode(runs, slots)
         if rows := sum(run.outputs for run in runs):
-            self._sampler.take(self.llama_context.logits(rows))
+            self.logits.write(self.llama_context.logits(rows))
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
         return self._sampler.sample(draws)
-
-    def logits(self) -> Floats:
-        """A copy of the last step's logits: [outputs][vocabulary]."""
-        return self._sampler.logits.read()
 
     def predict(self, handle: Handle, tokens: Sequence[int], draw: Draw) -> Sample | None:
         slot = self._slots[handle]
@@ -116,7 +113,7 @@ class LlamaBackend(LlamaSequences):
         while (start := slot.filled) < length:
             stop = min(length, start + self.llama_context.batch_tokens, *slot.marks)
             tokens = slot.tokens[start : media.chunk_end(slot.tokens, start, stop)]
-            if media.is_tile(tokens):
+            if tokens[0] < 0:
                 self._read_tile(slot, tokens)
             else:
                 self._decode([TokenRun(slot.seq_id, slot.position(start), tokens)], [slot])

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from blake3 import blake3
+from filelock import FileLock
 
 from byheart.backends.native.packed import signature
 from byheart.models.checkpoint import Source
@@ -30,8 +31,6 @@ def gguf_of(source: Source, folder: Path) -> Path:
     path = folder / f"{stem}-{_name(signature(source))}.gguf"
     if path.exists():
         return path
-    from filelock import FileLock
-
     from byheart.models.gguf_export import export_gguf  # slow to import
     from byheart.models.open import open_checkpoint
 

@@ -67,7 +67,7 @@ class MtpHead:
             self._context.decode([TokenRun(seq_id, position, [token], 1, state)])
             slot.own_state = self._context.hidden(1)
             slot.guessed.append(token)
-        self._sampler.take(self._context.logits(1))
+        self._sampler.logits.write(self._context.logits(1))
         return self._sampler.sample([draw._replace(position=length + len(tokens))])[0]
 
     def _place(self, seq_id: int, length: int, depth: int) -> int:

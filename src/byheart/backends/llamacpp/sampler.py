@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from byheart.backends.llamacpp.context import Floats
 from byheart.backends.llamacpp.model import LlamaModel
 from byheart.backends.native import _core
 from byheart.backends.native.program import sample_logits
@@ -17,9 +16,6 @@ class Sampler:
         # One thread, as llama.cpp's have the cores.
         self._program = _core.Program([], _core.instruction_sets()[0], 1)
         self._suppressed = [(token, _NEVER) for token in model.suppressed_tokens()]
-
-    def take(self, logits: Floats) -> None:
-        self.logits.write(logits)
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
         if self._suppressed:

@@ -106,20 +106,21 @@ class LlamaSequences(PagedSequences):
             return None
         snapshots = self._snapshots.along(slot.lineage, slot.tokens[:end].tobytes())
         states = {snapshot.length: snapshot.data for snapshot in snapshots if snapshot.length > start}
-        return piece_format.pack(piece_format.PieceData(slot.tokens[start:end], cells, states))
+        return piece_format.pack(slot.tokens[start:end], cells, states)
 
     def import_piece(self, handle: Handle, data: bytes | memoryview, count: int) -> None:
         """Tokens whose cells cannot be loaded stay past `filled`, so they are computed again."""
-        slot, piece = self._slots[handle], piece_format.unpack(data)
+        slot = self._slots[handle]
+        tokens, cells, states = piece_format.unpack(data)
         start, end = len(slot.tokens), len(slot.tokens) + count
-        slot.tokens += piece.tokens[:count]
+        slot.tokens += tokens[:count]
         self.tables[handle].length = end
         if slot.filled < start or slot.jumps:
             return
         slot.is_stale = self._cells.has_state
-        if self._cells.append(slot.seq_id, piece.cells, start, end):
+        if self._cells.append(slot.seq_id, cells, start, end):
             slot.filled = end
-            for length, state in piece.states.items():
+            for length, state in states.items():
                 if length <= end:
                     self._snapshots.keep(slot.lineage, Snapshot(slot.tokens[:length].tobytes(), state))
 

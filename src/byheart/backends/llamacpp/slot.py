@@ -35,13 +35,10 @@ class Slot:
                 return position + index - end
         return index
 
-    def cells_before(self, length: int) -> int:
-        """How many of the first `length` tokens have cells that can be told from the later ones'."""
-        length = min(length, self.filled)
-        return next((start for start, end, _ in self.jumps if start < length < end), length)
-
     def shorten(self, length: int) -> None:
-        self.filled = self.cells_before(length)
+        """To its first `length` tokens, or fewer where their cells cannot be told from the later ones'."""
+        length = min(length, self.filled)
+        self.filled = next((start for start, end, _ in self.jumps if start < length < end), length)
         self.jumps = [jump for jump in self.jumps if jump[1] <= self.filled]
         if self.base and self.base.length > self.filled:
             self.base = None

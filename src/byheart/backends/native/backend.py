@@ -3,9 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
 from byheart.backends.blocks import PagedSequences
 from byheart.backends.budget import MB
 from byheart.backends.native import _core
@@ -49,7 +46,7 @@ class NativeBackend(PagedSequences):
             ) from None
         super().__init__(plan.blocks, _core.BLOCK_TOKENS, cache.copy_block)
         isa, threads = choose_instruction_set(settings), settings.threads or host.default_threads()
-        self._program, self._logits = compile_graph(
+        self._program, self.logits = compile_graph(
             graph, model, cache, isa, threads, pinned=settings.pin_threads
         )
         self.set_tile_tokens(settings.tile_tokens)
@@ -59,7 +56,7 @@ class NativeBackend(PagedSequences):
             *(isa, threads, plan.context, plan.memory // MB, plan.kv_type),
         )
 
-        self.vocabulary = self._logits.width
+        self.vocabulary = self.logits.width
         self.context = plan.context
         self.capacity = plan.blocks * _core.BLOCK_TOKENS
         self.piece_tokens = _core.BLOCK_TOKENS
@@ -80,7 +77,7 @@ class NativeBackend(PagedSequences):
         self._program.run(batch)
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
-        return sample_logits(self._program, self._logits, draws)
+        return sample_logits(self._program, self.logits, draws)
 
     def export_piece(self, handle: Handle, start: int, count: int) -> memoryview:
         table = self.tables[handle]
@@ -92,7 +89,3 @@ class NativeBackend(PagedSequences):
         assert table.length % self.piece_tokens == 0 and count <= self.piece_tokens
         self._cache.import_block(table.blocks[table.length // self.piece_tokens], data)
         table.length += count
-
-    def logits(self) -> NDArray[np.float32]:
-        """A copy of the last step's logits: [outputs][vocabulary]."""
-        return self._logits.read()

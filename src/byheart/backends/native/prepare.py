@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from blake3 import blake3
+from filelock import FileLock
 
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
@@ -16,6 +17,7 @@ from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Source, vocabulary_of
+from byheart.models.tokenizers.families import FAMILIES
 from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
@@ -43,8 +45,6 @@ def supports(source: Source, folder: Path) -> bool:
 
 def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) -> str | None:
     """What a GGUF needs that this backend lacks, and that llama.cpp may have."""
-    from byheart.models.tokenizers.families import FAMILIES  # slow to import
-
     architecture, tokenizer = str(metadata.get("general.architecture")), metadata.get("tokenizer.ggml.model")
     if architecture in ENCODERS:
         return None
@@ -107,8 +107,6 @@ def _open_current(source: Source, path: Path) -> PackedModel | None:
 
 
 def _pack(source: Source, path: Path, threads: int) -> PackedModel:
-    from filelock import FileLock
-
     packed_from = signature(source)  # taken first: if the files change meanwhile, the next start sees it
     checkpoint, _ = open_supported(source)
     path.parent.mkdir(parents=True, exist_ok=True)

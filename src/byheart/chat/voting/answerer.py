@@ -20,7 +20,7 @@ from byheart.decoding.request import (
     Request,
     Ticket,
 )
-from byheart.engine.drafts import add_drafts
+from byheart.engine.stats import add_drafts
 from byheart.errors import RequestError
 from byheart.models.tokenizers import Tokenizer
 

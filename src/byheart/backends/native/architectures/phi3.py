@@ -1,19 +1,10 @@
 """Phi-3, Phi-3.5 and Phi-4. Q, K and V share one matrix, and so do the gate and up projections."""
 
+from functools import partial
+
 from byheart.backends.native._core import Pairing
+from byheart.backends.native.architectures import llama
 from byheart.backends.native.cache_spec import sliding_window
-from byheart.backends.native.graph import Graph
-from byheart.backends.native.operations import BufferRef
 
 cache_specs = sliding_window
-
-
-def build(g: Graph) -> BufferRef:
-    angles = g.angles()  # [tokens][rotary dimensions]: cosines, then sines
-    x = g.embed()  # [tokens][width]
-    for _ in g.layers():
-        q, k, v = g.qkv(g.norm(x, "attn_norm"))  # [tokens][heads or kv_heads][head_size]
-        g.rotate(q, k, angles, Pairing.HALVES)
-        g.add(x, g.attend(q, k, v))
-        g.add(x, g.feed_forward(g.norm(x, "ffn_norm")))  # through [tokens][feed_forward_length]
-    return g.logits(x)  # [outputs][vocabulary]
+build = partial(llama.build, pairing=Pairing.HALVES)  # the rest follows from its tensors
