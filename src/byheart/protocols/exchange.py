@@ -5,7 +5,7 @@ An exchange neither sends nor waits. The server and the runner of batches do tha
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -32,13 +32,11 @@ class Exchange(ABC):
 
     requests: list[Request]
     syntax = PLAIN_TEXT  # of their answers
-    keeps_answer = False  # whether `keep` has anything to write
+    # Called once every answer is whole, before the client hears so. Most routes keep nothing.
+    keep: Callable[[Sequence[Reply]], None] | None = None
 
     @abstractmethod
     def whole(self, replies: Sequence[Reply]) -> Json: ...
-
-    def keep(self, replies: Sequence[Reply]) -> None:  # noqa: B027 (most routes keep nothing)
-        """Called once every answer is whole, before the client hears so."""
 
 
 class StreamableExchange(Exchange):

@@ -1,6 +1,7 @@
 """What routes do: read a body, give it to a wire format, and send the answer. A hang-up cancels the work.
 
 `generate`, `use_tokenizer` and `encode` take the wire format first, so `partial` makes a route of them.
+The gate has checked the key and the limits before a route starts.
 """
 
 import asyncio
@@ -25,11 +26,12 @@ from byheart.protocols.body import Body, Json, encode_json
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import Exchange, StreamableExchange, TenantModel
 from byheart.runtime.encoder import EncoderRuntime
-from byheart.server.access.gate import tenant_of
-from byheart.server.hangups import unless_hung_up
+from byheart.runtime.language import Runtime
+from byheart.runtime.models import AnyRuntime, ModelKind
+from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.metrics import Trace, trace_of
-from byheart.server.reading import read_body
-from byheart.server.service import encoder_model, language_model
+from byheart.server.reading import read_body, unless_hung_up
+from byheart.server.service import service_of
 from byheart.tasks.task import usage_of
 
 # A long prompt is minutes of silence on a CPU, and proxies and clients give up on silence.
@@ -70,8 +72,27 @@ async def encode(
 ) -> Response:
     """For the routes of embedding and reranking models."""
     body = await read_body(request)
-    encoder = await encoder_model(request, body)
+    encoder = await _load(request, body, "encoder")
+    assert isinstance(encoder, EncoderRuntime)
     return _json(await unless_hung_up(request, reply_to(encoder, body, tenant_of(request))))
+
+
+async def language_model(request: Request, body: Body) -> TenantModel:
+    runtime, models = await _load(request, body, "language"), service_of(request).models
+    assert isinstance(runtime, Runtime)
+    tenant = tenant_of(request)
+    return TenantModel(runtime, models.request_builder(runtime, tenant), models.settings.for_tenant(tenant))
+
+
+async def _load(request: Request, body: Body, kind: ModelKind) -> AnyRuntime:
+    """The model stays loaded until the response has ended, so a route has nothing to release."""
+    models = service_of(request).models
+    model = models.choose(body.get("model"), kind)
+    trace_of(request).model = model.name
+    loading = cleanup_of(request).enter_context(models.lease(model))
+    if not loading.done():
+        await unless_hung_up(request, asyncio.wrap_future(loading))
+    return loading.result()
 
 
 def _json(content: bytes) -> Response:
@@ -95,7 +116,7 @@ class _Generation:
                 owned = replace(request, tenant=model.settings.tenant)  # however the exchange made it
                 ticket = model.runtime.answerer.submit(owned, partial(self._hear, index))
                 cancellations.callback(ticket.cancel)
-            self._cancellations = cancellations.pop_all()
+            self.close = cancellations.pop_all().close
 
     @property
     def finished(self) -> bool:
@@ -120,11 +141,8 @@ class _Generation:
         await self.keep()
 
     async def keep(self) -> None:
-        if self._exchange.keeps_answer:
+        if self._exchange.keep:
             await run_in_threadpool(self._exchange.keep, self.replies)
-
-    def close(self) -> None:
-        self._cancellations.close()
 
     def _hear(self, index: int, event: engine.Event) -> None:
         if self.trace.first_token_at is None and isinstance(event, engine.Delta):

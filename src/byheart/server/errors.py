@@ -19,9 +19,8 @@ _CODE_BY_STATUS = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 def handle_errors(app: FastAPI) -> None:
     # Starlette logs only what falls through to `Exception`, which is right: those are the bugs.
-    for kind in (ByheartError, HTTPException, Exception):
+    for kind in (ByheartError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, _handle)
-    app.add_exception_handler(ClientDisconnect, _unheard_response)
 
 
 def error_response(request: Request, error: Exception) -> Response:
@@ -41,8 +40,6 @@ def error_response(request: Request, error: Exception) -> Response:
 
 
 async def _handle(request: Request, error: Exception) -> Response:
+    if isinstance(error, ClientDisconnect):
+        return Response(status_code=499)  # nginx's status for a client that hung up
     return error_response(request, error)  # Starlette would give a plain function a thread
-
-
-async def _unheard_response(request: Request, error: Exception) -> Response:
-    return Response(status_code=499)  # nginx's status for a client that hung up

@@ -86,9 +86,8 @@ def run_server(models: Sequence[str], settings: Settings, listener: socket.socke
     check_exposure(listener.getsockname()[0], settings, locked=service.keyring.locked)
     with suppress(KeyboardInterrupt), ExitStack() as on_exit:  # callbacks run from the last to the first
         for stop_signal in (signal.SIGINT, signal.SIGTERM):
-            on_exit.callback(
-                signal.signal, stop_signal, signal.signal(stop_signal, signal.default_int_handler)
-            )
+            previous = signal.signal(stop_signal, signal.default_int_handler)
+            on_exit.callback(signal.signal, stop_signal, previous)
         http = HttpThread(service, listener)
         on_exit.callback(http.stop, _FAREWELL_SECONDS)
         on_exit.callback(service.models.close)

@@ -42,6 +42,5 @@ def check_exposure(address: str, settings: Settings, *, locked: bool) -> None:
 
 def url_of(listener: socket.socket, scheme: str = "http") -> str:
     host, port, *_ = listener.getsockname()
-    return (
-        f"{scheme}://[{host}]:{port}" if listener.family == socket.AF_INET6 else f"{scheme}://{host}:{port}"
-    )
+    name = f"[{host}]" if listener.family == socket.AF_INET6 else host
+    return f"{scheme}://{name}:{port}"

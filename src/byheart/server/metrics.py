@@ -12,14 +12,7 @@ from dataclasses import dataclass, field
 
 from fastapi import Request
 from fastapi.routing import iter_route_contexts
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
-)
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -96,7 +89,7 @@ class Metrics:
         self._loaded = loaded
         self._reused: dict[str, Usage] = {}
         self._counting = threading.Lock()
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         self._requests = Counter(
             "byheart_requests", "Requests that have ended.", ("model", "route", "status"), registry=registry
         )
@@ -129,9 +122,6 @@ class Metrics:
         """Tokens that no step computed are missing from an engine's totals. Any thread may call it."""
         with self._counting:
             self._reused.setdefault(model, Usage()).update(usage)
-
-    def page(self) -> bytes:
-        return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
         loaded = self._loaded()
@@ -172,9 +162,8 @@ def _token_metrics(engines: dict[str, Stats], reused: dict[str, Usage]) -> Itera
     for model, stats in engines.items():
         found = reused.get(model, Usage())
         prompts.add_metric([model, "computed"], stats.prompt_tokens)
-        prompts.add_metric([model, "ram"], found["ram"])
-        prompts.add_metric([model, "disk"], found["disk"])
-        prompts.add_metric([model, "memo"], found["memo"])
+        for tier in ("ram", "disk", "memo"):
+            prompts.add_metric([model, tier], found[tier])
         answers.add_metric([model, "drawn"], stats.drawn_tokens)
         answers.add_metric([model, "drafted"], stats.sampled_tokens - stats.drawn_tokens)
         answers.add_metric([model, "forced"], stats.forced_tokens)

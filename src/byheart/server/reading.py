@@ -1,16 +1,20 @@
-"""Reads a request's body, within the limits on its size, its nesting and its sender's pace."""
+"""Reads from a client: its body, within the limits on size, nesting and pace, and its hang-up."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable
+from typing import TypeVar
 
 from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from byheart.protocols.body import Json, parse_body
 from byheart.protocols.errors import TooLargeError
 from byheart.server.service import service_of
+
+T = TypeVar("T")
 
 SILENCE_SECONDS = 30.0  # a sender that has vanished must not keep its place in the queue
 LEAST_BYTES_PER_SECOND = 1000  # nor one that trickles; this is the mean, after SILENCE_SECONDS of grace
@@ -48,3 +52,21 @@ async def chunks_of(
 
 def _too_slow(reason: str) -> HTTPException:
     return HTTPException(408, reason, headers={"Connection": "close"})
+
+
+async def unless_hung_up(request: Request, work: Awaitable[T]) -> T:
+    """The work's result or, as soon as the client leaves, ClientDisconnect. Read the body first."""
+
+    async def hang_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, listening = asyncio.ensure_future(work), asyncio.create_task(hang_up())
+    try:
+        await asyncio.wait((working, listening), return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        listening.cancel()

@@ -1,29 +1,20 @@
-"""What all requests share, and how a route gets the model that a request names.
+"""What all requests share, and what of it belongs to a request's tenant."""
 
-The gate has checked the key and the limits before a route starts. The model stays loaded until the
-response has ended, so a route has nothing to release.
-"""
-
-import asyncio
 import time
 
 from fastapi import Request
 
+from byheart.chat.sessions import Sessions
 from byheart.config.settings import Settings
 from byheart.jobs.uploads.background import LiveServer
 from byheart.jobs.uploads.store import UploadStore
 from byheart.jobs.uploads.worker import BatchWorker
-from byheart.protocols.body import Body
-from byheart.protocols.exchange import TenantModel
-from byheart.runtime.encoder import EncoderRuntime
-from byheart.runtime.language import Runtime
-from byheart.runtime.models import AnyRuntime, ModelKind
+from byheart.protocols.extensions.sessions import sessions_for
 from byheart.runtime.registry import ModelRegistry
 from byheart.server.access.admission import Admission
-from byheart.server.access.gate import cleanup_of, tenant_of
+from byheart.server.access.gate import tenant_of
 from byheart.server.access.keyring import Keyring
-from byheart.server.hangups import unless_hung_up
-from byheart.server.metrics import Metrics, trace_of
+from byheart.server.metrics import Metrics
 
 
 class Service:
@@ -44,34 +35,10 @@ def service_of(request: Request) -> Service:
     return service
 
 
-def settings_of(request: Request) -> Settings:
-    """The server's, for the request's tenant."""
-    return service_of(request).settings.for_tenant(tenant_of(request))
+def sessions_of(request: Request) -> Sessions:
+    return sessions_for(service_of(request).settings.for_tenant(tenant_of(request)))
 
 
 def uploads_of(request: Request) -> UploadStore:
     settings = service_of(request).settings
     return UploadStore.of(settings.home, tenant_of(request), settings.max_files_mb)
-
-
-async def language_model(request: Request, body: Body) -> TenantModel:
-    runtime = await _load(request, body.get("model"), "language")
-    assert isinstance(runtime, Runtime)
-    requests = service_of(request).models.request_builder(runtime, tenant_of(request))
-    return TenantModel(runtime, requests, settings_of(request))
-
-
-async def encoder_model(request: Request, body: Body) -> EncoderRuntime:
-    runtime = await _load(request, body.get("model"), "encoder")
-    assert isinstance(runtime, EncoderRuntime)
-    return runtime
-
-
-async def _load(request: Request, name: object, kind: ModelKind) -> AnyRuntime:
-    models = service_of(request).models
-    model = models.choose(name, kind)
-    trace_of(request).model = model.name
-    loading = cleanup_of(request).enter_context(models.lease(model))
-    if not loading.done():
-        await unless_hung_up(request, asyncio.wrap_future(loading))
-    return loading.result()

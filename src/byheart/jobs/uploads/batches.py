@@ -47,9 +47,6 @@ class Batches:
                 batch.faults = [LineError(None, OVER_QUOTA, f"the batch has to wait: {refusal}")]
         return batch
 
-    def listed(self, after: str | None) -> Iterator[Batch]:
-        return self._store.readable(Batch, self._store.ids_after(Batch, after))
-
     def unfinished(self) -> list[Batch]:
         """The oldest first. One that has ended is among them until its input is cleared away."""
         ids = sorted(path.stem for path in self._store.folder.glob("*.input"))

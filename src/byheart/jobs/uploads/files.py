@@ -29,8 +29,7 @@ class Files:
         return file
 
     def listed(self, query: FileQuery) -> Iterator[StoredFile]:
-        ids = self._store.ids_after(StoredFile, query.after, ascending=query.order == "asc")
-        files = self._store.readable(StoredFile, ids)
+        files = self._store.listed(StoredFile, query.after, ascending=query.order == "asc")
         return (file for file in files if query.purpose in (None, file.purpose) and not file.has_expired)
 
     def open(self, id: str) -> BinaryIO:
@@ -68,18 +67,17 @@ class Files:
         """Works on a damaged record too."""
         if id not in self._store.ids(StoredFile):
             raise StoredFile.missing(id)
-        with self._store.changing():
-            self._remove(id)
+        self._remove(id)
 
     def delete_expired(self) -> None:
-        for file in self._store.readable(StoredFile, self._store.ids(StoredFile)):
+        for file in self._store.listed(StoredFile):
             if file.has_expired:
-                with self._store.changing():
-                    self._remove(file.id)
+                self._remove(file.id)
 
     def _remove(self, id: str) -> None:
-        for name in (f"{id}.json", content_name(id)):
-            (self._store.folder / name).unlink(missing_ok=True)
+        with self._store.changing():
+            for name in (f"{id}.json", content_name(id)):
+                (self._store.folder / name).unlink(missing_ok=True)
 
 
 def content_name(id: str) -> str:

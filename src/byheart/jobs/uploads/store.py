@@ -71,13 +71,12 @@ class UploadStore:
         """The oldest first."""
         return list(filter(kind.is_id, self._records.names()))
 
-    def ids_after(self, kind: type[UploadRecord], after: str | None, *, ascending: bool = False) -> list[str]:
+    def listed(self, kind: type[R], after: str | None = None, *, ascending: bool = False) -> Iterator[R]:
         """`after` may have been deleted, as it is by a client that deletes while it lists."""
         if after and not kind.is_id(after):
             raise RequestError(f"after must be the id of a {kind.noun}", param="after")
-        if ascending:
-            return [id for id in self.ids(kind) if not after or id > after]
-        return [id for id in reversed(self.ids(kind)) if not after or id < after]
+        ids = [id for id in self.ids(kind) if not after or (id > after if ascending else id < after)]
+        return self.readable(kind, ids if ascending else ids[::-1])
 
     def get(self, kind: type[R], id: str) -> R:
         try:

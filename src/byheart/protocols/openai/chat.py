@@ -51,29 +51,17 @@ class ChatExchange(ChoicesExchange):
         if fields.session is not None and fields.n not in (None, 1):
             raise unsupported("n", "a session keeps one answer, so n above 1")
 
-        self._sessions = sessions_for(model.settings)
-        self._session = None if fields.session is None else self._sessions.get(fields.session)
-        self._messages = parse_messages(fields.messages)
-        history = self._session.messages if self._session else ()
-        request, self.syntax = model.requests.chat([*history, *self._messages], options, forms_in(body))
-        self.keeps_answer = self._session is not None and request.store
-        self._continues = options["continue_final_message"] is not False
+        sessions = sessions_for(model.settings)
+        session = None if fields.session is None else sessions.get(fields.session)
+        messages = [*(session.messages if session else ()), *parse_messages(fields.messages)]
+        request, self.syntax = model.requests.chat(messages, options, forms_in(body))
+        if session and request.store:
+            continues = options["continue_final_message"] is not False
+            turns, prefill = split_prefill(messages) if continues else (messages, None)
+            sent = turns[len(session.messages) :]
+            self.keep = lambda replies: sessions.extend(session, [*sent, *_to_keep(replies[0], prefill)])
         super().__init__(model.runtime, [request], fields)
         self._calls_sent = [0] * len(self.requests)
-
-    def keep(self, replies: Sequence[Reply]) -> None:
-        """Adds the turn to its session."""
-        session = self._session
-        assert session is not None
-        (reply,) = replies
-        conversation, prefill = [*session.messages, *self._messages], None
-        if self._continues:
-            conversation, prefill = split_prefill(conversation)
-        if prefill is not None:  # it and its continuation are one message
-            reasoning = prefill.get("reasoning_content", "") + reply.reasoning
-            reply = replace(reply, text=prefill["content"] + reply.text, reasoning=reasoning)
-        added = conversation[len(session.messages) :] + parse_messages([_message(reply)])
-        self._sessions.extend(session, added)
 
     def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
         """A chunk for each part. The logprobs go with the first, or alone."""
@@ -102,6 +90,13 @@ class ChatExchange(ChoicesExchange):
         if part.kind == "arguments":
             return {"tool_calls": [{"index": calls - 1, "function": {"arguments": part.text}}]}
         return {"content" if part.kind == "text" else "reasoning_content": part.text}
+
+
+def _to_keep(reply: Reply, prefill: Message | None) -> list[Message]:
+    if prefill is not None:  # it and its continuation are one message
+        reasoning = prefill.get("reasoning_content", "") + reply.reasoning
+        reply = replace(reply, text=prefill["content"] + reply.text, reasoning=reasoning)
+    return parse_messages([_message(reply)])
 
 
 def _message(reply: Reply) -> Message:

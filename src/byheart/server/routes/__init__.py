@@ -1,1 +1,1 @@
-"""One module of routes for each protocol. `create_app` lists them."""
+"""The routes. `create_app` lists these modules."""

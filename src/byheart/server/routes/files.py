@@ -2,8 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
-from typing import BinaryIO
+from collections.abc import AsyncGenerator
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
@@ -58,7 +57,8 @@ def get_content(id: str, request: Request) -> Response:
         "Content-Disposition": f'attachment; filename="{id}.jsonl"',  # never a page, whatever it holds
         "X-Content-Type-Options": "nosniff",
     }
-    return StreamingResponse(_blocks(file), headers=headers, media_type="application/octet-stream")
+    blocks = iter(lambda: file.read(1 << 18), b"")
+    return StreamingResponse(blocks, headers=headers, media_type="application/octet-stream")
 
 
 @router.delete("/{id}")
@@ -70,11 +70,10 @@ def delete_file(id: str, request: Request) -> Json:
 async def _read_form(request: Request) -> FormData:
     if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
         raise RequestError("the body must be multipart/form-data, with the fields file and purpose")
+    parser = MultiPartParser(request.headers, _counted(request), max_files=1, max_fields=8)
     try:
         with storing():
-            return await MultiPartParser(
-                request.headers, _counted(request), max_files=1, max_fields=8
-            ).parse()
+            return await parser.parse()
     except MultiPartException as error:
         raise RequestError(f"the body is not a valid form: {error.message}") from None
 
@@ -98,8 +97,3 @@ def _store(files: Files, form: FormData) -> StoredFile:
     if (size := upload.size or 0) > MAX_FILE_MEGABYTES << 20:
         raise TooLargeError("file", MAX_FILE_MEGABYTES)
     return files.upload(upload.file, size, read_new_file(form, upload.filename))
-
-
-def _blocks(file: BinaryIO) -> Iterator[bytes]:
-    while block := file.read(1 << 18):
-        yield block

@@ -1,6 +1,7 @@
 """The routes for probes and for Prometheus."""
 
 from fastapi import APIRouter, Request, Response
+from prometheus_client import generate_latest
 
 from byheart.protocols.body import Json
 from byheart.server.service import service_of
@@ -16,4 +17,5 @@ async def health(request: Request) -> Json:
 
 @router.get("/metrics")
 async def metrics(request: Request) -> Response:
-    return Response(service_of(request).metrics.page(), media_type="text/plain; version=0.0.4")
+    page = generate_latest(service_of(request).metrics.registry)
+    return Response(page, media_type="text/plain; version=0.0.4")
