@@ -126,7 +126,7 @@ def writing(model: str, home: Path, case: Case, rounds: int) -> Figures:
     for cache in (False, True) * rounds:
         shutil.rmtree(home / "cache", ignore_errors=True)
         with closing(Runtime(model, Settings(home=home, cache=cache, speculation=False))) as runtime:
-            prompt = runtime.template.encode(case.messages)
+            prompt = runtime.tokenizer.encode_verbatim(runtime.template.render(case.messages))
             with cache_seconds() as spent:
                 seconds = timed(answer, runtime, Request(prompt, case.max_tokens, Sampling(temperature=0)))
                 run = {"cache": cache, "request, s": seconds, "of which in the cache, s": sum(spent)}

@@ -14,6 +14,7 @@ from byheart.decoding.sampling import Sampling
 from byheart.errors import EngineError, RequestError
 from byheart.runtime.remembering import Remembering
 from tests.engine.caching import PATIENCE, ask, start, submit
+from tests.prompts import chat_tokens
 
 GREEDY = Request([1, 2, 3], 5, Sampling(temperature=0))
 SEEDED = Request([1, 2, 3], 5, Sampling(seed=1))
@@ -127,7 +128,7 @@ def test_a_refusal_that_comes_after_the_lookup_reaches_the_listener(parts):
 
 def test_a_real_model_is_replayed_delta_for_delta(smollm2, fresh_home):
     with start(smollm2.path, fresh_home) as runtime:
-        prompt = runtime.template.encode([{"role": "user", "content": "Repeat: 🦩龘"}])
+        prompt = chat_tokens(runtime, [{"role": "user", "content": "Repeat: 🦩龘"}])
         greedy = replace(GREEDY, prompt=prompt, max_tokens=12)
         for request in (
             replace(greedy, top_logprobs=5),

@@ -7,12 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.chat.capabilities import Capabilities
+from byheart.chat.capabilities import Capabilities, revised
 from byheart.chat.history import adapt_history
 from byheart.chat.messages import parse_messages
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
-from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
 from byheart.config.settings import Settings
 from byheart.errors import RequestError

@@ -35,7 +35,7 @@ class TileCounter:
 def build(home):
     def build(projector=TileCounter(), context=2000, **given):  # noqa: B008
         tokenizer, settings = hub_tokenizer(home, SMOLLM2), Settings(system="S", **given)
-        defaults, vision = Defaults.from_settings(settings), Vision.of(projector, settings)
+        defaults, vision = Defaults.from_settings(settings), projector and Vision(projector, settings)
         return RequestBuilder(
             tokenizer,
             ChatTemplate(tokenizer),

@@ -14,6 +14,7 @@ from byheart.errors import EngineError, RequestError
 from byheart.models.tokenizers import Tokenizer
 from byheart.models.tokenizers.from_gguf import describe_gguf
 from byheart.runtime.language import Runtime
+from tests.prompts import chat_tokens
 from tests.vocabularies import SMOLLM2, hub_tokenizer, sentencepiece_fields
 
 GREEDY = Request(prompt=[1, 2, 3], sampling=Sampling(temperature=0))
@@ -189,7 +190,7 @@ def test_a_real_vote_is_the_same_in_one_batch_and_one_candidate_at_a_time(home):
         runtime = Runtime("smollm2-135m", Settings(home=home, parallel=parallel, cache=False))
         try:
             question = [{"role": "user", "content": "What is 12 + 7? Answer briefly."}]
-            plain = replace(GREEDY, prompt=runtime.template.encode(question), max_tokens=24)
+            plain = replace(GREEDY, prompt=chat_tokens(runtime, question), max_tokens=24)
             texts = [text_of(answer(runtime.engine, each)) for each in candidates(plain, 5)]
             assert texts[0] == text_of(answer(runtime.engine, plain))
             events = answer(Voting(runtime.engine, runtime.tokenizer), replace(plain, best_of=5))

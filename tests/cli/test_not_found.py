@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from byheart.cli.not_found import not_found_in
+from byheart.cli.conversation import not_found_in
 from byheart.errors import RequestError
 from tests.retrieval.handbook import handbook
 

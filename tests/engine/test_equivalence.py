@@ -12,6 +12,7 @@ from byheart.decoding.request import Delta, Finished, Request
 from byheart.decoding.sampling import Sampling
 from byheart.errors import ModelError
 from byheart.runtime.language import Runtime
+from tests.prompts import chat_tokens
 from tests.tiny_models import make_tiny_model
 
 TEXT = "The quick brown fox jumps over the lazy dog, and then it runs into the dark forest."
@@ -68,7 +69,7 @@ def plain(home):
 @pytest.fixture(scope="module")
 def requests(plain):
     def ask(text, max_tokens, sampling=GREEDY, **more):
-        prompt = plain.template.encode([{"role": "user", "content": text}])
+        prompt = chat_tokens(plain, [{"role": "user", "content": text}])
         return Request(prompt, max_tokens, sampling, **{"top_logprobs": 3} | more)
 
     grammar = GrammarCompiler(plain.tokenizer, plain.backend.vocabulary).compile("json_schema", PERSON)

@@ -4,6 +4,7 @@ import openai
 import pytest
 
 from byheart.chat.template import ChatTemplate
+from tests.prompts import chat_tokens
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
 HI = [{"role": "user", "content": "Hi"}]
@@ -85,7 +86,7 @@ def test_a_prompt_past_the_context_gets_both_counts(client, runtime, stream):
     with pytest.raises(openai.BadRequestError) as caught:
         client.chat.completions.create(model="", messages=messages, stream=stream)
     assert (caught.value.code, caught.value.param) == ("context_length_exceeded", "messages")
-    assert str(len(runtime.template.encode(messages))) in caught.value.message
+    assert str(len(chat_tokens(runtime, messages))) in caught.value.message
     assert str(runtime.context) in caught.value.message
 
 

@@ -7,10 +7,11 @@ from weakref import WeakKeyDictionary
 from byheart.chat.formats import NATIVE_FORMATS
 from byheart.chat.formats.base import CallFormat
 from byheart.chat.formats.generic import GENERIC
-from byheart.chat.formats.reasoning import REASONING_FORMATS, ReasoningFormat
+from byheart.chat.formats.reasoning import REASONING_ENDS, REASONING_FORMATS, THINK, ReasoningFormat
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Function
 from byheart.errors import RequestError
+from byheart.store.protocol import digest
 
 _TOOL = Function(
     name="probe",
@@ -92,10 +93,19 @@ class Capabilities:
 _KNOWN: WeakKeyDictionary[ChatTemplate, Capabilities] = WeakKeyDictionary()
 
 
-def drops_system_message(template: ChatTemplate) -> bool:
-    """Whether the template takes one without complaint, and does not print it."""
-    prompt = _try(template, [_SYSTEM, _QUESTION])
-    return bool(prompt) and "PROBE-SYSTEM" not in prompt
+def revised(identity: bytes, template: ChatTemplate) -> bytes:
+    """Gives a new identity to just those models whose answers a fix has changed.
+
+    Journals and the memo reuse an answer under its model's identity. Raising the decoding version would
+    make every stored batch start again.
+    """
+    revisions = []
+    prompt, source = _try(template, [_SYSTEM, _QUESTION]), template.source
+    if prompt and "PROBE-SYSTEM" not in prompt:  # it takes one without complaint, and does not print it
+        revisions.append("the system message is kept")
+    if THINK.closer not in source and any(end in source for end in REASONING_ENDS):
+        revisions.append("reasoning is told from the answer")
+    return digest(identity, *revisions) if revisions else identity
 
 
 def _try(template: ChatTemplate, messages: list[Any]) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from byheart.chat.formats import PLAIN_TEXT, Syntax
@@ -82,7 +82,7 @@ class ReplyBuilder:
         self._deltas: list[ReplyDelta] = []
         self._tokens: list[int] = []
         self._reasoning_tokens = 0
-        self._call_ids: tuple[str, ...] = ()
+        self._calls: list[ToolCall] = []
 
     def add(self, event: Event) -> ReplyDelta:
         """What the event adds. A failure is raised."""
@@ -109,8 +109,13 @@ class ReplyBuilder:
 
     def _take_delta(self, tokens: tuple[Token, ...]) -> ReplyDelta:
         parts = self._splitter.take_parts()
-        self._call_ids += tuple(f"call_{secrets.token_hex(12)}" for part in parts if part.kind == "call")
-        self._deltas.append(ReplyDelta(parts, self._logprobs(tokens), self._call_ids))
+        calls = self._calls
+        for kind, text in parts:
+            if kind == "call":
+                calls.append(ToolCall(id=f"call_{secrets.token_hex(12)}", name=text, arguments=""))
+            elif kind == "arguments":
+                calls[-1] = replace(calls[-1], arguments=calls[-1].arguments + text)
+        self._deltas.append(ReplyDelta(parts, self._logprobs(tokens), tuple(call.id for call in calls)))
         return self._deltas[-1]
 
     def _whole(self, end: Finished) -> Reply:
@@ -121,7 +126,7 @@ class ReplyBuilder:
             text="".join(text for kind, text in parts if kind == "text"),
             reasoning="".join(text for kind, text in parts if kind == "reasoning"),
             reasoning_tokens=self._reasoning_tokens,
-            tool_calls=self._tool_calls(parts),
+            tool_calls=tuple(self._calls),
             finish_reason="tool_calls" if has_called else end.reason,
             prompt_tokens=end.prompt_tokens,
             ram_tokens=end.cached_tokens - end.disk_tokens - memo_tokens,
@@ -134,18 +139,6 @@ class ReplyBuilder:
             stop_string=end.stop_string,
             tokens=tuple(self._tokens),
             deltas=tuple(self._deltas),
-        )
-
-    def _tool_calls(self, parts: list[Part]) -> tuple[ToolCall, ...]:
-        calls: list[tuple[str, list[str]]] = []
-        for kind, text in parts:
-            if kind == "call":
-                calls.append((text, []))
-            elif kind == "arguments":
-                calls[-1][1].append(text)
-        return tuple(
-            ToolCall(id=id, name=name, arguments="".join(arguments))
-            for id, (name, arguments) in zip(self._call_ids, calls, strict=True)
         )
 
     def _logprobs(self, tokens: tuple[Token, ...]) -> tuple[Logprob, ...]:

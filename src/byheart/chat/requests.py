@@ -132,6 +132,7 @@ class RequestBuilder:
         return renderer.prompt(turns, tools.shown, variables, prefill), attachments
 
     def _encode_text(self, text: str) -> list[int]:
+        # The template writes BOS itself if the model wants one.
         return self.tokenizer.encode_verbatim(text, param="messages")
 
     def _encode_to_answer(self, prompt: Prompt, attachments: Attachments) -> list[int]:

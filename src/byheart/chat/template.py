@@ -41,10 +41,6 @@ class ChatTemplate:
     def available(self) -> bool:
         return self._template is not None
 
-    def encode(self, messages: Sequence[Mapping[str, Any]]) -> list[int]:
-        # The template writes BOS itself if the model wants one.
-        return self._tokenizer.encode_verbatim(self.render(messages), param="messages")
-
     def render(
         self,
         messages: Sequence[Mapping[str, Any]],

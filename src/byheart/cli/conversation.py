@@ -1,5 +1,6 @@
 """Prints answers as they are written, for one prompt or for a chat at a terminal."""
 
+import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,13 +12,13 @@ from itertools import groupby
 from byheart.api import Model, Reply
 from byheart.chat.messages import Message
 from byheart.chat.options import Options
-from byheart.cli.not_found import not_found_in
 from byheart.errors import RequestError
 from byheart.media.parts import MediaPart
 from byheart.retrieval import queries
 from byheart.retrieval.judge import NOT_FOUND
 from byheart.retrieval.passages import Document, Passage, join
 from byheart.retrieval.retriever import Retriever, with_those_that_fit
+from byheart.tasks import schemas
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +116,31 @@ class DocumentChat(TerminalChat):
     def _answer_from(self, question: str, passages: list[Passage]) -> None:
         self._history.clear()
         super().answer(f"{join(passages, self.documents)}\n\n{question}")
+
+
+def not_found_in(form: Options) -> str | None:
+    """What stands for "not found" in an answer that a program reads.
+
+    None for a choice, which the model still makes: "no" may be right just because nothing is found.
+    """
+    schema = form.get("json_schema")
+    if isinstance(schema, dict):
+        members = schemas.properties(schema)
+        if not schema or _takes_null(schema):
+            return "null"
+        if members and all(map(_takes_null, members.values())):
+            return json.dumps(dict.fromkeys(members), ensure_ascii=False)
+        if "enum" in schema or schema.get("type") == "boolean":
+            return None
+    elif form.get("choice"):
+        return None
+    raise RequestError(f"{NOT_FOUND} The answer's form cannot say so; a schema that allows null can")
+
+
+def _takes_null(schema: object) -> bool:
+    if isinstance(schema, dict) and isinstance(schema.get("enum"), list):
+        return None in schema["enum"]
+    return schemas.means_null(schema, "null")
 
 
 def _print_reasoning(pieces: Iterable[str]) -> None:

@@ -14,13 +14,7 @@ from byheart.jobs.job import Job
 from byheart.jobs.journal import Journal
 from byheart.jobs.output import Output
 from byheart.jobs.request_task import EncoderWorker, RequestTask, executor_for
-from byheart.protocols.batches.lines import (
-    LineError,
-    error_line,
-    line_of,
-    make_reproducible,
-    response_line,
-)
+from byheart.protocols.batches.lines import LineError, error_line, line_of, make_reproducible, response_line
 from byheart.protocols.batches.revisions import is_answered_anew
 from byheart.protocols.body import Json, parse_body
 from byheart.protocols.errors import TooLargeError
@@ -70,9 +64,8 @@ class RequestFileTask(RequestTask):
 
     def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
         if not result.values:
-            return error_line(
-                "", row.get("custom_id"), row.get("code", "invalid_json_line"), str(result.error)
-            )
+            code = row.get("code", "invalid_json_line")
+            return error_line("", row.get("custom_id"), code, str(result.error))
         return make_reproducible(response_line("", row["custom_id"], **result.values))
 
     def _request_builder(self, worker: Worker) -> RequestBuilder:
@@ -82,9 +75,8 @@ class RequestFileTask(RequestTask):
 
     def _checked_body(self, body: Json, settings: Settings) -> Json:
         """As the server would read it, since the reader of tables lets NaN and lone surrogates through."""
-        raw = json.dumps(super()._checked_body(body, settings), ensure_ascii=False).encode(
-            errors="backslashreplace"
-        )
+        text = json.dumps(super()._checked_body(body, settings), ensure_ascii=False)
+        raw = text.encode(errors="backslashreplace")
         if len(raw) > settings.max_body_mb << 20:
             raise TooLargeError("body", settings.max_body_mb)
         return parse_body(raw)

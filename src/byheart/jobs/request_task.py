@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from pydantic_core import from_json
 
@@ -38,11 +38,21 @@ from byheart.tasks.worker import Worker
 log = logging.getLogger(__name__)
 
 
-class EncoderWorker(NamedTuple):
-    """In a Worker's place, for an embedding or reranking model. Only a RequestTask can ask one."""
+class EncoderWorker(ThreadedExecutor):
+    """An executor and its worker in one, for an embedding or reranking model and a RequestTask."""
 
-    runtime: EncoderRuntime
-    settings: Settings
+    width = 2  # one request is tokenised while the other is computed
+
+    def __init__(self, runtime: EncoderRuntime, settings: Settings) -> None:
+        self.runtime = runtime
+        self.settings = settings
+        self.identity = runtime.fingerprint
+        self.close = runtime.close
+
+    @contextmanager
+    def _answering(self, task: Task) -> Iterator[Answering]:
+        assert isinstance(task, RequestTask)
+        yield lambda item: (item.key, task.answer(self, item.question))
 
 
 class RequestTask(Task):
@@ -80,9 +90,8 @@ class RequestTask(Task):
             return Result({"status": 200, "body": from_json(asyncio.run(_unless_abandoned(encoding)))})
         runtime = worker.runtime
         require_kind(runtime.name, "language", model_kind_for(url))
-        exchange = LANGUAGE_ENDPOINTS[url](
-            TenantModel(runtime, self._request_builder(worker), worker.settings), body
-        )
+        model = TenantModel(runtime, self._request_builder(worker), worker.settings)
+        exchange = LANGUAGE_ENDPOINTS[url](model, body)
         replies = worker.replies(exchange.requests, exchange.syntax)
         cut = [reply for reply in replies if reply.finish_reason == "length" and reply.completion_tokens]
         # The context is no part of a row's key, and the next run's may be longer.
@@ -91,26 +100,12 @@ class RequestTask(Task):
         return Result(values, truncated=bool(cut), retry=retry, usage=usage_of(*replies))
 
 
-class EncoderExecutor(ThreadedExecutor):
-    width = 2  # one request is tokenised while the other is computed
-
-    def __init__(self, worker: EncoderWorker) -> None:
-        self._worker = worker
-        self.identity = worker.runtime.fingerprint
-        self.close = worker.runtime.close
-
-    @contextmanager
-    def _answering(self, task: Task) -> Iterator[Answering]:
-        assert isinstance(task, RequestTask)
-        yield lambda item: (item.key, task.answer(self._worker, item.question))
-
-
 def executor_for(
     runtime: AnyRuntime, settings: Settings, *, background: bool = False
-) -> LocalExecutor | EncoderExecutor:
+) -> LocalExecutor | EncoderWorker:
     if isinstance(runtime, Runtime):
         return LocalExecutor(Worker(runtime, settings, background=background))
-    return EncoderExecutor(EncoderWorker(runtime, settings))
+    return EncoderWorker(runtime, settings)
 
 
 async def _unless_abandoned(work: Awaitable[bytes]) -> bytes:

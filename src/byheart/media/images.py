@@ -59,14 +59,10 @@ def _pixels_of(decode: Callable[[], Image.Image]) -> bytes:
 
 
 def _decode(data: bytes, page: int, is_coarse: bool) -> Image.Image:
-    with _opened(data) as image:
-        if page:
-            image.seek(page)
+    with _opened(data, page) as image:
         size = image.size
     check_dimensions(*size)
-    with _opened(data) as image:
-        if page:
-            image.seek(page)
+    with _opened(data, page) as image:
         # A JPEG decodes faster at a fraction of its size.
         image.draft(None, fitted(*size, is_coarse=is_coarse))
         upright = _as_rgb(ImageOps.exif_transpose(image))
@@ -82,9 +78,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(data: bytes, page: int = 0) -> Iterator[Image.Image]:
     try:
         with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            if page:
+                image.seek(page)
             yield image
     except UnidentifiedImageError:
         raise ValueError("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC image") from None

@@ -21,10 +21,6 @@ class Vision:
     projector: Placer
     settings: Settings
 
-    @classmethod
-    def of(cls, projector: Placer | None, settings: Settings) -> "Vision | None":
-        return None if projector is None else cls(projector, settings)
-
     @property
     def identity(self) -> str:
         """Names all that decides how a file is seen."""

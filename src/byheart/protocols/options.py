@@ -59,10 +59,6 @@ class CommonFields(BaseModel):
     stream: bool | None = None
     stream_options: StreamOptions | None = None
 
-    @property
-    def include_usage(self) -> bool:
-        return bool(self.stream_options and self.stream_options.include_usage)
-
 
 def options_in(body: Body, fields: CommonFields | None = None) -> dict[str, object]:
     """All but the answer's form, which has many more spellings here."""

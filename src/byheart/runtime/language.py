@@ -12,9 +12,9 @@ from byheart.cache.disk_cache import DiskCache
 from byheart.cache.disk_tier import DiskTier
 from byheart.cache.memo import AnswerMemo
 from byheart.cache.prefixes import PrefixCache
+from byheart.chat.capabilities import revised
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
-from byheart.chat.revisions import revised
 from byheart.chat.template import ChatTemplate
 from byheart.chat.voting.answerer import Voting
 from byheart.config.settings import Settings
@@ -73,7 +73,7 @@ class Runtime:
     def request_builder(self, settings: Settings, defaults: Defaults | None = None) -> RequestBuilder:
         """Without `defaults`, they are those of the settings, and then those of the model's files."""
         defaults = defaults or Defaults.from_settings(settings).for_model(self.recommended_sampling)
-        vision = Vision.of(self.projector, settings)
+        vision = Vision(self.projector, settings) if self.projector else None
         return RequestBuilder(self.tokenizer, self.template, self.grammars, self.context, defaults, vision)
 
     def save_cache(self) -> None:

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from tests.prompts import chat_tokens
+
 CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 STORY = [{"role": "user", "content": "Tell me a story."}]
 
@@ -32,7 +34,7 @@ def test_a_reply_is_whole_by_openais_own_types(http, runtime):
     assert "Paris" in text_of(reply)
     assert reply.choices[0].finish_reason == "stop"
     assert (reply.model, reply.system_fingerprint) == (runtime.name, runtime.fingerprint)
-    assert reply.usage.prompt_tokens == len(runtime.template.encode(CAPITAL))
+    assert reply.usage.prompt_tokens == len(chat_tokens(runtime, CAPITAL))
     assert reply.usage.total_tokens == reply.usage.prompt_tokens + reply.usage.completion_tokens
 
 
@@ -143,7 +145,7 @@ def test_the_servers_settings_are_defaults(start_server, runtime):
         return http.post("/v1/chat/completions", json={"messages": STORY, **fields}).json()["usage"]
 
     def length_under(system):
-        return len(runtime.template.encode([{"role": "system", "content": system}, *STORY]))
+        return len(chat_tokens(runtime, [{"role": "system", "content": system}, *STORY]))
 
     with start_server(runtime, max_tokens=2, system="Be brief.", temperature=0) as http:
         plain = usage()

@@ -3,6 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.prompts import chat_tokens
+
 CHAT, SESSIONS = "/v1/chat/completions", "/v1/sessions"
 BRIEF = {"role": "system", "content": "Be brief. You help people who plan to move house."}
 
@@ -84,7 +86,7 @@ def test_a_session_answers_as_if_its_history_had_been_sent_again(http):
 
 def test_store_false_reads_the_history_and_adds_nothing(http, runtime):
     reply = http.post(CHAT, json=turn("Hi", store=False)).json()
-    assert reply["usage"]["prompt_tokens"] == len(runtime.template.encode([BRIEF, user("Hi")]))
+    assert reply["usage"]["prompt_tokens"] == len(chat_tokens(runtime, [BRIEF, user("Hi")]))
     assert history(http) == [BRIEF]
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from llguidance import gbnf_to_lark, regex_to_lark
@@ -46,8 +46,8 @@ def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> Gramm
 
 
 def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[UnenforcedSchema, ...]]:
-    if kind in _TEXT_GRAMMARS:
-        return _TEXT_GRAMMARS[kind](source), ()
+    if to_lark := {"regex": _regex, "choice": _choice, "grammar": _grammar}.get(kind):
+        return {"lark_grammar": to_lark(source)}, ()
     try:
         source = {"type": "object"} if kind == "json_object" else source
         text = _checked(json.dumps(source, ensure_ascii=False, allow_nan=False), "a JSON schema")
@@ -62,29 +62,29 @@ def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tupl
     return {"json_schema": schema}, (UnenforcedSchema(name, text, frozenset(keywords)),) if keywords else ()
 
 
-def _regex(source: object) -> dict[str, object]:
+def _regex(source: object) -> str:
     # Only ASCII digits for \d, as in a JSON schema's patterns.
     pattern = regex_to_lark(_checked(source, "a regex"), "d")
-    return {"lark_grammar": f"start: /{pattern}/" if pattern else 'start: ""'}
+    return f"start: /{pattern}/" if pattern else 'start: ""'
 
 
-def _choice(source: object) -> dict[str, object]:
+def _choice(source: object) -> str:
     if not (isinstance(source, list | tuple) and source and all(isinstance(text, str) for text in source)):
         raise RequestError("choice must be a list of one or more strings")
     # One terminal, so the lexer tells the choices apart, and the parser's limits do not count them.
     choices = " | ".join(json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f") for text in source)
-    return {"lark_grammar": f"start: CHOICE\nCHOICE: {_checked(choices, 'the choices')}"}
+    return f"start: CHOICE\nCHOICE: {_checked(choices, 'the choices')}"
 
 
-def _grammar(source: object) -> dict[str, object]:
+def _grammar(source: object) -> str:
     text = _checked(source, "a grammar")
     if not gbnf_to_lark.is_lark_syntax(text):
-        return {"lark_grammar": _from_gbnf(text)}
+        return _from_gbnf(text)
     if found := _LARK_EXTENSIONS.search(_LARK_LITERALS_AND_COMMENTS.sub(" ", text)):
         raise RequestError(f"the grammar cannot be used: {found[0][:40]} is not supported")
     if "allow_invalid_utf8" in text:
         raise RequestError("the grammar cannot be used: allow_invalid_utf8 is not supported")
-    return {"lark_grammar": text}
+    return text
 
 
 def _from_gbnf(text: str) -> str:
@@ -118,10 +118,3 @@ def _checked(text: object, what: str) -> str:
     if _SURROGATE.search(text):
         raise RequestError(f"{what} must be valid Unicode, with no lone surrogate")
     return text
-
-
-_TEXT_GRAMMARS: dict[str, Callable[[object], dict[str, object]]] = {
-    "regex": _regex,
-    "choice": _choice,
-    "grammar": _grammar,
-}

@@ -79,9 +79,8 @@ class BackgroundExecutor:
         with models.lease(model) as loading:
             while not wait([loading], TICK_SECONDS).done:
                 self._poll()
-            executor = executor_for(
-                loading.result(), models.settings.for_tenant(self._tenant), background=True
-            )
+            settings = models.settings.for_tenant(self._tenant)
+            executor = executor_for(loading.result(), settings, background=True)
             yield from executor.run(task, items, may_start)
 
     def _wait_for_calm(self) -> None:

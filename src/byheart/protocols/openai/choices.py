@@ -33,7 +33,7 @@ class ChoicesExchange(StreamableExchange):
         self._prompts = len(prompts)
         self._wants_logprobs = prompts[0].top_logprobs is not None
         self.streamed = bool(fields.stream)
-        self._include_usage = fields.include_usage
+        self._include_usage = fields.stream_options and fields.stream_options.include_usage
         self._envelope = {
             "id": f"{self.id_prefix}-{uuid.uuid4().hex}",
             "created": int(time.time()),

@@ -73,11 +73,8 @@ class _CallItem(BaseModel):
     arguments: str
 
 
-class _CustomCallItem(BaseModel):
-    call_id: str
-    name: str
-    namespace: str | None = None
-    input: str
+class _CustomCallItem(_CallItem):
+    arguments: str = Field(alias="input")
 
 
 class _SearchCallItem(BaseModel):
@@ -153,10 +150,8 @@ class ResponseRequest:
                 call = read_as(_CallItem, item, name=param)
                 self._add_call(call.call_id, qualified(call.name, call.namespace), call.arguments)
             case "custom_tool_call":
-                custom = read_as(_CustomCallItem, item, name=param)
-                self._add_call(
-                    custom.call_id, qualified(custom.name, custom.namespace), {INPUT: custom.input}
-                )
+                call = read_as(_CustomCallItem, item, name=param)
+                self._add_call(call.call_id, qualified(call.name, call.namespace), {INPUT: call.arguments})
             case "tool_search_call":
                 search = read_as(_SearchCallItem, item, name=param)
                 self._add_call(search.call_id, SEARCH, search.arguments)
