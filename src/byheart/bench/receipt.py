@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from byheart.store.atomic import atomic_write
 
 OURS = "byheart"  # its name among the engines and servers
+ProgramKind = Literal["llama-bench", "server"]
 
 
 class Machine(BaseModel):
@@ -26,7 +27,7 @@ class ModelFile(BaseModel):
 
 class Program(BaseModel):
     name: str
-    kind: Literal["llama-bench", "server"]
+    kind: ProgramKind
     command: str  # with file names in place of paths
     version: str | None  # as the program gives it
 
@@ -91,8 +92,8 @@ class Receipt(BaseModel):
     jobs: list[JobResult] = []
     failures: list[str] = []
 
-    def add_program(self, program: Program) -> None:
-        if program not in self.programs:
+    def add_program(self, name: str, kind: ProgramKind, command: str, version: str | None) -> None:
+        if (program := Program(name=name, kind=kind, command=command, version=version)) not in self.programs:
             self.programs.append(program)
 
     def write(self, path: Path) -> None:

@@ -23,7 +23,7 @@ from byheart.bench.commands import PeerError, publishable, without_paths
 from byheart.bench.llama_bench import LlamaBench
 from byheart.bench.machine import describe_machine, measure_limits
 from byheart.bench.overhead import measure_python
-from byheart.bench.receipt import OURS, JobResult, ModelFile, Program, Receipt, Speed
+from byheart.bench.receipt import OURS, JobResult, ModelFile, Receipt, Speed
 from byheart.bench.replay import replay
 from byheart.bench.servers import RunningServer, Server, ServerArguments
 from byheart.bench.speed import Timing, context_for, decode_bytes, time_backend
@@ -118,11 +118,7 @@ class Benchmark:
         with self._surviving(f"{peer.name}, turn {turn}"):
             for timing in peer.time(file, self.receipt.machine.threads, depths, widths):
                 self._add_speed(peer.name, turn, timing)
-            self.receipt.add_program(
-                Program(
-                    name=peer.name, kind="llama-bench", command=publishable(peer.words), version=peer.version
-                )
-            )
+            self.receipt.add_program(peer.name, "llama-bench", publishable(peer.words), peer.version)
 
     def _add_speed(self, engine: str, turn: int, timing: Timing, size: int | None = None) -> None:
         figures = timing._replace(seconds=round(timing.seconds, 7))._asdict()
@@ -137,9 +133,7 @@ class Benchmark:
         ):
             version = endpoint.ask(_GREETING).fingerprint
             answers, seconds = replay(endpoint, cases, clients)
-        self.receipt.add_program(
-            Program(name=server.name, kind="server", command=server.command, version=version)
-        )
+        self.receipt.add_program(server.name, "server", server.command, version)
         job = JobResult(
             server=server.name,
             turn=turn,

@@ -46,7 +46,8 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     ]
 
     roles = _read_roles(fields, len(pieces))
-    adds_bos = _flag(fields, "tokenizer.ggml.add_bos_token", default=adds_bos)
+    if (stated := _optional(fields, "tokenizer.ggml.add_bos_token", bool)) is not None:
+        adds_bos = stated
     return assemble(
         pipeline,
         spelling,
@@ -86,7 +87,7 @@ def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenType]) ->
 
     space = SENTENCEPIECE_SPACE
     spaces = {"type": "Replace", "pattern": {"String": " "}, "content": space}
-    if not _flag(fields, "tokenizer.ggml.add_space_prefix", default=True):
+    if _optional(fields, "tokenizer.ggml.add_space_prefix", bool) is False:
         return {"normalizer": spaces, "model": model}
     if "[INST]" in pieces:
         # Mistral's templates write the space after a control token themselves.
@@ -154,11 +155,6 @@ def _optional(fields: Fields, key: str, kind: type[T]) -> T | None:
     if value is None or isinstance(value, kind):
         return value
     raise _damaged(key, f"is of type {type(value).__name__}, not {kind.__name__}")
-
-
-def _flag(fields: Fields, key: str, *, default: bool) -> bool:
-    value = _optional(fields, key, bool)
-    return default if value is None else value
 
 
 def _array(fields: Fields, key: str, kinds: set[type], length: int | None = None) -> list[Any]:
