@@ -45,7 +45,7 @@ def test_a_killed_worker_loses_no_row_and_the_bytes_are_a_single_machines(
 def test_a_workers_last_block_returns_only_once_its_cache_is_saved(smollm2, fresh_home, monkeypatch):
     monkeypatch.setattr("byheart.cache.disk_tier.QUIET_SECONDS", 3600)  # or an idle engine would save it
     settings = Settings(home=fresh_home, threads=1, max_tokens=1)
-    task = Definition(prompt="{text}").assemble(settings, ["text"], "rows").task
+    task = Definition(prompt="{text}").assemble_for(settings, ["text"], "rows").task
     block = pickle.dumps([Item(b"key", task.question({"text": "Plums are purple. " * 20}))])
     with closing(LocalExecutor.load(str(smollm2.path), settings)) as executor:
         config = WorkerConfig.like(executor.worker.runtime, str(smollm2.path), settings)
