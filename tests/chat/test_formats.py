@@ -78,4 +78,4 @@ def test_its_calls_are_held_to_the_schema_read_as_json_and_shown_again(requests)
 def test_a_stop_string_that_names_a_marker_stops_the_engine(requests):
     text = Detokenizer(requests.tokenizer, requests.chat(HI, {**TOOLS, "stop": "<|call|>"}).request)
     assert "".join(map(text.add, requests.tokenizer.encode_verbatim(f"Wait.{CALL}"))) == "Wait."
-    assert text.stopped
+    assert text.stop_string

@@ -52,7 +52,7 @@ def test_each_of_fourteen_stop_strings_works_across_tokens(tokenizer, index):
     stops = [f"\n#{number}🦩" for number in range(14)]
     answer = Detokenizer(tokenizer, Request([], stop=stops, starts_text=True))
     pieces = [answer.add(token) for token in tokenizer.encode(f"x = 1\n#1{stops[index]} and more")]
-    assert answer.stopped
+    assert answer.stop_string
     assert "".join(pieces) + answer.finish() == "x = 1\n#1"
 
 

@@ -1,7 +1,7 @@
 """Finds stop strings in text that arrives in pieces."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class StopMatcher:
@@ -25,7 +25,7 @@ class StopMatcher:
             start, self.found = min(matches)
             self._held = ""
             return text[:start]
-        safe = self._safe_length(text)
+        safe = safe_length(text, self._stops)
         self._held = text[safe:]
         return text[:safe]
 
@@ -34,13 +34,12 @@ class StopMatcher:
         held, self._held = self._held, ""
         return held
 
-    def _safe_length(self, text: str) -> int:
-        for start, character in enumerate(text):
-            if character in self._initials and self._begins_stop(text[start:]):
-                return start
-        return len(text)
 
-    def _begins_stop(self, tail: str) -> bool:
+def safe_length(text: str, stops: Sequence[str]) -> int:
+    """Where the end of the text may be the start of one of the stops, which are sorted."""
+    for start in range(max(0, len(text) - max(map(len, stops), default=0)), len(text)):
         # In sorted order, the strings that begin with `tail` come right after it.
-        index = bisect_left(self._stops, tail)
-        return index < len(self._stops) and self._stops[index].startswith(tail)
+        index = bisect_left(stops, tail := text[start:])
+        if index < len(stops) and stops[index].startswith(tail):
+            return start
+    return len(text)

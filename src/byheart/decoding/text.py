@@ -21,12 +21,8 @@ class Detokenizer:
         self._drops_space = request.starts_text and tokenizer.adds_space and not request.grammar
 
     @property
-    def stopped(self) -> bool:
-        """Whether a stop string has come. Neither it nor anything after it is emitted."""
-        return self._stops.found is not None
-
-    @property
     def stop_string(self) -> str | None:
+        """The one that has come, if any. Neither it nor anything after it is emitted."""
         return self._stops.found
 
     def add(self, token: int) -> str:

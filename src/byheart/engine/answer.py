@@ -119,7 +119,7 @@ class RunningAnswer:
             if rest := self._text.finish():
                 events.append(Delta(rest, ()))
             # What was held back may have completed a stop string.
-            reason = "stop" if self._text.stopped else self._end
+            reason = "stop" if self._text.stop_string else self._end
             end = Finished(
                 reason, self._start, self.sequence.cached or 0, self.length, self._text.stop_string
             )
@@ -144,7 +144,7 @@ class RunningAnswer:
             self._deltas.append(Delta(self._text.add(token.id), (token,)))
         elif self._request.scored:  # evaluation harnesses count on an entry for every token
             self._deltas.append(Delta("", (token,)))
-        if token.id in self._end_tokens or self._text.stopped:
+        if token.id in self._end_tokens or self._text.stop_string:
             self._end = "stop"
         elif not self.room:
             self._end = "length"

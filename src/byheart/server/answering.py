@@ -7,7 +7,7 @@ The gate has checked the key and the limits before a route starts.
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -51,11 +51,11 @@ async def run_exchange(
     with abandoned_on_exit():
         exchange = await unless_hung_up(request, run_in_threadpool(begin, model, body))
     # Submitted before the response starts, so that a refusal is a 400 even for a stream.
-    generation = _Generation(model, exchange, trace_of(request))
+    generation = _Generation(model, exchange, trace_of(request), cleanup_of(request))
     if isinstance(exchange, StreamableExchange) and exchange.streamed:
-        return _Stream(generation, exchange)
-    with closing(generation):
-        await unless_hung_up(request, generation.finish())
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or nginx holds tokens back
+        return _Stream(_events(generation, exchange), headers=headers, media_type=exchange.media_type)
+    await unless_hung_up(request, generation.finish())
     # With logprobs, a long reply is megabytes of JSON.
     return _json(await run_in_threadpool(lambda: encode_json(exchange.whole(generation.replies))))
 
@@ -102,7 +102,7 @@ def _json(content: bytes) -> Response:
 class _Generation:
     """An exchange's requests, which run together, as the event loop sees them."""
 
-    def __init__(self, model: TenantModel, exchange: Exchange, trace: Trace) -> None:
+    def __init__(self, model: TenantModel, exchange: Exchange, trace: Trace, cleanup: ExitStack) -> None:
         self._exchange = exchange
         self.trace = trace
         self._loop = asyncio.get_running_loop()
@@ -111,12 +111,10 @@ class _Generation:
             ReplyBuilder(model.runtime.tokenizer, request, exchange.syntax) for request in exchange.requests
         ]
         self._replies: dict[int, Reply] = {}
-        with ExitStack() as cancellations:  # if one is refused, those before it must not run on
-            for index, request in enumerate(exchange.requests):
-                owned = replace(request, tenant=model.settings.tenant)  # however the exchange made it
-                ticket = model.runtime.answerer.submit(owned, partial(self._hear, index))
-                cancellations.callback(ticket.cancel)
-            self.close = cancellations.pop_all().close
+        for index, request in enumerate(exchange.requests):
+            owned = replace(request, tenant=model.settings.tenant)  # however the exchange made it
+            ticket = model.runtime.answerer.submit(owned, partial(self._hear, index))
+            cleanup.callback(ticket.cancel)  # if a later one is refused, this one must not run on
 
     @property
     def finished(self) -> bool:
@@ -152,14 +150,9 @@ class _Generation:
 
 
 class _Stream(StreamingResponse):
-    def __init__(self, generation: _Generation, exchange: StreamableExchange) -> None:
-        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}  # or nginx holds tokens back
-        super().__init__(_events(generation, exchange), headers=headers, media_type=exchange.media_type)
-        self._generation = generation
-
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Under some ASGI versions Starlette sees a hang-up only at the next write, a whole prompt later.
-        with closing(self._generation), suppress(ClientDisconnect):
+        with suppress(ClientDisconnect):
             await unless_hung_up(Request(scope, receive), self.stream_response(send))
 
 

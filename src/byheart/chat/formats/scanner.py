@@ -3,6 +3,8 @@
 from collections.abc import Generator, Sequence
 from typing import Literal, NamedTuple
 
+from byheart.decoding.stops import safe_length
+
 Parsing = Generator[None, None, None]
 PartKind = Literal["reasoning", "text", "call", "arguments"]
 
@@ -61,15 +63,10 @@ class Scanner:
             if self.has_ended:
                 self.emit(kind, self.take())
                 return False
-            self.emit(kind, self.take(len(self.unread[: _partial_start(self.unread, markers)].rstrip())))
+            safe = self.unread[: safe_length(self.unread, sorted(markers))]
+            self.emit(kind, self.take(len(safe.rstrip())))
             yield
         start, marker = min(found)
         self.emit(kind, self.take(start).rstrip())
         self.take(len(marker))
         return True
-
-
-def _partial_start(text: str, markers: Sequence[str]) -> int:
-    """Where the end of the text may be the start of a marker."""
-    starts = range(max(0, len(text) - max(map(len, markers))), len(text) + 1)
-    return next(start for start in starts if any(marker.startswith(text[start:]) for marker in markers))

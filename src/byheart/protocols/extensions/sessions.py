@@ -38,12 +38,12 @@ def create_session(sessions: Sessions, body: Body) -> Json:
 class HistoryExchange(Exchange):
     """Brings a session's KV into RAM and, to save it, onto the disk. The messages are safe without it."""
 
-    def __init__(self, model: TenantModel, body: Body, *, session: Session, is_saving: bool) -> None:
-        self._reply = {"saved" if is_saving else "loaded": True, **_summary(session), "tokens": 0}
+    def __init__(self, model: TenantModel, body: Body, *, session: Session, outcome: str) -> None:
+        self._reply = {outcome: True, **_summary(session), "tokens": 0}
         self.requests = []
         if session.messages and model.settings.cache:
             request = warm_request(model.requests, messages=session.messages)
-            if not is_saving:  # a user is about to speak, so it needs neither an idle server nor the disk
+            if outcome == "loaded":  # a user is about to speak, so it waits for no idle server or disk
                 request = replace(request, background=False, durable=False)
             self.requests.append(request)
 

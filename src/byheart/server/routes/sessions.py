@@ -1,6 +1,7 @@
 """/v1/sessions. FastAPI runs the routes that are not async on a thread, as they wait for the disk."""
 
 from functools import partial
+from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -36,17 +37,11 @@ def delete_session(id: str, request: Request) -> Json:
     return {"id": id, "object": "session.deleted", "deleted": True}
 
 
-@router.post("/{id}/save")
-async def save_session(id: str, request: Request) -> Response:
-    return await _read_history(id, request, is_saving=True)
-
-
-@router.post("/{id}/load")
-async def load_session(id: str, request: Request) -> Response:
-    return await _read_history(id, request, is_saving=False)
-
-
-async def _read_history(id: str, request: Request, *, is_saving: bool) -> Response:
+async def _read_history(outcome: Literal["saved", "loaded"], id: str, request: Request) -> Response:
     session = await run_in_threadpool(sessions_of(request).get, id)
-    exchange = partial(sessions.HistoryExchange, session=session, is_saving=is_saving)
+    exchange = partial(sessions.HistoryExchange, session=session, outcome=outcome)
     return await answering.run_exchange(exchange, request, await read_body(request, optional=True))
+
+
+router.post("/{id}/save")(partial(_read_history, "saved"))
+router.post("/{id}/load")(partial(_read_history, "loaded"))
