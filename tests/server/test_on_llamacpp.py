@@ -21,7 +21,8 @@ pytestmark = pytest.mark.needs("llama_cpp")
 
 @pytest.fixture(scope="module")
 def runtime(home, smollm2):
-    settings = Settings(home=home, backend="llamacpp", ctx_size=2048, parallel=4)
+    # llama.cpp's threads spin while they wait for each other, so on a busy machine one is far faster.
+    settings = Settings(home=home, backend="llamacpp", ctx_size=2048, parallel=4, threads=1)
     with closing(Runtime("smollm2-135m", settings)) as runtime:
         yield runtime
 
