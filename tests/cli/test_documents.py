@@ -25,7 +25,7 @@ def files(tmp_path, monkeypatch):
 @pytest.fixture
 def run(home, smollm2):
     def run(*arguments, stdin=""):
-        command = [sys.executable, "-m", "byheart", "run", "smollm2-135m", "--temp=0", "-n", "24"]
+        command = [sys.executable, "-m", "byheart", "run", "smollm2-135m", "-n", "24"]
         environment = os.environ | {"BYHEART_HOME": str(home)}
         return subprocess.run(
             [*command, *arguments], input=stdin, capture_output=True, text=True, env=environment

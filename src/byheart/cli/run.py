@@ -153,6 +153,8 @@ def _converse(
     from byheart.cli.conversation import DocumentChat, TerminalChat
     from byheart.retrieval.retriever import Retriever
 
+    if documents and settings.temperature is None:  # sampling invents facts, and cites real passages for them
+        settings = settings.model_copy(update={"temperature": 0})
     with ExitStack() as stack:
         model = stack.enter_context(Model(name, settings))
         raw = raw or not (model.can_chat or media)  # with images, a base model is an error
