@@ -20,6 +20,7 @@ GROUNDED = {
     "email": "an email address",
     "quote": "words copied from the text",
 }
+PICKED = ("date", "money", "email")  # the grounded types whose candidates can be listed
 TYPES |= {name: {"type": "string", "description": words} for name, words in GROUNDED.items()}
 _OTHER_NAMES = {"": "string", "str": "string", "text": "string", "int": "integer", "float": "number"}
 _OTHER_NAMES |= {"bool": "boolean", "array": "list"}

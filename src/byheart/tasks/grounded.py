@@ -1,9 +1,9 @@
 """Fills fields of the types date, money, email and quote from the row's own text."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
@@ -17,12 +17,12 @@ from byheart.tasks.grounding.candidates import (
     Candidate,
     Candidates,
     TypedCell,
-    Value,
     find_candidates,
     joined,
     separate,
 )
 from byheart.tasks.grounding.dates import DateOrder, find_dates, orders_shown
+from byheart.tasks.grounding.doubts import listed, quoted, reading_doubt
 from byheart.tasks.grounding.grammar import Quote, object_grammar
 from byheart.tasks.grounding.shares import RIVALS_SEEN, Fits, one_of, share
 from byheart.tasks.prompted import PROBABILITY, rounded
@@ -38,8 +38,6 @@ SHOWS_ORDER = "shows {}"
 
 # In the question of a row that has typed cells. No field of a prompt has braces in its name.
 _TEXT, _TYPED = "{text}", "{typed}"
-_NOUNS = {"date": "date", "money": "amount", "email": "address"}
-_LISTED = 4  # values that a review names
 
 Choices = Candidates | Quote
 
@@ -93,7 +91,7 @@ class GroundedTask(FieldsTask):
                 values[field.name] = candidate and candidate.readings[0]
             if self.probabilities:
                 values[PROBABILITY.format(field.name)] = _probability(field, offered, reply, member)
-        review, remarks = list(self._doubts(choices, picked)), list(self._remarks(question, picked))
+        review, remarks = list(self._doubts(choices, picked)), list(self.remarks(question, picked))
         return replace(self.result(worker, reply, values), review=review, remarks=remarks)
 
     def write_answer(self, question: Question, right: Mapping[str, Any]) -> str | None:
@@ -105,16 +103,27 @@ class GroundedTask(FieldsTask):
         }
         return None if None in spelt.values() else super().write_answer(question, {**right, **spelt})
 
+    def without(self, names: Collection[str]) -> Self:
+        """The task that has only the other fields."""
+        kept = {name: each for name, each in schemas.properties(self.schema).items() if name not in names}
+        grounded = tuple(field for field in self.grounded if field.name in kept)
+        return replace(
+            self, schema={**self.schema, "properties": kept, "required": [*kept]}, grounded=grounded
+        )
+
+    def candidates(self, field: Field, question: Question) -> Candidates:
+        """From the row's cells, and not from the prompt around them, whose samples are no answers."""
+        typed = [TypedCell(*cell) for cell in question.get(_TYPED, ())]
+        return find_candidates(field, text_of(question), typed, self.date_order)
+
     @property
     def _has_dates(self) -> bool:
         return any(field.type == "date" for field in self.grounded)
 
     def _choices(self, field: Field, question: Question) -> Choices:
-        """From the row's cells, and not from the prompt around them, whose samples are no answers."""
         if field.type == "quote":
             return Quote([question[name] for name in self.template.fields], may_be_null=not field.required)
-        typed = [TypedCell(*cell) for cell in question.get(_TYPED, ())]
-        return find_candidates(field, _text_of(question), typed, self.date_order)
+        return self.candidates(field, question)
 
     def _spell(self, field: Field, question: Question, value: object) -> str | None:
         if isinstance(choices := self._choices(field, question), Quote):
@@ -134,21 +143,16 @@ class GroundedTask(FieldsTask):
             offered = choices[field.name]
             if field.name not in picked or isinstance(offered, Quote):
                 continue
-            noun = _NOUNS[field.type]
-            if candidate := picked[field.name]:
-                if len(candidate.readings) > 1:
-                    readings = _listed(candidate.readings, "or", noun)
-                    yield f"{field.name}: {_quoted(candidate.written)} may be {readings}"
-            elif offered.unread:
-                yield f"{field.name}: no {noun} could be read from {_quoted(offered.unread)}"
+            if doubt := reading_doubt(field, offered, picked[field.name]):
+                yield f"{field.name}: {doubt}"
             elif offered.spellings and field.type not in answered:
                 values = list(dict.fromkeys(each.readings[0] for each in offered.spellings.values()))
-                yield f"{field.name}: the model chose none, but the row has {_listed(values, 'and', noun)}"
+                yield f"{field.name}: the model chose none, but the row has {listed(field, values)}"
 
-    def _remarks(self, question: Question, picked: Mapping[str, Candidate | None]) -> Iterator[str]:
+    def remarks(self, question: Question, picked: Mapping[str, Candidate | None]) -> Iterator[str]:
         if not self._has_dates:
             return
-        yield from (SHOWS_ORDER.format(order) for order in sorted(orders_shown(_text_of(question))))
+        yield from (SHOWS_ORDER.format(order) for order in sorted(orders_shown(text_of(question))))
         chosen = [picked.get(field.name) for field in self.grounded if field.type == "date"]
         if self.date_order is None and any(
             len(date.readings) < len(candidate.readings)
@@ -158,19 +162,23 @@ class GroundedTask(FieldsTask):
             yield NEEDS_ORDER
 
 
-def _text_of(question: Question) -> str:
+def text_of(question: Question) -> str:
     text: str = question[_TEXT] if _TEXT in question else joined(question.items())
     return text
+
+
+def require_candidates(field: Field, offered: Candidates) -> None:
+    if field.required and not offered.spellings:
+        fault = (
+            f"{quoted(offered.unread)} cannot be read" if offered.unread else f"the row has no {field.type}"
+        )
+        raise RequestError(f"the field {field.name} is required, but {fault}")
 
 
 def _form(field: Field, choices: Choices) -> dict[str, Any] | Quote:
     if isinstance(choices, Quote):
         return choices
-    if field.required and not choices.spellings:
-        fault = (
-            f"{_quoted(choices.unread)} cannot be read" if choices.unread else f"the row has no {field.type}"
-        )
-        raise RequestError(f"the field {field.name} is required, but {fault}")
+    require_candidates(field, choices)
     return {"enum": [*choices.spellings, *([] if field.required else [None])]}
 
 
@@ -201,14 +209,3 @@ def _any_quote(quote: Quote) -> Fits:
 
 def _json(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False).encode()
-
-
-def _quoted(written: str) -> str:
-    return f'"{" ".join(written.split())}"'
-
-
-def _listed(values: Sequence[Value | None], conjunction: str, noun: str) -> str:
-    words = [f"no {noun}" if value is None else cell_text(value).removesuffix(".0") for value in values]
-    if len(words) > _LISTED + 1:
-        words[_LISTED:] = [f"{len(words) - _LISTED} more"]
-    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -20,6 +20,7 @@ from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.methods.classifying import ClassifierTask
+from byheart.tasks.methods.picking import PickerTask
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task, Wrapper
 from byheart.tasks.template import Template
@@ -83,6 +84,12 @@ class PassagesTask(Wrapper):
         asked = question["asked"]
         if isinstance(self.inner, ClassifierTask):  # it learnt from whole texts, and takes any length
             return self.inner.answer(worker, asked)
+        if isinstance(self.inner, PickerTask):  # so do pickers, and only the model beside them needs passages
+            picks, model = self.inner.picks(asked), self.inner.model
+            if model is None:
+                return self.inner.result(asked, picks, None)
+            shortening = replace(self, inner=model, topics=_topics(model), wanted=wanted_by(model))
+            return self.inner.result(asked, picks, shortening.answer(worker, question))
         documents = [Document(name, text, paged="\f" in text) for name, text in question["longest"].items()]
         if all(len(document.text) < LONG_CELL for document in documents):
             try:

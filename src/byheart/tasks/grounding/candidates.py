@@ -17,6 +17,8 @@ from byheart.tasks.grounding.spans import normalised
 
 Value = str | float  # as the column holds it
 
+CELL_BREAK = "\n|\n"
+
 _EMAIL = re.compile(r"(?<![\w.%+-])\w[\w.%+'-]{0,63}@(?:[^\W_][\w-]{0,62}\.){1,8}[^\W\d_]{2,63}")
 
 
@@ -34,8 +36,23 @@ class Candidate(NamedTuple):
     bare: str = ""  # an amount without its currency
 
 
+class Occurrence(NamedTuple):
+    start: int
+    candidate: Candidate
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.candidate.written)
+
+    @property
+    def value(self) -> Value:
+        return next(value for value in self.candidate.readings if value is not None)
+
+
 class Candidates(NamedTuple):
     spellings: dict[str, Candidate]
+    text: str  # the row's, with its typed cells after it
+    occurrences: list[Occurrence]  # in that text, and in its order
     unread: str | None = None  # what looks like such a value, and cannot be read as one
 
 
@@ -52,7 +69,7 @@ def separate(cells: Mapping[str, Any]) -> tuple[str, list[TypedCell]]:
 
 def joined(cells: Iterable[tuple[str, str]]) -> str:
     """With their columns' names, which may say "total", and parted so that no value runs across two."""
-    return "\n|\n".join(f"{re.sub('_+', ' ', column)}: {text}" for column, text in cells if text)
+    return CELL_BREAK.join(f"{re.sub('_+', ' ', column)}: {text}" for column, text in cells if text)
 
 
 def find_candidates(field: Field, text: str, typed: list[TypedCell], order: DateOrder | None) -> Candidates:
@@ -60,42 +77,70 @@ def find_candidates(field: Field, text: str, typed: list[TypedCell], order: Date
         return _dates(field, text, typed, order)
     if field.type == "money":
         return _amounts(field, text, typed)
-    return Candidates({address: Candidate(address, (address,)) for address in _EMAIL.findall(text)})
+    found = [Occurrence(match.start(), Candidate(match[0], (match[0],))) for match in _EMAIL.finditer(text)]
+    return _candidates(_with_cells(text, typed)[0], found)
 
 
 def _dates(field: Field, text: str, typed: list[TypedCell], order: DateOrder | None) -> Candidates:
     found = [
-        Candidate(date.written, tuple(day.isoformat() if day else None for day in date.readings))
+        Occurrence(
+            date.start,
+            Candidate(date.written, tuple(day.isoformat() if day else None for day in date.readings)),
+        )
         for date in find_dates(text, order, f"{field.name.replace('_', ' ')} {field.description}")
     ]
-    found += [Candidate(cell.shown, (cell.value,)) for cell in typed if isinstance(cell.value, str)]
-    unread = next((each.written for each in found if each.readings == (None,)), None)
-    return Candidates(_by_spelling((each.written, each) for each in found if any(each.readings)), unread)
+    whole, cells = _with_cells(text, typed)
+    found += [
+        Occurrence(start, Candidate(cell.shown, (cell.value,)))
+        for start, cell in cells
+        if isinstance(cell.value, str)
+    ]
+    unread = next((each.written for _, each in found if each.readings == (None,)), None)
+    return _candidates(whole, [each for each in found if any(each.candidate.readings)], unread)
 
 
 def _amounts(field: Field, text: str, typed: list[TypedCell]) -> Candidates:
     words = re.findall(r"[^\W\d_]{3,}", field.name)
     found = [
-        Candidate(amount.written, tuple(map(_float, amount.readings)), amount.bare)
+        Occurrence(amount.start, Candidate(amount.written, tuple(map(_float, amount.readings)), amount.bare))
         for amount in find_amounts(text, words)
     ]
     if not (found or typed) and (alone := re.fullmatch(r"[^\n:]*: (-?\d[\d., ]*)", text)):  # the whole row
         return _amounts(field, f"total: {alone[1]}\n", typed)
-    numbers = [cell for cell in typed if not isinstance(cell.value, str)]
+    whole, cells = _with_cells(text, typed)
     found += [
-        Candidate(cell.shown, (cell.value,), cell.shown)
-        for cell in numbers
+        Occurrence(start, Candidate(cell.shown, (cell.value,), cell.shown))
+        for start, cell in cells
+        if not isinstance(cell.value, str)
         # A whole number may be an id or a count, unless its column or its format says otherwise.
-        if float(cell.value) % 1
-        or (len(typed) == 1 and not text)
-        or find_amounts(joined([(cell.column, cell.shown)]), words)
+        and (
+            cell.value % 1
+            or (len(typed) == 1 and not text)
+            or find_amounts(joined([(cell.column, cell.shown)]), words)
+        )
     ]
     # A model that may not begin with a currency would take its next best guess.
     signs = Counter(signs_in(text)).most_common(2)
     openings = ["", *(sign + gap for sign in ("$", *dict(signs)) for gap in ("", " "))]
-    respelt = _by_spelling((opening + each.bare, each) for opening in openings for each in found)
-    spellings = respelt | _by_spelling((each.written, each) for each in found)
-    return Candidates(spellings, None if found else names_a_currency(normalised(text)))
+    respelt = _by_spelling((opening + each.bare, each) for opening in openings for _, each in found)
+    offered = _candidates(whole, found, None if found else names_a_currency(normalised(text)))
+    return offered._replace(spellings=respelt | offered.spellings)
+
+
+def _with_cells(text: str, typed: list[TypedCell]) -> tuple[str, list[tuple[int, TypedCell]]]:
+    """A text that has the typed cells too, and where each starts in it."""
+    parts, starts, end = [text], [], len(text)
+    for cell in typed:
+        parts.append(CELL_BREAK + joined([(cell.column, cell.shown)]))
+        end += len(parts[-1])
+        starts.append((end - len(cell.shown), cell))
+    return "".join(parts), starts
+
+
+def _candidates(text: str, found: list[Occurrence], unread: str | None = None) -> Candidates:
+    spellings = _by_spelling((each.written, each) for _, each in found)
+    occurrences = [Occurrence(start, spellings[each.written]) for start, each in found]
+    return Candidates(spellings, text, sorted(occurrences, key=lambda each: each.start), unread)
 
 
 def _by_spelling(pairs: Iterable[tuple[str, Candidate]]) -> dict[str, Candidate]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
+from byheart.tasks.fields import PICKED
+from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LABEL, LabelsTask
 from byheart.tasks.prompted import Example, PromptTask
 from byheart.tasks.scoring import Scorer, split_expect
@@ -58,22 +60,33 @@ def _labelled_rows(
     }
     scorer = Scorer(expect, table.columns, list(task.answers()), table.name)
     labelled, unused = [], []
+    empty: dict[int, LabelledRow] = {}  # by number: the rows since the last that had an answer
+    nulls = _lone_null(task)
     for number, row in enumerate(table.rows, 1):
         try:
-            if known := _labelled_row(task, row, spelling, scorer):
-                labelled.append(known)
+            if known := _labelled_row(task, row, spelling, scorer, {}):
+                labelled += [*empty.values(), known]
+                empty = {}
+            elif nulls and (known := _labelled_row(task, row, spelling, scorer, nulls)):
+                empty[number] = known
             else:
                 unused.append(number)
         except RequestError as error:
             raise RequestError(f"{table.name}, example {number}: {error}") from None
     if not labelled:
         raise RequestError(f"{table.name} has no row with both a text and an answer in {', '.join(expect)}")
-    if unused:
+    if unused := sorted([*unused, *empty]):  # those at the end are not labelled yet
         log.warning(
             "%s: %d of the examples lack a text or an answer and are left out, such as number %d",
             *(table.name, len(unused), unused[0]),
         )
     return labelled
+
+
+def _lone_null(task: PromptTask) -> dict[str, Any]:
+    """An empty cell leaves a row's only answer unknown, but a picker has no other way to learn null."""
+    fields = task.grounded if isinstance(task, GroundedTask) and len(task.answers()) == 1 else ()
+    return {field.name: None for field in fields if field.type in PICKED and not field.required}
 
 
 def scored_in(columns: Sequence[str], expect: Sequence[str]) -> list[str]:
@@ -134,11 +147,13 @@ def require_some(shown: tuple[Example, ...]) -> tuple[Example, ...]:
     return shown
 
 
-def _labelled_row(task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer) -> LabelledRow | None:
+def _labelled_row(
+    task: PromptTask, row: Row, spelling: dict[str, str], scorer: Scorer, otherwise: dict[str, Any]
+) -> LabelledRow | None:
     if isinstance(row, Unreadable):
         raise RequestError(row.reason)
     cells = {name: row.get(column) for name, column in spelling.items()}
-    right = dict(scorer.expected(row))
+    right = dict(scorer.expected(row)) or otherwise
     if not right or not any(cell_text(cell).strip() for cell in cells.values()):
         return None
     if isinstance(task, LabelsTask):
