@@ -262,7 +262,7 @@ def test_a_disk_that_fills_up(hub, home, monkeypatch):
 def test_pull_prepares_what_it_downloaded(hub, home, monkeypatch, capsys):
     prepared = []
     monkeypatch.setattr(
-        "byheart.runtime.loading.prepare_for_backend",
+        "byheart.cli.pull.prepare_for_backend",
         lambda source, settings: prepared.append((source, settings.home)),
     )
     pull.__wrapped__("owner/repo", settings=Settings())
@@ -271,7 +271,7 @@ def test_pull_prepares_what_it_downloaded(hub, home, monkeypatch, capsys):
 
 
 def test_pull_falls_back_on_the_models_that_serve_would_load(hub, home, monkeypatch, capsys):
-    monkeypatch.setattr("byheart.runtime.loading.prepare_for_backend", lambda *_: None)
+    monkeypatch.setattr("byheart.cli.pull.prepare_for_backend", lambda *_: None)
     pull.__wrapped__(None, settings=Settings(model=["chat=owner/repo"]))
     assert capsys.readouterr().out == "owner/repo is ready\n"
 
