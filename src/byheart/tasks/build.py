@@ -11,7 +11,7 @@ from byheart.decoding.grammar.schema import prepare_schema
 from byheart.errors import RequestError
 from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
-from byheart.tasks.fields import GROUNDED, parse_fields, schema_of, split_list
+from byheart.tasks.fields import parse_fields, schema_of, split_list
 from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.prompted import PROBABILITY, PromptTask, TextTask
@@ -19,6 +19,7 @@ from byheart.tasks.template import Template
 
 # Reasoning is off, as it would use up the tokens before the answer begins.
 _DEFAULTS = {"temperature": 0, "seed": 0, "max_tokens": 512, "best_of": 1, "reasoning_effort": "none"}
+_FOR_RECORDS = {"max_tokens": 4096}  # a record takes some 30 tokens
 _SETTINGS = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed", "max_tokens", "best_of"}
 _NO_LIMIT = 2**31 - 1
 
@@ -41,12 +42,14 @@ def build_task(
     if probabilities and not given:
         raise RequestError("probabilities are for a schema, fields or labels", param="probabilities")
     common: dict[str, Any] = {"template": template, "system": settings.system, "probabilities": probabilities}
-    common["options"] = _options(settings, options or {})
+    parsed = [] if fields is None else parse_fields(fields)
+    defaults = _DEFAULTS | (_FOR_RECORDS if any(field.members for field in parsed) else {})
+    common["options"] = _options(settings, defaults, options or {})
     if labels is not None:
         return LabelsTask(**common, labels=_labels(labels))
     if fields is not None:
-        schema = schema_of(parsed := parse_fields(fields))
-        grounded = tuple(field for field in parsed if field.type in GROUNDED)
+        schema = schema_of(parsed)
+        grounded = tuple(field for field in parsed if field.is_grounded)
     if schema is None:
         return TextTask(**common)
     common["schema"] = _schema(schema)
@@ -66,8 +69,8 @@ def _check_room_for_probabilities(names: Collection[str]) -> None:
             )
 
 
-def _options(settings: Settings, given: Mapping[str, object]) -> dict[str, Any]:
-    options = _DEFAULTS | settings.model_dump(include=_SETTINGS, exclude_none=True)
+def _options(settings: Settings, defaults: dict[str, Any], given: Mapping[str, object]) -> dict[str, Any]:
+    options = defaults | settings.model_dump(include=_SETTINGS, exclude_none=True)
     if settings.max_tokens is None and "max_tokens" in settings.model_fields_set:  # given as -1
         options["max_tokens"] = _NO_LIMIT
     checked = check_chat_options(

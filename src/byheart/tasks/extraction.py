@@ -46,7 +46,10 @@ class FieldsTask(PromptTask):
     def system_message(self) -> str:
         """With the fields in the user's message instead, small models leave far more of them null."""
         role = f"{self.system}\n\n" if self.system else "You extract data from the user's text. "
-        return role + schemas.describe(self.schema)
+        return role + self.describe_fields()
+
+    def describe_fields(self) -> str:
+        return schemas.describe(self.schema)
 
     def answer(self, worker: Worker, question: Question) -> Result:
         try:

@@ -20,6 +20,7 @@ GROUNDED = {
     "email": "an email address",
     "quote": "words copied from the text",
 }
+RECORDS = "records"  # the type that is written list(name:type,...)
 PICKED = ("date", "money", "email")  # the grounded types whose candidates can be listed
 TYPES |= {name: {"type": "string", "description": words} for name, words in GROUNDED.items()}
 _OTHER_NAMES = {"": "string", "str": "string", "text": "string", "int": "integer", "float": "number"}
@@ -29,22 +30,33 @@ _BRACKETS = ("()", "[]", "{}")
 _FOREIGN_TYPE = re.compile(
     r"(?:list|array|set|enum|one|any) of |\w+<.*>$|.*\[\]$|(['\"]).*\1$", re.IGNORECASE
 )
-_ITEM = re.compile(r'(?:"[^"]*"|\([^()]*\)|[^,\n])+')  # a comma inside quotes or brackets ends nothing
+_BRACKETED = r'\((?:"[^"]*"|\([^()]*\)|[^()])*+\)'
+_ITEM = re.compile(rf'(?:"[^"]*"|{_BRACKETED}|[^,\n])+')  # a comma inside quotes or brackets ends nothing
+_LIST_OF = re.compile(r"([^:]*):\s*(?:list|array)\s*(?=\()", re.IGNORECASE)
 
 
 class Field(NamedTuple):
     name: str
-    type: str  # a key of TYPES, or choices such as low|high
+    type: str  # a key of TYPES, or choices such as low|high, or RECORDS
     required: bool = False
     description: str = ""
+    members: tuple["Field", ...] = ()  # of each record
+
+    @property
+    def is_grounded(self) -> bool:
+        return self.type in GROUNDED or any(member.is_grounded for member in self.members)
 
     def schema(self) -> dict[str, Any]:
+        described = {"description": self.description} if self.description else {}
+        if self.members:  # without records it is empty, and never null
+            record = schema_of(self.members) | {"additionalProperties": False}
+            return {"type": "array", "items": record} | described
         schema = dict(TYPES.get(self.type) or {"enum": split_list(self.type, "|")})
         if not self.required and "enum" in schema:
             schema["enum"] = [*schema["enum"], None]
         elif not self.required:
             schema["type"] = [schema["type"], "null"]
-        return schema | ({"description": self.description} if self.description else {})
+        return schema | described
 
 
 def parse_fields(fields: str | Sequence[str]) -> list[Field]:
@@ -70,6 +82,8 @@ def split_list(text: str, separator: str = ",") -> list[str]:
 
 
 def _parse(item: str) -> Field:
+    if opening := _LIST_OF.match(item):
+        return _parse_records(opening[1], item[opening.end() :])
     name, kind, description = (part.strip() for part in [*item.split(":", 2), "", ""][:3])
     required = name.endswith("!") or kind.endswith("!")
     name, kind = name.removesuffix("!").rstrip(), kind.removesuffix("!").rstrip()
@@ -80,11 +94,32 @@ def _parse(item: str) -> Field:
     if not name or not (kind in TYPES or _are_choices(kind)):
         raise RequestError(
             f"fields has {item!r}, which is not name:type; the types are {', '.join(TYPES)}, "
-            "and choices such as low|high. A field may be null unless ! follows its type, "
-            "and other types need a schema",
+            "choices such as low|high, and records such as list(name:quote,amount:money). "
+            "A field may be null unless ! follows its type, and other types need a schema",
             param="fields",
         )
     return Field(name, kind, required, re.sub(r'^"(.*)"$', r"\1", description))
+
+
+def _parse_records(name: str, rest: str) -> Field:
+    """`rest` starts with the members' bracket."""
+    found = re.fullmatch(rf"({_BRACKETED})\s*!?\s*(:.*)?", rest, re.DOTALL)
+    inside = found[1][1:-1].strip() if found else ""
+    if not found or not inside or _is_a_type(inside):
+        raise RequestError(
+            f"fields has {f'{name}:list{rest}'!r}; write a list of records as list(name:type,name:type), "
+            "and a list of texts as list",
+            param="fields",
+        )
+    members = () if re.search(r":\s*(?:list|array)\s*\(", inside, re.IGNORECASE) else parse_fields(inside)
+    if not members:
+        raise RequestError(f"a record of {name} cannot hold a list of records; use a schema", param="fields")
+    return _parse(f"{name}:list{found[2] or ''}")._replace(type=RECORDS, members=tuple(members))
+
+
+def _is_a_type(text: str) -> bool:
+    """As in list(string) and list(a|b), whose writer means no record with one member of that name."""
+    return text.lower() in TYPES | _OTHER_NAMES or ("|" in text and ":" not in text)
 
 
 def _are_choices(kind: str) -> bool:

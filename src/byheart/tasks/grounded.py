@@ -1,16 +1,18 @@
-"""Fills fields of the types date, money, email and quote from the row's own text."""
+"""Fills fields of the types date, money, email and quote, and lists of them, from the row's own text."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
 from typing import Any, Self
 
 from byheart.chat.forms import Form
 from byheart.chat.reply import Reply
 from byheart.errors import RequestError
-from byheart.tables.table import Kind, Row, cell_text
+from byheart.tables.table import Kind, Row, cell_text, find_column
 from byheart.tasks import schemas
-from byheart.tasks.extraction import FieldsTask, Member, place_of
+from byheart.tasks.extraction import FieldsTask, Member, as_json, place_of
 from byheart.tasks.fields import Field
 from byheart.tasks.grounding import cldr
 from byheart.tasks.grounding.candidates import (
@@ -23,7 +25,8 @@ from byheart.tasks.grounding.candidates import (
 )
 from byheart.tasks.grounding.dates import DateOrder, find_dates, orders_shown
 from byheart.tasks.grounding.doubts import listed, quoted, reading_doubt
-from byheart.tasks.grounding.grammar import Quote, object_grammar
+from byheart.tasks.grounding.grammar import Quote, Shape, object_grammar
+from byheart.tasks.grounding.records import Records
 from byheart.tasks.grounding.shares import RIVALS_SEEN, Fits, one_of, share
 from byheart.tasks.prompted import PROBABILITY, rounded
 from byheart.tasks.scoring import is_same
@@ -39,7 +42,7 @@ SHOWS_ORDER = "shows {}"
 # In the question of a row that has typed cells. No field of a prompt has braces in its name.
 _TEXT, _TYPED = "{text}", "{typed}"
 
-Choices = Candidates | Quote
+Choices = Candidates | Quote | Records
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ class GroundedTask(FieldsTask):
 
     def __post_init__(self) -> None:
         if self.template.images:
-            name, kind, *_ = self.grounded[0]
+            name, kind, *_ = next(field for field in self._leaves if field.is_grounded)
             raise RequestError(
                 f"{name}:{kind} is copied from a row's text; for images, write {name}:string", param="fields"
             )
@@ -62,6 +65,10 @@ class GroundedTask(FieldsTask):
 
     def outputs(self) -> dict[str, Kind]:
         return super().outputs() | {field.name: "number" for field in self.grounded if field.type == "money"}
+
+    def describe_fields(self) -> str:
+        lists = {field.name: schemas.in_words(field.schema()) for field in self.grounded if field.members}
+        return schemas.describe({**self.schema, "properties": schemas.properties(self.schema) | lists})
 
     def question(self, row: Row) -> Question:
         question = super().question(row)
@@ -81,25 +88,30 @@ class GroundedTask(FieldsTask):
         values = self.values(question, reply)
         members = {member.name: member for member in self.members(reply)}
         picked: dict[str, Candidate | None] = {}  # of the fields that have candidates, and were finished
+        review: list[str] = []
         for field in self.grounded:
             if (member := members.get(field.name)) is None:
                 continue
-            if isinstance(offered := choices[field.name], Quote):
+            if isinstance(offered := choices[field.name], Records):
+                values[field.name], doubts = offered.read(member.value)
+                review += [f"{field.name}: {doubt}" for doubt in doubts]
+                continue
+            if isinstance(offered, Quote):
                 values[field.name] = values[field.name] and offered.as_it_stands(member.value)
             else:
                 candidate = picked[field.name] = offered.spellings.get(member.value)
                 values[field.name] = candidate and candidate.readings[0]
             if self.probabilities:
                 values[PROBABILITY.format(field.name)] = _probability(field, offered, reply, member)
-        review, remarks = list(self._doubts(choices, picked)), list(self.remarks(question, picked))
+        review, remarks = [*self._doubts(choices, picked), *review], list(self.remarks(question, picked))
         return replace(self.result(worker, reply, values), review=review, remarks=remarks)
 
     def write_answer(self, question: Question, right: Mapping[str, Any]) -> str | None:
         """An example has to spell a value as its row does, which is all that the model will be let to."""
         spelt = {
-            field.name: self._spell(field, question, right[field.name])
+            field.name: self._spell(field, self._choices(field, question), right[field.name])
             for field in self.grounded
-            if right.get(field.name) is not None
+            if right.get(field.name) is not None or (field.members and field.name in right)
         }
         return None if None in spelt.values() else super().write_answer(question, {**right, **spelt})
 
@@ -117,16 +129,33 @@ class GroundedTask(FieldsTask):
         return find_candidates(field, text_of(question), typed, self.date_order)
 
     @property
+    def _leaves(self) -> list[Field]:
+        return [leaf for field in self.grounded for leaf in field.members or [field]]
+
+    @property
     def _has_dates(self) -> bool:
-        return any(field.type == "date" for field in self.grounded)
+        return any(field.type == "date" for field in self._leaves)
 
     def _choices(self, field: Field, question: Question) -> Choices:
+        if field.members:
+            return Records(field, partial(self.candidates, question=question))
         if field.type == "quote":
             return Quote([question[name] for name in self.template.fields], may_be_null=not field.required)
         return self.candidates(field, question)
 
-    def _spell(self, field: Field, question: Question, value: object) -> str | None:
-        if isinstance(choices := self._choices(field, question), Quote):
+    def _spell(self, field: Field, choices: Choices, value: object) -> object:
+        """None if the row does not have it."""
+        if isinstance(choices, Records):
+            records = records_in(field, value)
+            for record, member in product(records, field.members):
+                if (cell := record[member.name]) is None or not member.is_grounded:
+                    record[member.name] = as_json(cell, schemas.kind_of(member.schema()))
+                elif spelling := self._spell(member, choices.choices(member), cell):
+                    record[member.name] = spelling
+                else:
+                    return None
+            return records
+        if isinstance(choices, Quote):
             words = " ".join(cell_text(value).split())
             return words if any(words in " ".join(text.split()) for text in choices.texts) else None
         firsts = {candidate: spelling for spelling, candidate in reversed(choices.spellings.items())}
@@ -141,7 +170,7 @@ class GroundedTask(FieldsTask):
         answered = {field.type for field in self.grounded if picked.get(field.name)}
         for field in self.grounded:
             offered = choices[field.name]
-            if field.name not in picked or isinstance(offered, Quote):
+            if field.name not in picked or not isinstance(offered, Candidates):
                 continue
             if doubt := reading_doubt(field, offered, picked[field.name]):
                 yield f"{field.name}: {doubt}"
@@ -167,6 +196,19 @@ def text_of(question: Question) -> str:
     return text
 
 
+def records_in(field: Field, cell: object) -> list[dict[str, Any]]:
+    """Those of a right answer, each with just the field's members. A spreadsheet holds them as JSON."""
+    records = as_json(cell, None) if cell_text(cell).strip() else []
+    if not isinstance(records, list | tuple) or not all(isinstance(record, dict) for record in records):
+        sample = json.dumps([dict.fromkeys(member.name for member in field.members)], ensure_ascii=False)
+        raise RequestError(
+            f"{field.name} is {cell_text(cell)[:80]!r}, which is no JSON list such as {sample}"
+        )
+    names = [member.name for member in field.members]
+    named = [{find_column(names, str(key), field.name): each[key] for key in each} for each in records]
+    return [{name: None if each.get(name) == "" else each.get(name) for name in names} for each in named]
+
+
 def require_candidates(field: Field, offered: Candidates) -> None:
     if field.required and not offered.spellings:
         fault = (
@@ -175,14 +217,16 @@ def require_candidates(field: Field, offered: Candidates) -> None:
         raise RequestError(f"the field {field.name} is required, but {fault}")
 
 
-def _form(field: Field, choices: Choices) -> dict[str, Any] | Quote:
+def _form(field: Field, choices: Choices) -> Shape:
+    if isinstance(choices, Records):
+        return choices.form()
     if isinstance(choices, Quote):
         return choices
     require_candidates(field, choices)
     return {"enum": [*choices.spellings, *([] if field.required else [None])]}
 
 
-def _probability(field: Field, choices: Choices, reply: Reply, member: Member) -> float:
+def _probability(field: Field, choices: Candidates | Quote, reply: Reply, member: Member) -> float:
     nulls = [] if field.required else [None]
     if isinstance(choices, Quote):
         own, other = one_of([_json(member.value)]), _any_quote(choices)

@@ -55,6 +55,13 @@ def describe(schema: Mapping[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def in_words(records: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema of a list of objects, for `describe` to show with a line for each of their members."""
+    lines = [f"  {_line(name, member)}" for name, member in records["items"]["properties"].items()]
+    what = records.get("description") or "one object for each that the text lists, or [] if it lists none"
+    return {"type": "array", "description": "\n".join([f"{what}. Each object has these fields:", *lines])}
+
+
 def _line(name: str, member: dict[str, Any]) -> str:
     if isinstance(member.get("enum"), list):
         what = f"one of {', '.join(map(_json, member['enum']))}"

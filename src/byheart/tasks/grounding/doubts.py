@@ -24,7 +24,7 @@ def quoted(written: str) -> str:
 
 
 def listed(field: Field, values: Sequence[Value | None], conjunction: str = "and") -> str:
-    nothing = f"no {_NOUNS[field.type]}"
+    nothing = f"no {_NOUNS.get(field.type)}"
     words = [nothing if value is None else cell_text(value).removesuffix(".0") for value in values]
     if len(words) > _LISTED + 1:
         words[_LISTED:] = [f"{len(words) - _LISTED} more"]

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 from byheart.decoding.grammar.schema import prepare_schema
 
 # A quote is cut between words and marks or, in scripts without spaces, between any two characters.
-_PIECE = re.compile(r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]+|.")
+_LETTER = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+_PIECE = re.compile(f"{_LETTER}+|.")
 _BLANKS = re.compile(r"[\s\x00-\x1f\x7f]+")
+
+BARRIER = "\uffff"  # which no quote crosses; Unicode keeps it out of texts
 
 
 class Quote(NamedTuple):
@@ -20,34 +23,63 @@ class Quote(NamedTuple):
 
     def as_it_stands(self, written: str) -> str:
         """With the text's own line breaks and spacing."""
-        pattern = re.compile(_BLANKS.pattern.join(map(re.escape, written.split(" "))))
+        pattern = pattern_of(written)
         return next((found[0] for text in self.texts if (found := pattern.search(text))), written)
 
 
-def object_grammar(values: Mapping[str, dict[str, Any] | Quote]) -> str:
+class RecordList(NamedTuple):
+    members: Mapping[str, dict[str, Any] | Quote]
+    most: int  # records
+
+
+Shape = dict[str, Any] | Quote | RecordList
+
+
+def pattern_of(quote: str) -> re.Pattern[str]:
+    """Finds it with any spacing, and never as a part of a word."""
+    edge = f"(?:(?<!{_LETTER})|(?!{_LETTER}))"
+    return re.compile(edge + _BLANKS.pattern.join(map(re.escape, quote.split(" "))) + edge)
+
+
+def object_grammar(values: Mapping[str, Shape]) -> str:
     """In Lark, since a JSON schema has no way to say "a part of this text". Other values are schemas."""
+    return "\n".join(_object_rules("start", "", values))
+
+
+def _object_rules(rule: str, prefix: str, values: Mapping[str, Shape]) -> list[str]:
     members: list[str] = []
     rules: list[str] = []
-    for index, (name, value) in enumerate(values.items()):
+    for number, (name, value) in enumerate(values.items()):
+        index = f"{prefix}{number}"
         members.append(f"{_literal(_literal(name) + ': ')} value_{index}")
-        rules += _quote_rules(index, value) if isinstance(value, Quote) else [_schema_rule(index, value)]
-    return "\n".join(['start: "{" ' + ' ", " '.join(members) + ' "}"', *rules])
+        if isinstance(value, Quote):
+            rules += _quote_rules(index, value)
+        elif isinstance(value, RecordList):
+            rules += _list_rules(index, value)
+        else:
+            rules.append(f"value_{index}: %json {json.dumps(prepare_schema(json.dumps(value)))}")
+    return [f'{rule}: "{{" ' + ' ", " '.join(members) + ' "}"', *rules]
 
 
-def _schema_rule(index: int, schema: dict[str, Any]) -> str:
-    return f"value_{index}: %json {json.dumps(prepare_schema(json.dumps(schema)))}"
+def _list_rules(index: str, records: RecordList) -> list[str]:
+    if not records.most:
+        return [f'value_{index}: "[]"']
+    record = f"record_{index}"
+    more = f' (", " {record}){{0,{records.most - 1}}}' * (records.most > 1)
+    return [f'value_{index}: "[" ({record}{more})? "]"', *_object_rules(record, f"{index}x", records.members)]
 
 
-def _quote_rules(index: int, quote: Quote) -> list[str]:
-    runs = {}
+def _quote_rules(index: str, quote: Quote) -> list[str]:
+    runs, token = {}, index.upper()
     for number, text in enumerate(quote.texts):
         if pieces := [_literal(piece)[1:-1] for piece in _PIECE.findall(_BLANKS.sub(" ", text).strip())]:
-            runs[f"RUN_{index}_{number}"] = json.dumps({"substring_chunks": pieces}, ensure_ascii=False)
+            runs[f"RUN_{token}_{number}"] = json.dumps({"substring_chunks": pieces}, ensure_ascii=False)
     if not runs:
         return [f'value_{index}: "null"']
+    trimmed = f"/[^ {BARRIER}]([^{BARRIER}]*[^ {BARRIER}])?/"
     return [
-        f"value_{index}: QUOTE_{index}" + ' | "null"' * quote.may_be_null,
-        f'QUOTE_{index}: "\\"" (({" | ".join(runs)}) & /[^ ](.*[^ ])?/) "\\""',
+        f"value_{index}: QUOTE_{token}" + ' | "null"' * quote.may_be_null,
+        f'QUOTE_{token}: "\\"" (({" | ".join(runs)}) & {trimmed}) "\\""',
         *(f"{name}: %regex {run}" for name, run in runs.items()),
     ]
 

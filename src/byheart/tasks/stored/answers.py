@@ -15,7 +15,8 @@ from byheart.errors import RequestError
 from byheart.tables.table import Formatted, cell_text, fold
 from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask, as_json
-from byheart.tasks.grounded import GroundedTask
+from byheart.tasks.fields import Field
+from byheart.tasks.grounded import GroundedTask, records_in
 from byheart.tasks.grounding.amounts import whole_amount
 from byheart.tasks.grounding.dates import DateOrder, find_dates
 from byheart.tasks.labelling import LabelsTask
@@ -32,10 +33,32 @@ def read_answer(task: PromptTask, name: str, cell: object, order: DateOrder | No
         return match_label(task.labels, text)
     if not isinstance(task, FieldsTask):
         return text
-    if not text:
+    field = _grounded(task).get(name)
+    if field and field.members:
+        return [
+            {
+                member.name: _value(member.name, record[member.name], member.schema(), member, {}, order)
+                for member in field.members
+            }
+            for record in records_in(field, cell)
+        ]
+    return _value(
+        name, cell, schemas.properties(task.schema).get(name, task.schema), field, task.schema, order
+    )
+
+
+def _value(
+    name: str,
+    cell: object,
+    member: Any,
+    field: Field | None,
+    schema: Mapping[str, Any],
+    order: DateOrder | None,
+) -> Any:
+    """`member` is its part of the `schema`."""
+    if not (text := cell_text(cell).strip()):
         return None
-    member = schemas.properties(task.schema).get(name, task.schema)
-    kind, type = task.answers()[name], _grounded_types(task).get(name)
+    kind, type = schemas.kind_of(member), field.type if field and field.is_grounded else None
     value: object
     if type == "date":
         return _date(name, text, order)
@@ -48,7 +71,7 @@ def read_answer(task: PromptTask, name: str, cell: object, order: DateOrder | No
         choices = member.get("enum") if isinstance(member, dict) else None
         alike = [choice for choice in choices or () if fold(cell_text(choice)) == fold(text)]
         value = alike[0] if len(alike) == 1 else as_json(cell, kind)
-    if not type and not _fits(value, member, task.schema):
+    if not type and not _fits(value, member, schema):
         raise RequestError(f"its {name} is {text[:80]!r}, which does not fit {json.dumps(member)[:200]}")
     return value
 
@@ -65,7 +88,7 @@ def is_unchanged(
 
 
 def date_fields(task: PromptTask) -> set[str]:
-    return {name for name, type in _grounded_types(task).items() if type == "date"}
+    return {name for name, field in _grounded(task).items() if field.type == "date"}
 
 
 def _fits(value: object, member: Any, schema: Mapping[str, Any]) -> bool:
@@ -81,8 +104,8 @@ def _validator(schema: str, thread: int) -> Validator:
     return Validator(CompiledSchema(schema))
 
 
-def _grounded_types(task: PromptTask) -> dict[str, str]:
-    return {field.name: field.type for field in task.grounded} if isinstance(task, GroundedTask) else {}
+def _grounded(task: PromptTask) -> dict[str, Field]:
+    return {field.name: field for field in task.grounded} if isinstance(task, GroundedTask) else {}
 
 
 def _date(name: str, text: str, order: DateOrder | None) -> str:

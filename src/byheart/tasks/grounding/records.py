@@ -1,0 +1,248 @@
+"""A list of records, such as an invoice's items: what the model may write, and how that is checked."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from byheart.tables.table import cell_text
+from byheart.tasks.fields import PICKED, Field
+from byheart.tasks.grounding import totals
+from byheart.tasks.grounding.candidates import CELL_BREAK, Candidate, Candidates, Occurrence
+from byheart.tasks.grounding.doubts import listed, quoted, reading_doubt
+from byheart.tasks.grounding.grammar import BARRIER, Quote, RecordList, pattern_of
+from byheart.tasks.grounding.items import Item, Page
+from byheart.tasks.grounding.numerals import has_cents, values_of
+from byheart.tasks.grounding.spans import normalised
+
+_NUMBERS = ("integer", "number")
+_NUMERAL = re.compile(r"\d+(?:[.,']\d+)*")
+_WHOLE_AT_THE_END = re.compile(r"(?<![^\s|])[1-9]\d{0,8}(?=(?:[ \t|]+\d+){0,3}[ \t|]*$)", re.MULTILINE)
+_COLUMN_NAME = re.compile(rf"(?:\A|(?<={re.escape(CELL_BREAK)}))[^\n:]*: ")
+_BETWEEN_COLUMNS = re.compile(r"(?<=\S) *\t|[|]|(?<=\S)  (?= *[\d$€£])")
+_OF_ONE = re.compile(r"unit|each|rate|(?<![a-z])per(?![a-z])", re.IGNORECASE)
+_OF_ALL = re.compile(r"amount|total|sum", re.IGNORECASE)
+_COUNT = re.compile(r"quantity|qty|count|hours|units", re.IGNORECASE)
+
+
+class Records:
+    """One row's, for one field."""
+
+    def __init__(self, field: Field, find: Callable[[Field], Candidates]) -> None:
+        self._field = field
+        self._members = {member.name: member for member in field.members}
+        self._money = [member for member in field.members if member.type == "money"]
+        self._offered = {member.name: find(member) for member in field.members if member.type in PICKED}
+        self._offered |= {each.name: _with_whole_numbers(self._offered[each.name]) for each in self._money}
+        self._text = (next(iter(self._offered.values()), None) or find(Field("", "email"))).text
+        self._amounts = self._offered[self._money[0].name].occurrences if self._money else []
+        self._page = Page(self._text, self._amounts)
+        self._quotable = self._with_barriers()
+
+    def choices(self, member: Field) -> Candidates | Quote:
+        return self._offered.get(member.name) or Quote([self._quotable], may_be_null=not member.required)
+
+    def form(self) -> RecordList:
+        forms: dict[str, dict[str, Any] | Quote] = {}
+        for name, member in self._members.items():
+            if name in self._offered:
+                forms[name] = {"enum": [*self._offered[name].spellings, *[None] * (not member.required)]}
+            else:
+                forms[name] = (
+                    Quote([self._quotable], not member.required)
+                    if member.type == "quote"
+                    else member.schema()
+                )
+        if {"enum": []} in forms.values():  # no record can have what is required of it
+            return RecordList({}, 0)
+        # A model that goes round in circles has to stop somewhere.
+        most = max(len(self._amounts), self._text.count("\n") + 1) if self._amounts else len(self._text) // 2
+        return RecordList(forms, most)
+
+    def read(self, written: Sequence[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[str]]:
+        """The column's value, and its doubts."""
+        found = [Item(values, self._places(values)) for values in written]
+        items, left_out = self._page.place([item for item in found if item.places])
+        left_out += [item for item in found if not item.places and any(item.values.values())]
+        items = [item for item in items if not self._is_summary(item)]
+        read = [(item, self._values(item)) for item in items]
+        left_out += [item for item, values in read if self._is_bare(values)]
+        items = [item for item, values in read if not self._is_bare(values)]
+        records = [values for _, values in read if not self._is_bare(values)]
+
+        checked = [member.name for member in self._money if self._adds_up(member.name, items, records)]
+        doubts = [] if checked else list(self._sum_doubts(items, records))
+        for number, (item, values) in enumerate(zip(items, records, strict=True), 1):
+            doubts += [f"item {number}, {doubt}" for doubt in self._doubts(item, values, checked)]
+        if left_out := [item for item in left_out if not self._is_summary(item)]:
+            names = (next(cell_text(each) for each in item.values.values() if each) for item in left_out)
+            doubts.append(f"left out {listed(self._field, list(map(quoted, names)))}, which may be no item")
+        return records, doubts
+
+    def _with_barriers(self) -> str:
+        """The text, where no quote can run on into another column or the amount that ends its line."""
+        text, characters = self._text, list(self._text)
+        cuts = [found.span() for each in (_COLUMN_NAME, _BETWEEN_COLUMNS) for found in each.finditer(text)]
+        for amount in reversed(self._amounts):
+            following = "".join(characters[amount.end : amount.end + 12]) + "\n"
+            if re.match(rf"[^\w\n]*(?:[A-Z]{{1,3}} *)?[\n{BARRIER}]", following):
+                characters[amount.start : amount.end] = BARRIER * (amount.end - amount.start)
+        for start, end in cuts:
+            characters[start:end] = BARRIER * (end - start)
+        return "".join(characters)
+
+    def _places(self, values: Mapping[str, Any]) -> dict[str, list[range]]:
+        """Words tell items apart best, and dates worst."""
+        places: dict[str, list[range]] = {}
+        for kind in ("quote", "email", "money", "date"):
+            for name, member in self._members.items():
+                if member.type != kind or values[name] is None:
+                    continue
+                if kind == "quote":
+                    matches = pattern_of(values[name]).finditer(self._quotable)
+                    places[name] = [range(*match.span()) for match in matches]
+                else:
+                    offered = self._offered[name]
+                    bare = offered.spellings[values[name]].readings[0]
+                    alike = [each for each in offered.occurrences if bare in each.candidate.readings]
+                    places[name] = [range(each.start, each.end) for each in alike]
+        return {name: found for name, found in places.items() if found}
+
+    def _is_summary(self, item: Item) -> bool:
+        words = [
+            value for name, value in item.values.items() if self._members[name].type in ("quote", "string")
+        ]
+        label = " ".join(filter(None, words)) or self._page.label(item.anchor.start) * bool(item.anchor)
+        return (
+            bool(self._money) and totals.is_summary(label) and not totals.asks_for_summaries(self._field.name)
+        )
+
+    def _is_bare(self, values: Mapping[str, Any]) -> bool:
+        """Any words can be quoted, so an item that should have an amount needs more than words."""
+        given = [self._members[name].type for name, value in values.items() if value is not None]
+        return bool(self._money) and set(given) <= {"quote", "string"}
+
+    def _values(self, item: Item) -> dict[str, Any]:
+        values = dict(item.values)
+        for name, member in self._members.items():
+            if (value := values[name]) is None:
+                continue
+            if name in self._offered:
+                values[name] = self._offered[name].spellings[value].readings[0]
+            elif name in item.places:
+                place = item.place_of(name) or item.places[name][0]
+                values[name] = self._text[place.start : place.stop]
+            elif member.type in _NUMBERS and not member.required and value in (0, 1):
+                values[name] = value if value in self._numbers(item) else None  # a model's guess
+        return values | self._by_arithmetic(item, values)
+
+    def _by_arithmetic(self, item: Item, values: Mapping[str, Any]) -> dict[str, float]:
+        """Models mix up the price of one with the amount for all, which a member's name tells apart."""
+        amounts = self._amounts_of(item)
+        pairs = {pair for count in self._numbers(item) - {1} for pair in totals.products(count, amounts)}
+        if len(pairs) != 1:
+            return {}
+        price, whole = pair = pairs.pop()
+        return {
+            name: price if _OF_ONE.search(name) else whole
+            for name, *_ in self._money
+            if values[name] in pair and (_OF_ONE.search(name) or _OF_ALL.search(name))
+        }
+
+    def _doubts(self, item: Item, values: Mapping[str, Any], checked: Sequence[str]) -> Iterator[str]:
+        """The sum vouches for the readings of the members that are `checked`."""
+        numbers, amounts = self._numbers(item), self._amounts_of(item)
+        # Items in one sentence share the text between them, where equal amounts prove no count of one.
+        is_alone = self._text[item.stretch.start - 1 : item.stretch.start] in ("", "\n")
+        counts = sorted(
+            each for each in numbers if totals.products(each, amounts) and (is_alone or each != 1)
+        )
+        for name, member in self._members.items():
+            if (value := values[name]) is None:
+                if member.type == "money" and not checked and amounts:
+                    yield f"{name}: the model chose none, but the item has {listed(member, amounts)}"
+                continue
+            shown = quoted(value) if member.type == "quote" else listed(member, [value])
+            if name in item.places and not item.place_of(name):
+                yield f"{name}: {shown} does not stand with the rest of the item"
+            elif name in self._offered and name not in checked:
+                chosen = self._offered[name].spellings[item.values[name]]
+                if doubt := reading_doubt(member, self._offered[name], chosen):
+                    yield f"{name}: {doubt}"
+            elif member.type in _NUMBERS:
+                if _COUNT.search(name) and counts and value not in counts:
+                    yield f"{name}: {shown} may be {listed(member, counts, 'or')}"
+                elif value not in numbers and value not in amounts:
+                    yield f"{name}: {shown} does not stand with the rest of the item"
+
+    def _adds_up(self, name: str, items: Sequence[Item], records: Sequence[Mapping[str, Any]]) -> bool:
+        """Whether the row has a total for this member, as it is or times a quantity."""
+        labelled = [(float(each.value), self._page.label(each.start)) for each in self._amounts_beside(items)]
+        known = [value for value, label in labelled if totals.names_a_total(label)]
+        extras = [value for value, label in labelled if totals.is_summary(label)]
+        counts = [
+            each.name for each in self._field.members if each.type in _NUMBERS and not _OF_ALL.search(name)
+        ]
+        sums = (
+            math.fsum((values[name] or 0) * (values.get(count) or 1) for values in records)
+            for count in ["", *counts]
+        )
+        return bool(records) and any(totals.adds_up(each, known, extras) for each in sums)
+
+    def _sum_doubts(self, items: Sequence[Item], records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+        beside = self._amounts_beside(items)
+        if records and beside:
+            name = self._money[-1].name
+            added = round(math.fsum(values[name] or 0 for values in records), 3)
+            yield f"{name} adds up to {listed(self._field, [added])}, which is no total of the row"
+        elif not records:
+            others = [each for offered in self._offered.values() for each in offered.occurrences]
+            labelled = ((each, self._page.label(each.start)) for each in beside)
+            unused = [
+                each
+                for each, label in labelled
+                if not (totals.is_summary(label) or totals.names_a_total(label))
+            ]
+            if values := list(dict.fromkeys(each.value for each in (unused if self._money else others))):
+                yield f"the model found none, but the row has {listed(self._field, values)}"
+
+    def _amounts_of(self, item: Item) -> list[float]:
+        return [float(each.value) for each in self._amounts if each.start in item.stretch]
+
+    def _amounts_beside(self, items: Sequence[Item]) -> list[Occurrence]:
+        """Those of no item. In a sentence, the total may be on the last item's line."""
+        return [
+            each
+            for each in self._amounts
+            if not any(
+                each.start in item.stretch
+                and not totals.names_a_total(self._text[item.anchor.stop : each.start])
+                for item in items
+            )
+        ]
+
+    def _numbers(self, item: Item) -> set[float]:
+        """Those of its stretch. One inside its words counts only at their start or end, as in "2 x Pen"."""
+        inside = range(item.anchor.start + 1, item.anchor.stop - 2)
+        return {
+            float(value)
+            for found in _NUMERAL.finditer(normalised(self._text[item.stretch.start : item.stretch.stop]))
+            if item.stretch.start + found.start() not in inside
+            for value in values_of(found[0]).values()
+        }
+
+
+def _with_whole_numbers(offered: Candidates) -> Candidates:
+    """Where amounts have no cents, those of a table show only by standing at the end of their lines."""
+    if not offered.occurrences or any(has_cents(each.candidate.bare) for each in offered.occurrences):
+        return offered
+    taken = {at for each in offered.occurrences for at in range(each.start, each.end)}
+    more = [
+        Occurrence(found.start(), Candidate(found[0], (float(found[0]),), found[0]))
+        for found in _WHOLE_AT_THE_END.finditer(offered.text)
+        if found.start() not in taken
+    ]
+    return offered._replace(
+        spellings={each.written: each for _, each in more} | offered.spellings,
+        occurrences=sorted([*offered.occurrences, *more], key=lambda each: each.start),
+    )
