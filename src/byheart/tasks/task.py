@@ -1,5 +1,6 @@
 """What a job asks about each row, and what comes back."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,6 +35,11 @@ class Result:
     remarks: list[str] = field(default_factory=list)  # the summary counts the rows that have each
     # Tokens by where they came from. They differ from run to run, so they are never journalled.
     usage: Counter[str] = field(default_factory=Counter, compare=False)
+
+
+def field_of(doubt: str) -> str:
+    """A doubt may also start as "45% sure of FIELD: ", so that rows sort by it whatever their fields are."""
+    return re.sub(r"^\d\d% sure of ", "", doubt).partition(": ")[0]
 
 
 def usage_of(*replies: Reply) -> Counter[str]:

@@ -133,7 +133,7 @@ def test_doubts_are_kept_and_the_least_sure_sorts_first():
     texts = ["X 1.10\n" + "".join(f"X {n}.{n}7\n" for n in range(2, count)) for count in (3, 9, 40)]
     results = answers(methods(BILLS, "total:money!"), "picker", [{"text": text} for text in texts])
     reviews = {each.review[0]: each.values["total_probability"] for each in results}
-    assert all(re.fullmatch(r"total: \d\d% sure, and it may be [\d.]+", review) for review in reviews)
+    assert all(re.fullmatch(r"\d\d% sure of total: it may be [\d.]+", review) for review in reviews)
     assert sorted(reviews) == sorted(reviews, key=reviews.get)
     rows = [{"text": "Att betala 1.250\nSenast 31/02/2024"}, {"text": "Nothing"}]
     unclear, empty = answers(methods(BILLS, "total:money!,due:date"), "picker", rows)

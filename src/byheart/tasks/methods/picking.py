@@ -9,12 +9,12 @@ from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.grounding.doubts import listed, reading_doubt
 from byheart.tasks.methods.picker import Pick, Picker, options_of
 from byheart.tasks.prompted import PROBABILITY, PromptTask
-from byheart.tasks.task import Question, Result, Wrapper
+from byheart.tasks.task import Question, Result, Wrapper, field_of
 from byheart.tasks.worker import Worker
 
 PICKER = "picker"
 
-_VERSION = 1  # raise it with any change to the features, or to how a pick becomes a result
+_VERSION = 2  # raise it with any change to the features, or to how a pick becomes a result
 _SURE = 0.8  # a pick with a smaller share gets a review, and overrules nothing
 
 
@@ -58,7 +58,7 @@ class PickerTask(Wrapper):
             values |= {pick.field.name: pick.value, PROBABILITY.format(pick.field.name): pick.share}
         picked = {pick.field.name: pick.candidate for pick in picks}
         review = [doubt for pick in sorted(picks, key=lambda pick: pick.share) for doubt in _doubts(pick)]
-        review += [doubt for doubt in answer.review if doubt.partition(": ")[0] not in picked]
+        review += [doubt for doubt in answer.review if field_of(doubt) not in picked]
         return replace(
             answer,
             values=values,
@@ -75,9 +75,11 @@ def _overrules(pick: Pick, answer: Result) -> bool:
 
 def _doubts(pick: Pick) -> list[str]:
     """With two digits, so that a spreadsheet sorts the least sure first."""
-    doubts = [reading_doubt(pick.field, pick.offered, pick.candidate)]
+    name, doubts = pick.field.name, []
     if pick.share < _SURE:
-        doubts.insert(
-            0, f"{int(100 * pick.share):02}% sure, and it may be {listed(pick.field, pick.rivals[:1])}"
+        doubts.append(
+            f"{int(100 * pick.share):02}% sure of {name}: it may be {listed(pick.field, pick.rivals[:1])}"
         )
-    return [f"{pick.field.name}: {doubt}" for doubt in doubts if doubt]
+    if doubt := reading_doubt(pick.field, pick.offered, pick.candidate):
+        doubts.append(f"{name}: {doubt}")
+    return doubts

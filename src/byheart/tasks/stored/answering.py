@@ -16,7 +16,7 @@ from byheart.tasks.prompted import PROBABILITY, PromptTask
 from byheart.tasks.stored.answers import read_answer
 from byheart.tasks.stored.library import StoredRevision
 from byheart.tasks.stored.record import TaughtRow
-from byheart.tasks.task import Question, Result, Wrapper
+from byheart.tasks.task import Question, Result, Wrapper, field_of
 from byheart.tasks.template import Template
 from byheart.tasks.worker import Worker
 
@@ -112,7 +112,7 @@ class StoredTask(Wrapper):
         result = self.inner.answer(worker, question["asked"])
         if not known:
             return result
-        review = [doubt for doubt in result.review if doubt.partition(": ")[0] not in known]
+        review = [doubt for doubt in result.review if field_of(doubt) not in known]
         method = f"{TAUGHT}+{result.method or self.method_name()}"
         return replace(result, values=result.values | values, review=review, method=method)
 
