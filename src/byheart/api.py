@@ -100,7 +100,8 @@ class Model:
         system: str | None = None,
         schema: Mapping[str, Any] | None = None,
         fields: str | Sequence[str] | None = None,
-        labels: str | Sequence[str] | None = None,
+        labels: str | Sequence[str] | Mapping[str, str | None] | None = None,
+        multi_label: bool = False,
         images: str | Sequence[str] = (),
         probabilities: bool = False,
         examples: Iterable[Mapping[str, Any]] | None = None,
@@ -117,16 +118,19 @@ class Model:
         """Yield the rows in their order with answers added, as `byheart batch` writes them.
 
         With `resume`, a name for the job, finished rows are kept on disk and never done again. `images` names
-        columns that hold the paths, URLs or bytes of images.
+        columns that hold the paths, URLs or bytes of images. `labels` may map each to its description.
         """
         settings = self._settings if system is None else self._settings.model_copy(update={"system": system})
         options = {"max_tokens": max_tokens, "temperature": temperature, "seed": seed, "best_of": best_of}
         image_columns = tuple([images] if isinstance(images, str) else images)
+        described = labels if isinstance(labels, Mapping) else {}
         definition = Definition(
             prompt=prompt,
             schema=schema,
             fields=fields,
-            labels=labels,
+            labels=list(labels) if isinstance(labels, Mapping) else labels,
+            descriptions={label: text for label, text in described.items() if text is not None},
+            multi_label=multi_label,
             images=ImageColumns(image_columns, Path.cwd()) if image_columns else None,
             probabilities=probabilities,
             expect=[expect] if isinstance(expect, str) else expect,

@@ -60,8 +60,14 @@ class Classifier:
     """Submit a text's `requests` together, and hand their replies to `classification`."""
 
     def __init__(
-        self, builder: RequestBuilder, labels: object, instructions: str | None = None, subject: str = "text"
+        self,
+        builder: RequestBuilder,
+        labels: object,
+        instructions: str | None = None,
+        subject: str = "text",
+        among: Sequence[int] = (),
     ) -> None:
+        """The model is told of all the labels. With `among`, only those at these places are scored."""
         self.labels = validate(_LABELS, labels, name="labels")
         ((label, count),) = Counter(self.labels).most_common(1)
         if count > 1:
@@ -71,6 +77,7 @@ class Classifier:
         task = self._wording.task.format(", ".join(self.labels))
         # All of it comes before the text, so it is computed once for all texts.
         self._task = f"{instructions}\n\n{task}" if instructions else task
+        self.labels = [self.labels[index] for index in among] or self.labels
         # Without its end, "bill" could never be less likely than "billing".
         end = self._end_of_turn()
         self._answers = [self._encode_answer(label) + end for label in self.labels]
@@ -93,18 +100,7 @@ class Classifier:
         turns += [f'Text: "{text}"', self._wording.opening]
         first = self._task if media and not text.strip() else f"{self._task}\n\n{turns[0]}"
         prompt = self._encode([[*media, {"type": "text", "text": first}], *turns[1:]], param)
-        family = object()
-        return [
-            replace(
-                prompt,
-                scored=answer,
-                max_tokens=0,
-                top_logprobs=0,
-                sampling=Sampling(temperature=0),  # nothing is drawn, so the memo may keep it
-                family=family,
-            )
-            for answer in self._answers
-        ]
+        return scoring(prompt, self._answers)
 
     def classification(self, replies: Sequence[Reply]) -> Classification:
         logprobs = [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]
@@ -136,3 +132,13 @@ class Classifier:
             return self._builder.read_chat(messages, {"reasoning_effort": "none"})
         except RequestError as error:  # it blames `messages`, which the caller never gave
             raise RequestError(f"{param}: {error}", param=param, code=error.code) from None
+
+
+def scoring(prompt: Request, answers: Sequence[list[int]]) -> list[Request]:
+    """A request for each answer, whose reply has the logprobs of its tokens."""
+    sampling = Sampling(temperature=0)  # nothing is drawn, so the memo may keep it
+    family = object()
+    return [
+        replace(prompt, scored=answer, max_tokens=0, top_logprobs=0, sampling=sampling, family=family)
+        for answer in answers
+    ]

@@ -223,7 +223,7 @@ def _add(new: StoredRevision, last: StoredRevision | None, settings: Settings) -
     if revision.before and not any(
         row.is_typical for row in new.taught[last.revision.taught if last else 0 :]
     ):
-        print("Corrections are the hardest rows. Accept some right ones too, for a truer figure.")
+        print("These are the hardest rows. Check some others too, for a truer figure.")
 
 
 def _standing(revision: Revision) -> tuple[str, str, str]:

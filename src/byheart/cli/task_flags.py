@@ -14,6 +14,11 @@ if TYPE_CHECKING:
 EncodingFlag = Annotated[str, flag("--encoding", "NAME", "The tables' encoding, if it is not UTF-8.")]
 SheetFlag = Annotated[str | None, flag("--sheet", "NAME", "The sheet of a workbook.")]
 
+_METHOD_HELP = (
+    "plain or examples; for labels also combined, calibrated or classifier; for fields also picker. "
+    "By default a trial's best, or without examples combined for labels."
+)
+
 
 class TaskFlags(NamedTuple):
     definition: "Definition"
@@ -44,6 +49,12 @@ def task_flags(
     labels: Annotated[
         list[str] | None, flag("--labels", "A,B,...", "Give each row one of these labels.")
     ] = None,
+    describe: Annotated[
+        list[str] | None, flag("--describe", "LABEL=TEXT", "Say what a label means; repeat it for others.")
+    ] = None,
+    multi_label: Annotated[
+        bool, flag("--multi-label", None, "Give each row all of the labels that apply, which may be none.")
+    ] = False,
     image: Annotated[
         list[str] | None,
         flag("--image", "COLUMN", "A column of images or videos: paths or URLs; needs --mmproj."),
@@ -63,7 +74,7 @@ def task_flags(
     ] = None,
     method: Annotated[
         str | None,
-        flag("--method", "NAME", "plain, examples, calibrated or classifier; by default a trial's best."),
+        flag("--method", "NAME", _METHOD_HELP),
     ] = None,
 ) -> TaskFlags:
     given = [f"--{name.replace('_', '-')}" for name, value in locals().items() if value]
@@ -76,6 +87,8 @@ def task_flags(
         schema=_schema(_one(schema, "--schema")),
         fields=None if fields is None else ",".join(fields),
         labels=None if labels is None else ",".join(labels),
+        descriptions=_descriptions(describe or []),
+        multi_label=multi_label,
         images=ImageColumns(tuple(image), Path()) if image else None,
         probabilities=probabilities,
         expect=expect or (),
@@ -90,6 +103,17 @@ def _one(given: list[str] | None, flag: str) -> str | None:
     if given and len(set(given)) > 1:
         raise SettingsError(f"{flag} is given more than once; a job has only one")
     return given[0] if given else None
+
+
+def _descriptions(given: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for entry in given:
+        label, _, text = (part.strip() for part in entry.partition("="))
+        if not label or not text:
+            raise SettingsError(f"--describe needs LABEL=TEXT, not {entry[:80]!r}")
+        if found.setdefault(label, text) != text:
+            raise SettingsError(f"--describe is given more than once for {label}")
+    return found
 
 
 def _prompt(prompt: str | None, file: str | None) -> str:

@@ -119,6 +119,11 @@ class Journal:
         value: T = self.recall(name)
         return value
 
+    def has_rows_of_first_release(self) -> bool:
+        """Its results did not name their method."""
+        first = self._run("SELECT result FROM results ORDER BY rowid LIMIT 1")
+        return first is not None and "method" not in json.loads(first[0])
+
     def sync(self) -> None:
         """From now on the results so far survive a power cut too."""
         self._run("PRAGMA wal_checkpoint")

@@ -22,6 +22,7 @@ Floats = NDArray[np.float32]
 
 _FORMAT = "1"  # part of every key: an entry is little-endian float32 values
 _TEXTS_PER_JOB = 32  # Ctrl-C waits for a job, and loses no more than one
+_IN_NO_VOCABULARY = "\N{EGYPTIAN HIEROGLYPH A001}"  # so it is the token for all that is unknown
 
 
 class _Encoder:
@@ -96,6 +97,11 @@ class Embedder(_Encoder):
         for start in range(0, len(texts), _TEXTS_PER_JOB):
             rows += self._once(texts[start : start + _TEXTS_PER_JOB], self._compute)
         return np.array(rows, np.float32).reshape(len(texts), self._runtime.width)
+
+    def has_word(self, word: str) -> bool:
+        """Whether the vocabulary has it whole."""
+        split = self._runtime.tokenizer.split
+        return len(tokens := split(word)) == 1 and tokens != split(_IN_NO_VOCABULARY)
 
     def count_tokens(self, text: str) -> int:
         tokenizer = self._runtime.tokenizer

@@ -9,11 +9,13 @@ from byheart.chat.options import Defaults, check_chat_options
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.schema import prepare_schema
 from byheart.errors import RequestError
+from byheart.tables.table import match_column
 from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.fields import parse_fields, schema_of, split_list
 from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LabelsTask
+from byheart.tasks.multi_labelling import MultiLabelTask
 from byheart.tasks.prompted import PROBABILITY, PromptTask, TextTask
 from byheart.tasks.template import Template
 
@@ -22,6 +24,7 @@ _DEFAULTS = {"temperature": 0, "seed": 0, "max_tokens": 512, "best_of": 1, "reas
 _FOR_RECORDS = {"max_tokens": 4096}  # a record takes some 30 tokens
 _SETTINGS = {"temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed", "max_tokens", "best_of"}
 _NO_LIMIT = 2**31 - 1
+_MAX_DESCRIPTION = 2000  # characters
 
 
 def build_task(
@@ -31,6 +34,8 @@ def build_task(
     schema: Mapping[str, Any] | None = None,
     fields: str | Sequence[str] | None = None,
     labels: str | Sequence[str] | None = None,
+    descriptions: Mapping[str, str] | None = None,
+    multi_label: bool = False,
     probabilities: bool = False,
     options: Mapping[str, object] | None = None,
 ) -> PromptTask:
@@ -46,7 +51,11 @@ def build_task(
     defaults = _DEFAULTS | (_FOR_RECORDS if any(field.members for field in parsed) else {})
     common["options"] = _options(settings, defaults, options or {})
     if labels is not None:
-        return LabelsTask(**common, labels=_labels(labels))
+        names = _labels(labels)
+        labelling = MultiLabelTask if multi_label else LabelsTask
+        return labelling(**common, labels=names, descriptions=_descriptions(names, descriptions or {}))
+    if descriptions or multi_label:
+        raise RequestError(f"{'describe' if descriptions else 'multi-label'} needs labels", param="labels")
     if fields is not None:
         schema = schema_of(parsed)
         grounded = tuple(field for field in parsed if field.is_grounded)
@@ -89,6 +98,21 @@ def _labels(labels: str | Sequence[str]) -> tuple[str, ...]:
     if not all(isinstance(name, str) and 0 < len(name) <= MAX_LABEL_LENGTH for name in names):
         raise RequestError(f"labels must be texts of 1 to {MAX_LABEL_LENGTH} characters", param="labels")
     return names
+
+
+def _descriptions(labels: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
+    """In the order of the labels."""
+    found: dict[str, str] = {}
+    for name, text in given.items():
+        if (label := match_column(labels, name)) is None:
+            raise RequestError(f"{name[:80]!r} is described, but is not one of the labels", param="labels")
+        if not isinstance(text, str) or len(text) > _MAX_DESCRIPTION:
+            raise RequestError(
+                f"the description of {label} must be a text of at most {_MAX_DESCRIPTION:,} characters",
+                param="labels",
+            )
+        found[label] = " ".join(text.split())
+    return {label: found[label] for label in labels if found.get(label)}
 
 
 def _schema(schema: object) -> dict[str, Any]:

@@ -58,6 +58,8 @@ class Definition:
     schema: Mapping[str, Any] | None = None
     fields: str | Sequence[str] | None = None
     labels: str | Sequence[str] | None = None
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # of some of the labels
+    multi_label: bool = False
     images: ImageColumns | None = None
     probabilities: bool = False
     expect: Sequence[str] = ()
@@ -92,6 +94,8 @@ class Definition:
             schema=self.schema,
             fields=self.fields,
             labels=self.labels,
+            descriptions=self.descriptions,
+            multi_label=self.multi_label,
             probabilities=self.probabilities,
             options=self.options,
         )

@@ -20,6 +20,7 @@ from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.methods.classifying import ClassifierTask
+from byheart.tasks.methods.combined import CombinedTask
 from byheart.tasks.methods.picking import PickerTask
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.task import Executor, Item, Notes, Question, Result, Task, Wrapper
@@ -90,6 +91,8 @@ class PassagesTask(Wrapper):
                 return self.inner.result(asked, picks, None)
             shortening = replace(self, inner=model, topics=_topics(model), wanted=wanted_by(model))
             return self.inner.result(asked, picks, shortening.answer(worker, question))
+        if isinstance(self.inner, CombinedTask) and not self.inner.whole_row:
+            return replace(self, inner=replace(self.inner, whole_row=asked)).answer(worker, question)
         documents = [Document(name, text, paged="\f" in text) for name, text in question["longest"].items()]
         if all(len(document.text) < LONG_CELL for document in documents):
             try:

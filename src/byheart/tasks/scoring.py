@@ -12,6 +12,7 @@ from byheart.tables.table import Row, cell_text, find_column, fold, match_column
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.grounding.values import is_same_value
 from byheart.tasks.labelling import LABEL
+from byheart.tasks.multi_labelling import LABELS, listed
 from byheart.tasks.prompted import PROBABILITY
 from byheart.tasks.task import Result
 from byheart.tasks.thresholds import Thresholds
@@ -87,6 +88,10 @@ class Scorer:
     def _is_right(self, field: str, answer: object, expected: object) -> bool:
         if field == LABEL and fold(cell_text(answer)) == fold(cell_text(expected)):  # as among examples
             return True
+        if field == LABELS and isinstance(answer, list):
+            ours = {fold(cell_text(label)) for label in answer}
+            if ours in ({fold(cell_text(expected))}, set(map(fold, listed(expected)))):
+                return True
         return is_same(answer, expected, self._date_order)
 
     def _members(self, cell: object) -> list[tuple[str, Any]]:

@@ -76,6 +76,9 @@ class Notes(Protocol):
     def remember(self, name: str, compute: Callable[[], T]) -> T:
         """What an earlier run noted under the name, or else what `compute` gives, as JSON would have it."""
 
+    def has_rows_of_first_release(self) -> bool:
+        """Whether byheart 0.1.0 began the job."""
+
 
 class Task(ABC):
     """It holds no model and can be pickled, so any process can answer any row.

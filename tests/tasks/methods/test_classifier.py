@@ -50,5 +50,5 @@ def test_the_inverse_is_numpys(size):
 
 
 def test_the_weights_have_the_same_bits_on_every_machine():
-    weights = ExampleClassifier(TEXTS, unit_vectors(18), ANSWERS, 3)._weights
+    weights = ExampleClassifier(TEXTS, unit_vectors(18), ANSWERS, 3)._ridge._weights
     assert hashlib.sha256(weights.astype("<f8").tobytes()).hexdigest()[:16] == "a45b38436a3ebcf9"

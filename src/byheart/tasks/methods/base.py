@@ -33,6 +33,10 @@ class Methods(ABC, Generic[P]):
     def choose(self, executor: Executor) -> Choice:
         """The method for a user who names none. Only answers decide it, and never a clock."""
 
+    def choose_as_first_released(self, executor: Executor) -> Choice:
+        """For a job that byheart 0.1.0 began, whose finished rows another method would have to do again."""
+        return self.choose(executor)
+
     @abstractmethod
     def task(self, method: str, executor: Executor) -> Task:
         """The method, fitted to all the labelled rows."""

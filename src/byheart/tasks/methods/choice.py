@@ -18,7 +18,7 @@ from byheart.tasks.task import Executor, Notes, Task, Wrapper
 
 log = logging.getLogger("byheart.progress")
 
-_VERSION = 2  # raise it with any change to how a method is chosen
+_VERSION = 3  # raise it with any change to how a method is chosen
 
 
 def methods_for(
@@ -49,6 +49,8 @@ class Chooser(Wrapper):
         def choose() -> Choice:
             nonlocal is_new
             is_new = True
+            if notes.has_rows_of_first_release():
+                return self.methods.choose_as_first_released(executor)
             return self.methods.choose(executor)
 
         name = f"trial {digest(executor.identity, json.dumps(self.identity())).hex()}"

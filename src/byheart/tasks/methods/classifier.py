@@ -22,39 +22,56 @@ _BLOCK, _LIMB = 128, 1 << 22  # a sum of so many products of two limbs is exact
 _SHARPNESSES = (0.5, 1, 1.5, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, 32)
 
 
+class KernelRidge:
+    """From a text to some numbers. `vectors` are the texts' embeddings, of length 1."""
+
+    def __init__(
+        self, texts: Sequence[str], vectors: NDArray[np.float32], targets: Floats, constant: float
+    ) -> None:
+        self._vectors, self._constant = whole(vectors), constant
+        self._words, self._spellings = TermIndex(texts, words), TermIndex(texts, spellings)
+        kernel = np.array([self._likeness(*example) for example in zip(texts, vectors, strict=True)])
+        inverse = _invert(kernel + _RIDGE * np.eye(len(texts)))
+        self._weights = np.array([_weighted_sum(row, targets) for row in inverse])  # [examples][numbers]
+        # What it would predict for each example, if it had learnt only from the others.
+        self.left_out: Floats = targets - self._weights / np.diag(inverse)[:, np.newaxis]
+
+    def predict(self, text: str, vector: NDArray[np.float32]) -> Floats:
+        return _weighted_sum(self._likeness(text, vector), self._weights)
+
+    def _likeness(self, text: str, vector: NDArray[np.float32]) -> Floats:
+        return (
+            _MEANING * cosines(self._vectors, vector)
+            + _WORDS * self._words.likeness(text)
+            + _SPELLING * self._spellings.likeness(text)
+            + self._constant
+        )
+
+
 class ExampleClassifier:
-    """`vectors` are the texts' embeddings, of length 1. An answer is an index below `labels`."""
+    """An answer is an index below `labels`."""
 
     def __init__(
         self, texts: Sequence[str], vectors: NDArray[np.float32], answers: Sequence[int], labels: int
     ) -> None:
-        self._vectors = _whole(vectors)
-        self._words, self._spellings = TermIndex(texts, words), TermIndex(texts, spellings)
-        kernel = np.array([self._likeness(*example) for example in zip(texts, vectors, strict=True)])
-        targets = np.eye(labels)[list(answers)]
-        inverse = _invert(kernel + _RIDGE * np.eye(len(texts)))
-        self._weights = np.array([_weighted_sum(row, targets) for row in inverse])  # [examples][labels]
-        self._left_out: Floats = targets - self._weights / np.diag(inverse)[:, np.newaxis]
-        self._sharpness = min(_SHARPNESSES, key=lambda value: _surprise(self._left_out * value, answers))
+        self._ridge = ridge = KernelRidge(texts, vectors, np.eye(labels)[list(answers)], _CONSTANT)
+        self._sharpness = min(_SHARPNESSES, key=lambda value: _surprise(ridge.left_out * value, answers))
 
     def probabilities(self, text: str, vector: NDArray[np.float32]) -> list[float]:
-        return _softmax(_weighted_sum(self._likeness(text, vector), self._weights) * self._sharpness)
+        return softmax(self._ridge.predict(text, vector) * self._sharpness)
 
     def left_out(self, example: int) -> list[float]:
         """What a classifier that had learnt from all the others would answer for this example."""
-        return _softmax(self._left_out[example] * self._sharpness)
-
-    def _likeness(self, text: str, vector: NDArray[np.float32]) -> Floats:
-        meaning: Floats = (self._vectors @ _whole(vector)) / UNIT**2
-        return (
-            _MEANING * meaning
-            + _WORDS * self._words.likeness(text)
-            + _SPELLING * self._spellings.likeness(text)
-            + _CONSTANT
-        )
+        return softmax(self._ridge.left_out[example] * self._sharpness)
 
 
-def _whole(values: NDArray[np.float32]) -> NDArray[np.int64]:
+def cosines(vectors: NDArray[np.int64], vector: NDArray[np.float32]) -> Floats:
+    """`vectors` are `whole`, and all were of length 1."""
+    found: Floats = (vectors @ whole(vector)) / UNIT**2
+    return found
+
+
+def whole(values: NDArray[np.float32]) -> NDArray[np.int64]:
     return np.rint(values * UNIT).astype(np.int64)
 
 
@@ -105,7 +122,7 @@ def _limbs(values: Floats) -> tuple[Floats, Floats, float]:
     return high, np.rint((scaled - high) * _LIMB), unit
 
 
-def _softmax(scores: Floats) -> list[float]:
+def softmax(scores: Floats) -> list[float]:
     weights = [math.exp(score) for score in (scores - scores.max()).tolist()]
     total = math.fsum(weights)
     return [weight / total for weight in weights]
@@ -116,6 +133,6 @@ def _surprise(scores: Floats, answers: Sequence[int]) -> float:
     doubt = 1 / (len(answers) * scores.shape[1])
     losses: list[float] = []
     for row, answer in zip(scores, answers, strict=True):
-        logs = [math.log(probability) for probability in _softmax(row)]
+        logs = [math.log(probability) for probability in softmax(row)]
         losses += [-logs[answer], -doubt * math.fsum(logs)]
     return math.fsum(losses)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from byheart.config.settings import Settings
 from byheart.retrieval.encoders import Embedder
 from byheart.store.protocol import digest
 from byheart.tasks.labelling import LabelsTask, label_result
@@ -26,13 +25,12 @@ class ClassifierTask(Wrapper):
     seconds: float  # to train, which costs about as much for an example as an answer does for a row
 
     @classmethod
-    def train(cls, plain: LabelsTask, examples: Sequence[Example], settings: Settings) -> Self:
+    def train(cls, plain: LabelsTask, examples: Sequence[Example], embedder: Embedder) -> Self:
         answers = {example.answer for example in examples}
         labels = tuple(label for label in plain.labels if label in answers)
-        texts = [_text(example.question) for example in examples]
-        with Embedder(settings) as embedder:
-            start = time.perf_counter()
-            vectors = embedder.embed(texts)
+        texts = [row_text(example.question) for example in examples]
+        start = time.perf_counter()
+        vectors = embedder.embed(texts)
         indices = [labels.index(example.answer) for example in examples]
         classifier = ExampleClassifier(texts, vectors, indices, len(labels))
         fingerprint = digest(embedder.fingerprint, json.dumps(examples)).hex()
@@ -45,7 +43,7 @@ class ClassifierTask(Wrapper):
         return "classifier"
 
     def answer(self, worker: Worker, question: Question) -> Result:
-        text = _text(question)
+        text = row_text(question)
         return self._result(self.classifier.probabilities(text, worker.shared(Embedder).embed([text])[0]))
 
     def left_out(self, example: int) -> Result:
@@ -55,6 +53,6 @@ class ClassifierTask(Wrapper):
         return label_result(dict(zip(self.labels, probabilities, strict=True)))
 
 
-def _text(question: Question) -> str:
+def row_text(question: Question) -> str:
     """The row without the prompt around it, which all rows have in common."""
     return "\n".join(question.values())

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
-from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
+from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, match_column
 from byheart.tasks.fields import PICKED
 from byheart.tasks.grounded import GroundedTask
-from byheart.tasks.labelling import LABEL, LabelsTask
+from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.prompted import Example, PromptTask
 from byheart.tasks.scoring import Scorer, split_expect
 from byheart.tasks.task import Question
@@ -157,12 +157,5 @@ def _labelled_row(
     if not right or not any(cell_text(cell).strip() for cell in cells.values()):
         return None
     if isinstance(task, LabelsTask):
-        right = {LABEL: match_label(task.labels, cell_text(right[LABEL]).strip())}
+        right = {name: task.read(cell) for name, cell in right.items()}
     return LabelledRow(task.question(cells), right)
-
-
-def match_label(labels: Sequence[str], written: str) -> str:
-    alike = [written] if written in labels else [label for label in labels if fold(label) == fold(written)]
-    if len(alike) != 1:
-        raise RequestError(f"its answer {written[:80]!r} is not one of the labels")
-    return alike[0]

@@ -20,7 +20,6 @@ from byheart.tasks.grounded import GroundedTask, records_in
 from byheart.tasks.grounding.amounts import whole_amount
 from byheart.tasks.grounding.dates import DateOrder, find_dates
 from byheart.tasks.labelling import LabelsTask
-from byheart.tasks.methods.examples import match_label
 from byheart.tasks.prompted import PromptTask
 
 _SECONDS_TO_CHECK = 1.0  # for one value; only a pattern that backtracks without end takes so long
@@ -30,7 +29,7 @@ def read_answer(task: PromptTask, name: str, cell: object, order: DateOrder | No
     """Raises if the task could not give that answer, or if the cell can be read in more than one way."""
     text = cell_text(cell).strip()
     if isinstance(task, LabelsTask):
-        return match_label(task.labels, text)
+        return task.read(cell)
     if not isinstance(task, FieldsTask):
         return text
     field = _grounded(task).get(name)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 MAX_TAUGHT = 200_000  # rows of one table
 
+_USUAL_DOUBT = 0.8  # if more of the checked rows than this had a review, they were picked for it
 _YES = {"x", "yes", "y", "true", "1", "ok", "\u2713", "\u2714"}
 _NO = {"", "no", "n", "false", "0"}
 _MARKS = ("truncated", "error", "review", "answered_by", ACCEPT, ORIGINAL)
@@ -61,6 +62,7 @@ def read_corrections(
             raise RequestError(f"{table.name}, row {number}: {error}") from None
         counts[outcome] += 1
         rows += [taught] if taught else []
+        counts["doubtful"] += bool(taught) and reader.had_doubt(row)
         if len(rows) > MAX_TAUGHT:
             raise RequestError(f"{table.name} has over {MAX_TAUGHT:,} rows to teach, which is the limit")
     if counts["empty"]:
@@ -68,7 +70,8 @@ def read_corrections(
     if not rows:
         raise RequestError(f"{table.name} has no row to teach: {reader.advice}")
     # Corrections with few accepted rows beside them are only what went wrong, and no sample of the work.
-    if counts["accepted"] < counts["changed"]:
+    # Nor are the rows at the top of a table that was sorted by its reviews.
+    if counts["accepted"] < counts["changed"] or counts["doubtful"] > _USUAL_DOUBT * len(rows):
         rows = [row.model_copy(update={"is_typical": False}) for row in rows]
     return Corrections(rows, counts["changed"], counts["accepted"], counts["unchecked"])
 
@@ -127,6 +130,11 @@ class _Reader:
         self._plain.question(cells)  # raises for a row that could never be asked
         answers = {name: read_answer(self._plain, name, cell, self._order) for name, cell in given.items()}
         return outcome, TaughtRow(cells=cells, answers=answers)
+
+    def had_doubt(self, row: Row) -> bool:
+        """About its label. A field's review tells of how the text is written, and not of a hard row."""
+        review = cell_text(row.get(self._marks.get("review", "")))
+        return isinstance(self._plain, LabelsTask) and bool(review.strip())
 
     def _answers(self, row: Row) -> Iterator[tuple[str, Any]]:
         """An empty cell means null, except as the only answer of a user's own row, where it is unknown."""
