@@ -3,6 +3,7 @@ import json
 import shlex
 
 import openpyxl
+import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
@@ -10,6 +11,8 @@ from byheart.cli import _application
 from byheart.config.settings import Settings
 from byheart.errors import ByheartError
 from byheart.tasks.stored.library import TaskLibrary
+from tests.tasks.grounding.test_records import INVOICE, ITEMS, RIGHT, records
+from tests.tasks.methods.test_picker import BILLS, UNSEEN
 
 SAVE = "task save sort smollm2-135m --labels food,travel -p {text} --ctx-size 512 -t 1"
 TEXTS = ["noodles", "airport shuttle", "=cake", "the night train"]
@@ -116,3 +119,45 @@ def test_saving_again_keeps_the_rows_that_still_fit_and_mistakes_change_nothing(
     assert library.get("sort") == before and len(before.taught) == 2
     byheart("task rm sort")
     assert not [file for file in (fresh_home / "tasks").rglob("*") if file.is_file() and file.stat().st_size]
+
+
+def write(path, rows, *columns):
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([columns, *([row[name] for name in columns] for row in rows)])
+
+
+def test_teaching_reaches_the_picker_and_the_least_sure_rows_sort_first(byheart, tmp_path):
+    write(tmp_path / "known.csv", BILLS[2:], "text", "total", "due")
+    write(tmp_path / "more.csv", BILLS[:2], "text", "total", "due")
+    odd = [{"text": "X 1.10\nX 2.27"}, {"text": "Att betala 5.00\nX 2024-05-01\nX 2024-05-02\nX 2024-05-03"}]
+    write(tmp_path / "in.csv", [BILLS[0], *UNSEEN, *odd], "text")
+    form = "--fields total:money!,due:date -p {text} --examples known.csv --expect total --expect due"
+    byheart(f"task save pay smollm2-135m {form} -t 1")
+    byheart("task teach pay more.csv")
+    byheart("batch --task pay in.csv -o out.csv")
+    taught, *picked = rows_of(tmp_path / "out.csv")
+    assert (taught["answered_by"], {row["answered_by"] for row in picked}) == ("taught", {"picker"})
+    assert [float(row["total"]) for row in picked[:-2]] == [row["total"] for row in UNSEEN]
+    assert not any(row["review"] for row in picked[:-2]) and picked[-2]["review"][2:].startswith(
+        "% sure of total"
+    )
+
+
+def test_a_list_comes_back_from_a_workbook_and_goes_into_every_format(byheart, tmp_path):
+    write(tmp_path / "in.csv", [{"text": INVOICE}, {"text": "Thank you."}], "text")
+    byheart(f"task save lines smollm2-135m --fields {ITEMS} -p {{text}} -n 4 -t 1")
+    byheart("batch --task lines in.csv -o out.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "out.xlsx")
+    book.active["B2"], book.active["B3"] = json.dumps(records(RIGHT)), None
+    book.active.cell(3, [cell.value for cell in book.active[1]].index("accept") + 1, "x")
+    book.save(tmp_path / "out.xlsx")
+    byheart("task teach lines out.xlsx")
+
+    for format in ("csv", "jsonl", "parquet"):
+        byheart(f"batch --task lines in.csv -o again.{format}")
+    expected = [records(RIGHT), []]
+    assert [json.loads(row["items"]) for row in rows_of(tmp_path / "again.csv")] == expected
+    assert [
+        json.loads(line)["items"] for line in (tmp_path / "again.jsonl").read_text().splitlines()
+    ] == expected
+    assert pq.read_table(tmp_path / "again.parquet")["items"].to_pylist() == expected
