@@ -22,6 +22,11 @@ Row = dict[str, Any]
 
 EXAMPLES = 200
 INTENTS = 20  # of Banking77's 77, so that each has about ten examples
+PROMPTS = {
+    "banking77": "What does this customer of a bank ask about?\n\n{text}",
+    "trec": "What kind of answer does this question ask for?\n\n{text}",
+    "sst2": "What is the sentiment of this review of a film?\n\n{text}",
+}
 TREC_CLASSES = {
     "ABBR": "abbreviation",
     "DESC": "description",
@@ -32,10 +37,10 @@ TREC_CLASSES = {
 }
 
 
-def banking77(folder: Path, split: str) -> list[Row]:
+def banking77(folder: Path, split: str, count: int = INTENTS, seed: int = 0) -> list[Row]:
     with (folder / f"{split}.csv").open(encoding="utf-8", newline="") as file:
         rows = [{"text": row["text"], "known": row["category"]} for row in csv.DictReader(file)]
-    intents = random.Random(0).sample(sorted({row["known"] for row in rows}), INTENTS)
+    intents = random.Random(seed).sample(sorted({row["known"] for row in rows}), count)
     return [row for row in rows if row["known"] in intents]
 
 
@@ -106,13 +111,9 @@ def main() -> None:
 
     receipt = {"data": args.data, "model": Path(args.model).name, "rows": args.rows}
     with byheart.load(args.model, date="2025-01-01") as model:
-        read, question = {
-            "banking77": (banking77, "What does this customer of a bank ask about?"),
-            "trec": (trec, "What kind of answer does this question ask for?"),
-            "sst2": (sst2, "What is the sentiment of this review of a film?"),
-        }[args.data]
+        read = {"banking77": banking77, "trec": trec, "sst2": sst2}[args.data]
         rows = sample(read(args.folder, "test"), args.rows)
-        receipt |= measure_labels(model, question + "\n\n{text}", read(args.folder, "train"), rows)
+        receipt |= measure_labels(model, PROMPTS[args.data], read(args.folder, "train"), rows)
     print(json.dumps(receipt, indent=2))
 
 

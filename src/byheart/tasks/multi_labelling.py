@@ -55,9 +55,7 @@ class MultiLabelTask(LabelsTask):
         subject = "image" if media else "text"
         requests: list[Request] = []
         for index in among:
-            label = self.labels[index]
-            topic = self.descriptions.get(label) or label.replace("_", " ")
-            ask = f"Is any part of the {subject} about {topic}? Answer yes or no."
+            ask = f"{self._asking(self.labels[index], subject, instructions)} Answer yes or no."
             content = [*media, {"type": "text", "text": "\n\n".join(filter(None, [*shared, ask]))}]
             prompt = builder.read_chat([{"role": "user", "content": content}], {"reasoning_effort": "none"})
             requests += scoring(prompt, answers)
@@ -65,6 +63,14 @@ class MultiLabelTask(LabelsTask):
         logprobs = [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]
         odds = [yes - no for yes, no in zip(logprobs[::2], logprobs[1::2], strict=True)]
         return odds, usage_of(*replies[::2])
+
+    def _asking(self, label: str, subject: str, instructions: str) -> str:
+        """Small models judge a topic better than a category, but an explained label may be no topic."""
+        is_explained = re.search(rf"(?<!\w){re.escape(label)}(?!\w)", f"{self.system or ''} {instructions}")
+        if is_explained and label not in self.descriptions:
+            return f'Does the category "{label}" apply to the {subject}?'
+        topic = self.descriptions.get(label) or label.replace("_", " ")
+        return f"Is any part of the {subject} about {topic.rstrip('.')}?"
 
     def labels_result(self, log_odds: Sequence[float]) -> Result:
         """Its probability is that of being right about every label."""

@@ -50,7 +50,7 @@ def test_the_trial_chooses_and_a_resume_keeps_its_choice(fresh_home, smollm2, tm
     first, again = (command(tmp_path, fresh_home, *flags) for _ in range(2))
     assert [json.loads(line)["label"] for line in first.stdout.splitlines()] == ["a", "b"]
     table = [line.split()[0] for line in first.stderr.splitlines() if " of 10 " in line and " to " in line]
-    assert table == ["classifier", "plain", "examples", "calibrated"]
+    assert table == ["classifier", "combined", "plain", "examples", "calibrated"]
     assert "Method: classifier" in first.stderr and "Rows to review" in first.stderr
     assert again.stdout == first.stdout
     assert "as an earlier run found it" in again.stderr and "2 from an earlier run" in again.stderr
@@ -111,7 +111,7 @@ def test_fields_get_examples_without_the_column_of_answers(model, prompts):
         ({"examples": [*EXAMPLES, {"text": "x", "kind": "c"}]}, "example 21: its answer 'c' is not one of"),
         ({"examples": [{"text": "x", "kind": ""}]}, "no row with both a text and an answer"),
         ({"examples": [{"text": "x" * 9000, "kind": "a"}], "method": "examples"}, "no example fits"),
-        ({"method": "best"}, "it is one of classifier, plain"),
+        ({"method": "best"}, "it is one of classifier, combined, plain"),
         ({"method": "classifier", "examples": None}, "needs examples"),
         ({"method": "classifier", "labels": None}, "only for labels"),
     ],

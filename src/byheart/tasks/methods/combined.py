@@ -29,12 +29,14 @@ _VERSION = 1  # raise it with any change to an answer
 
 # All of these were fixed on other data sets than those that docs/accuracy.md reports.
 _COSINE_WEIGHT = 20
-_MODEL_WEIGHT = 0.7
-_BIAS_WEIGHT = 0.75  # of what the model says to an empty text, which is taken off what it says to a row
-_DOUBT, _SHORTLIST_MARGIN, _SHORTLIST = 2.0, 3.0, 6
+_MODEL_WEIGHT = 0.9
+_BIAS_WEIGHT = 0.9  # of what the model says to an empty text, which is taken off what it says to a row
+_DOUBT = 3.7  # over the log of the number of labels: a smaller lead than this leaves a doubt
+_SHORTLIST_REACH = 1.5  # times that lead
+_SHORTLIST = 6  # labels at most
 
-_MULTI_COSINE_WEIGHT, _MULTI_EVEN_COSINE, _MULTI_EXAMPLE_WEIGHT = 14, 0.33, 7
-_MULTI_MODEL_WEIGHT, _MULTI_DOUBT = 0.8, 2.5
+_MULTI_COSINE_WEIGHT, _MULTI_EVEN_COSINE, _MULTI_EXAMPLE_WEIGHT = 10, 0.22, 7
+_MULTI_DOUBT = 1.5
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,8 @@ class CombinedTask(Wrapper):
             error = self.ridge.predict(text, vector) if place is None else self.ridge.left_out[place]
             scores = scores + self._example_weight() * error
         is_read_whole = embedder.count_tokens(text[: 20 * embedder.context]) <= embedder.context
-        asked = self._in_doubt(scores, is_read_whole)
-        # Without a prior, many labels are level, and a cut would fall among them by chance.
-        return self._decide(
-            worker, question, scores, sorted(asked if cosines is None else asked[:_SHORTLIST])
-        )
+        asked = self._in_doubt(scores, has_prior=cosines is not None, is_read_whole=is_read_whole)
+        return self._decide(worker, question, scores, sorted(asked))
 
     def _prior(self, cosines: Floats | None) -> Floats:
         return np.zeros(len(self.inner.labels)) if cosines is None else _COSINE_WEIGHT * cosines
@@ -102,15 +101,18 @@ class CombinedTask(Wrapper):
     def _example_weight(self) -> float:
         return 3 + 1.3 * math.log(len(self.inner.labels))  # a label has more rivals to overtake
 
-    def _in_doubt(self, scores: Floats, is_read_whole: bool) -> list[int]:
-        """The labels to ask the model about, the most important first."""
+    def _in_doubt(self, scores: Floats, *, has_prior: bool, is_read_whole: bool) -> list[int]:
+        """The labels to ask the model about."""
         ranked: list[int] = np.argsort(-scores, kind="stable").tolist()
-        if not is_read_whole:
-            return ranked
-        behind = scores.max() - scores
-        if behind[ranked[1]] > _DOUBT:
-            return []
-        return [label for label in ranked if behind[label] <= _SHORTLIST_MARGIN]
+        if is_read_whole:
+            behind = scores.max() - scores
+            # Among many labels some rival is nearly always close, and the model would get every row.
+            lead = _DOUBT / math.log(len(scores) + 1)
+            if behind[ranked[1]] > lead:
+                return []
+            ranked = [label for label in ranked if behind[label] <= _SHORTLIST_REACH * lead]
+        # Without a prior, many labels are level, and a cut would fall among them by chance.
+        return ranked[:_SHORTLIST] if has_prior else ranked
 
     def _decide(self, worker: Worker, question: Question, scores: Floats, asked: list[int]) -> Result:
         shares = np.array(softmax(scores))
@@ -147,19 +149,17 @@ class CombinedMultiTask(CombinedTask):
     def _example_weight(self) -> float:
         return _MULTI_EXAMPLE_WEIGHT
 
-    def _in_doubt(self, scores: Floats, is_read_whole: bool) -> list[int]:
-        ranked: list[int] = np.argsort(-scores, kind="stable").tolist()
-        return [
-            label
-            for label in ranked
-            if scores[label] < _MULTI_DOUBT and (scores[label] > -_MULTI_DOUBT or not is_read_whole)
-        ]
+    def _in_doubt(self, scores: Floats, *, has_prior: bool, is_read_whole: bool) -> list[int]:
+        # A name that is near in meaning often does not apply, so only examples can say yes for the model.
+        most = _MULTI_DOUBT if self.ridge else math.inf
+        least = -_MULTI_DOUBT if is_read_whole else -math.inf
+        return [label for label, score in enumerate(scores.tolist()) if least < score < most]
 
     def _decide(self, worker: Worker, question: Question, scores: Floats, asked: list[int]) -> Result:
         if not asked:
             return replace(self.inner.labels_result(scores.tolist()), method=EMBEDDER)
         said, usage = self.inner.log_odds(worker, question, asked)
-        scores[asked] += _MULTI_MODEL_WEIGHT * np.array(said)
+        scores[asked] += np.array(said)
         return replace(self.inner.labels_result(scores.tolist()), usage=usage)
 
 
