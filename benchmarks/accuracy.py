@@ -77,11 +77,16 @@ def tf_idf(examples: list[Row], rows: list[Row]) -> dict[str, list[str]]:
     }
 
 
-def measure_labels(model: byheart.Model, prompt: str, train: list[Row], rows: list[Row]) -> dict[str, Any]:
-    labels, examples = sorted({row["known"] for row in train}), sample(train, EXAMPLES)
+def listen_to_trial() -> io.StringIO:
     progress = logging.getLogger("byheart.progress")
     progress.addHandler(logging.StreamHandler(trial := io.StringIO()))
     progress.setLevel(logging.INFO)
+    return trial
+
+
+def measure_labels(model: byheart.Model, prompt: str, train: list[Row], rows: list[Row]) -> dict[str, Any]:
+    labels, examples = sorted({row["known"] for row in train}), sample(train, EXAMPLES)
+    trial = listen_to_trial()
     runs = {
         "plain schema": {"schema": {"properties": {"label": {"enum": labels}}, "required": ["label"]}},
         "labels and examples": {"labels": labels, "examples": examples, "expect": "known"},

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from accuracy import EXAMPLES, PROMPTS, Row, banking77, sample, sst2, trec
+from accuracy import EXAMPLES, PROMPTS, Row, banking77, listen_to_trial, sample, sst2, trec
 
 import byheart
 
@@ -99,8 +99,9 @@ def examples(model: byheart.Model, folder: Path) -> Iterator[Row]:
     """On the rows of accuracy.py."""
     for data, read in (("trec", trec), ("banking77", banking77), ("sst2", sst2)):
         train, rows = read(folder, "train"), sample(read(folder, "test"), ROWS)
+        trial = listen_to_trial()
         answered = run(model, data, rows, sample(train, EXAMPLES), labels=labels_of(train))
-        yield {"data": data, "examples": EXAMPLES, **standing(answered)}
+        yield {"data": data, **standing(answered), "trial": trial.getvalue().splitlines()}
 
 
 def several(model: byheart.Model, folder: Path) -> Iterator[Row]:

@@ -83,6 +83,9 @@ class LabelsTask(PromptTask):
         usage["memo"] = max(0, found.cached_tokens - sum(cached.values()))
         return list(found.probabilities.values()), usage
 
+    def instructions(self) -> str:
+        return self._split(dict.fromkeys(self.template.fields, ""))[0]
+
     def _builder(self, worker: Worker) -> RequestBuilder:
         return replace(worker.builder, defaults=replace(worker.builder.defaults, system=self.system))
 

@@ -43,6 +43,16 @@ def test_of_our_table_only_changed_and_accepted_rows_are_taught():
     assert not read(rows[:2]).rows[0].is_typical
 
 
+def test_rows_that_were_checked_for_their_reviews_are_not_typical():
+    def row(number, accept):
+        review = "label: 40% sure; it may be b" * (number % 4 == 0)
+        return ours(f"row {number}", {"label": "a"}, "x" * accept) | {"review": review}
+
+    assert read([row(n, n < 8) for n in range(16)]).rows[0].is_typical
+    assert not read([row(n, n % 2 == 0) for n in range(16)]).rows[0].is_typical
+    assert not read([row(n, True) for n in range(0, 16, 4)]).rows[0].is_typical  # the rest were deleted
+
+
 def test_a_users_own_table_is_taught_whole_whatever_its_columns_are_called():
     rows = [
         {"review": "Good", "answered_by": "Ann", "Label": "a"},

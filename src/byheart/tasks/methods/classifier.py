@@ -71,7 +71,7 @@ def cosines(vectors: NDArray[np.int64], vector: NDArray[np.float32]) -> Floats:
     return found
 
 
-def whole(values: NDArray[np.float32]) -> NDArray[np.int64]:
+def whole(values: NDArray[np.float32] | Floats) -> NDArray[np.int64]:
     return np.rint(values * UNIT).astype(np.int64)
 
 

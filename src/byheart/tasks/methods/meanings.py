@@ -23,6 +23,7 @@ _EMPTY_WORDS = re.compile(
     r"|class|category|label|type|group|tier|level|priority|team|queue|option|code|grade"
     r"|one|two|three|four|five|first|second|third|alpha|beta|gamma|delta"
 )
+_MAX_QUESTION = 120  # characters
 _UNRELATED = 0.25  # a row with no cosine above this may well belong to a label such as `other`
 _LABELS_PER_RULE = 5  # a prompt that speaks of one label in so many gives them a meaning of its own
 
@@ -40,7 +41,12 @@ class Meanings:
         texts = _texts(plain)
         if not _is_known(" ".join(texts), embedder):
             return None
-        return cls(whole(embedder.embed(texts)), np.array(_have_meanings(texts)))
+        vectors = whole(embedder.embed(texts))
+        # The prompt's question tells which sense of a name is meant. Longer instructions would drown it.
+        if 0 < len(question := plain.instructions()) <= _MAX_QUESTION:
+            both = vectors + whole(embedder.embed([f"{question} {text}" for text in texts]))
+            vectors = whole(both / np.sqrt((both * both).sum(axis=1, keepdims=True)))
+        return cls(vectors, np.array(_have_meanings(texts)))
 
     def cosines(self, text: str, vector: NDArray[np.float32], embedder: Embedder) -> Floats | None:
         """None for a row in a language that the embedder does not know."""

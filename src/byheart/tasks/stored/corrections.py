@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 MAX_TAUGHT = 200_000  # rows of one table
 
-_USUAL_DOUBT = 0.8  # if more of the checked rows than this had a review, they were picked for it
+# Checked rows were picked for their reviews if a share so much larger has one, or if all but this share do.
+_MORE_DOUBTFUL = 0.2
 _YES = {"x", "yes", "y", "true", "1", "ok", "\u2713", "\u2714"}
 _NO = {"", "no", "n", "false", "0"}
 _MARKS = ("truncated", "error", "review", "answered_by", ACCEPT, ORIGINAL)
@@ -54,7 +55,7 @@ def read_corrections(
         raise RequestError("a task that reads images cannot be taught")
     reader = _Reader(plain, table, expect, date_order)
     rows: list[TaughtRow] = []
-    counts = Counter[str]()
+    counts, doubts = Counter[str](), Counter[bool]()  # the latter by whether the row is taught
     for number, row in enumerate(table.rows, 1):
         try:
             outcome, taught = reader.read(row)
@@ -62,7 +63,7 @@ def read_corrections(
             raise RequestError(f"{table.name}, row {number}: {error}") from None
         counts[outcome] += 1
         rows += [taught] if taught else []
-        counts["doubtful"] += bool(taught) and reader.had_doubt(row)
+        doubts[bool(taught)] += reader.had_doubt(row)
         if len(rows) > MAX_TAUGHT:
             raise RequestError(f"{table.name} has over {MAX_TAUGHT:,} rows to teach, which is the limit")
     if counts["empty"]:
@@ -71,7 +72,8 @@ def read_corrections(
         raise RequestError(f"{table.name} has no row to teach: {reader.advice}")
     # Corrections with few accepted rows beside them are only what went wrong, and no sample of the work.
     # Nor are the rows at the top of a table that was sorted by its reviews.
-    if counts["accepted"] < counts["changed"] or counts["doubtful"] > _USUAL_DOUBT * len(rows):
+    usual = min(doubts.total() / counts.total() + _MORE_DOUBTFUL, 1 - _MORE_DOUBTFUL)
+    if counts["accepted"] < counts["changed"] or doubts[True] > usual * len(rows):
         rows = [row.model_copy(update={"is_typical": False}) for row in rows]
     return Corrections(rows, counts["changed"], counts["accepted"], counts["unchecked"])
 
