@@ -1,9 +1,9 @@
 """Measure the default for labels: untaught, as it is taught, with examples, and with several labels a row.
 
-python benchmarks/labels.py untaught|doubts|curve|examples|several MODEL FOLDER > receipt.json
+python benchmarks/labels.py untaught|speed|doubts|curve|examples|several MODEL FOLDER > receipt.json
 
 FOLDER holds the files that accuracy.py names, and for `several` the folder `hotels` of NLU++. Times are CPU
-seconds on one thread, so `untaught` needs a BYHEART_HOME that has never seen these rows.
+seconds on one thread, so `speed` needs a BYHEART_HOME that has never seen these rows.
 """
 
 import argparse
@@ -20,9 +20,8 @@ from accuracy import EXAMPLES, PROMPTS, Row, banking77, listen_to_trial, sample,
 
 import byheart
 
-ROWS = 200
+ROWS, SEVERAL_ROWS = 200, 60
 DRAWS = 5  # of ten intents
-PLAIN_LABELS = 300  # plain scores about so many, in rows of its own that nothing has cached
 TAUGHT, RANDOM_SEEDS = 50, 3
 CURVE = (0, 25, 50, 100, 200, 400, 800, 1600)
 
@@ -46,17 +45,26 @@ def standing(answered: list[Row]) -> Row:
     }
 
 
+def data_sets(folder: Path) -> Iterator[tuple[str, list[str], list[Row]]]:
+    """Each one's name, its labels, and twice the rows that are reported."""
+    draws = [("banking77", banking77(folder, "test", 10, seed)) for seed in range(DRAWS)]
+    whole = [("banking77", banking77(folder, "test", 77)), ("trec", trec(folder, "test"))]
+    for data, test in [*draws, *whole, ("sst2", sst2(folder, "test"))]:
+        yield data, labels_of(test), sample(test, 2 * ROWS)
+
+
 def untaught(model: byheart.Model, folder: Path) -> Iterator[Row]:
-    sets = [("banking77", banking77, (10, seed)) for seed in range(DRAWS)]
-    sets += [("banking77", banking77, (77, 0)), ("trec", trec, ()), ("sst2", sst2, ())]
-    for data, read, draw in sets:
-        test = read(folder, "test", *draw)
-        labels, rows = labels_of(test), sample(test, 2 * ROWS)
+    for data, labels, rows in data_sets(folder):
+        yield {"data": data, "labels": labels, **standing(run(model, data, rows[:ROWS], [], labels=labels))}
+
+
+def speed(model: byheart.Model, folder: Path) -> Iterator[Row]:
+    for data, labels, rows in data_sets(folder):
         start = time.process_time()
         answered = run(model, data, rows[:ROWS], [], labels=labels)
         seconds = (time.process_time() - start) / ROWS
-        # Only the default pays for reading the instructions, since it runs first.
-        others = rows[ROWS:][: min(30, max(6, PLAIN_LABELS // len(labels) // (DRAWS if draw else 1)))]
+        # Only the default pays for reading the instructions, since it runs first. Plain gets new rows.
+        others = rows[ROWS:][: 6 if data == "banking77" else 30]
         start = time.process_time()
         run(model, data, others, [], labels=labels, method="plain")
         plain = (time.process_time() - start) / len(others)
@@ -111,11 +119,13 @@ def several(model: byheart.Model, folder: Path) -> Iterator[Row]:
     known = [
         {"text": row["text"], "known": [n for n in labels if n in row.get("intents", ())]} for row in said
     ]
-    rows = sample(known, 100 + EXAMPLES)
+    rows = sample(known, SEVERAL_ROWS + EXAMPLES)
     for count in (0, 50, EXAMPLES):
         form = {"labels": labels, "multi_label": True, "method": "combined", "expect": "known"}
         prompt = "This is from a guest of a hotel.\n\n{text}"
-        answered = list(model.batch(rows[:100], prompt, examples=rows[100:][:count] or None, **form))
+        answered = list(
+            model.batch(rows[:SEVERAL_ROWS], prompt, examples=rows[SEVERAL_ROWS:][:count] or None, **form)
+        )
         pairs = [(set(row["labels"]), set(row["known"])) for row in answered]
         found = sum(len(ours & theirs) for ours, theirs in pairs)
         yield {
@@ -129,7 +139,7 @@ def several(model: byheart.Model, folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (untaught, doubts, curve, examples, several)}
+    measures = {measure.__name__: measure for measure in (untaught, speed, doubts, curve, examples, several)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from byheart.store.protocol import digest
 from byheart.tasks.labelling import LabelsTask, label_result
 from byheart.tasks.methods.classifier import Floats, KernelRidge, softmax
 from byheart.tasks.methods.classifying import row_text
-from byheart.tasks.methods.meanings import Meanings
+from byheart.tasks.methods.meanings import Meanings, spoken
 from byheart.tasks.multi_labelling import MultiLabelTask, logistic
 from byheart.tasks.prompted import Example
 from byheart.tasks.task import Question, Result, Wrapper
@@ -25,7 +26,7 @@ from byheart.tasks.worker import Worker
 
 COMBINED, EMBEDDER = "combined", "embedder"  # in `answered_by`
 
-_VERSION = 1  # raise it with any change to an answer
+_VERSION = 2  # raise it with any change to an answer
 
 # All of these were fixed on other data sets than those that docs/accuracy.md reports.
 _COSINE_WEIGHT = 20
@@ -121,8 +122,11 @@ class CombinedTask(Wrapper):
         said, usage = self.inner.shares(worker, question, asked)
         bias = [_log(self.bias[label]) if self.bias else 0 for label in asked]
         evidence = np.array(list(map(_log, said))) - _BIAS_WEIGHT * np.array(bias)
+        # Each word of a name adds noise to its log-probability, and little news.
+        words = fmean(len(spoken(self.inner.labels[label]).split()) or 1 for label in asked)
+        evidence *= _MODEL_WEIGHT / words
         # The model only divides up what the shortlist had, as it has said nothing of the other labels.
-        shares[asked] = math.fsum(shares[asked]) * np.array(softmax(scores[asked] + _MODEL_WEIGHT * evidence))
+        shares[asked] = math.fsum(shares[asked]) * np.array(softmax(scores[asked] + evidence))
         return replace(self._result(shares), usage=usage)
 
     def _result(self, shares: Floats) -> Result:

@@ -63,10 +63,15 @@ def may_have_meanings(plain: LabelsTask) -> bool:
     return _LABELS_PER_RULE * _count_explained(plain) < len(plain.labels)
 
 
+def spoken(label: str) -> str:
+    """With spaces between the words of `card_fee` or `CardFee`."""
+    return re.sub(r"_+|(?<=[a-z])(?=[A-Z])", " ", label)
+
+
 def _texts(plain: LabelsTask) -> list[str]:
     texts = []
     for label in plain.labels:
-        name = re.sub(r"_+|(?<=[a-z])(?=[A-Z])", " ", label)
+        name = spoken(label)
         if description := plain.descriptions.get(label):
             name = f"{name}: {description}" if _topic(name) else description
         texts.append(name)
