@@ -117,6 +117,7 @@ def test_what_can_be_mended_needs_no_review(written):
         ([*WRITTEN[:2], ("Copy paper A4", 3, None)], "item 3, amount: the model chose none"),
         ([*WRITTEN, ("Copy paper", 3, "4.00")], 'left out "Copy paper"'),
         ([("Invoice 77", None, None), *WRITTEN], 'left out "Invoice 77"'),
+        ([*WRITTEN[:2], ("Copy", 3, "12.00")], 'item 3, description: "Copy" may go on with "paper"'),
         ([("Invoice", None, "26.40")], "item 1, amount: 26.4 does not stand"),
     ],
 )
@@ -166,6 +167,19 @@ def test_a_row_without_items_has_an_empty_list():
     assert extract("Thank you. Total due: $20.00", [("Total due", 1, "$20.00")]) == ([], "")
     assert extract("Thank you.", [], ITEMS.replace("money", "money!")) == ([], "")
     assert extract("Thank you.", [("Thank you", 1, None)])[0] == []
+
+
+def test_a_payment_is_no_item_and_a_lone_amount_is_in_doubt():
+    assert extract("Thanks for your payment of $9.00", [("your payment", None, "$9.00")])[0] == []
+    assert "may be no item" in extract("You won $9.00", [("You won", None, "$9.00")])[1]
+
+
+def test_the_items_end_at_their_total_and_a_quantity_is_no_part_of_their_words():
+    text = "2 x Tee 4,00 €\nKuchen 3,00 €\nSumme 7,00 €\nAnzahlung 2,00 €"
+    assert extract(text, [("2 x Tee", 2, "4,00"), ("Kuchen", None, "3,00"), ("Anzahlung", None, "2,00")]) == (
+        [("Tee", 2, 4), ("Kuchen", None, 3)],
+        'items: left out "Anzahlung", which may be no item',
+    )
 
 
 def test_other_lists_than_an_invoices():

@@ -18,6 +18,7 @@ class Item(NamedTuple):
     places: Mapping[str, Sequence[range]]  # all where the row has each grounded value; the anchor's are first
     anchor: range = range(0)  # the one place that is this item's alone
     stretch: range = range(0)  # the text that speaks of it
+    record: Mapping[str, Any] = {}  # the values as the column holds them
 
     def place_of(self, name: str) -> range | None:
         return next((place for place in self.places[name] if place.start in self.stretch), None)
@@ -25,7 +26,8 @@ class Item(NamedTuple):
 
 class Page:
     def __init__(self, text: str, amounts: Sequence[Occurrence]) -> None:
-        self._text = text
+        self.text = text
+        self.amounts = amounts
         self._lines = [range(*line.span()) for line in re.finditer(r"[^\n]*\n|[^\n]+", text)]
         self._starts = [line.start for line in self._lines]
         self._priced = {self._line_at(amount.start) for amount in amounts}
@@ -51,7 +53,7 @@ class Page:
     def label(self, position: int) -> str:
         """The words before it on its line, or else the line above."""
         line = self._line_at(position)
-        before = self._text[self._starts[line] : position]
+        before = self.text[self._starts[line] : position]
         return before if re.search(r"[^\W\d_]", before) or not line else self._line(line - 1)
 
     def _with_stretches(self, items: Sequence[Item]) -> list[Item]:
@@ -65,7 +67,7 @@ class Page:
     def _stretch(self, items: Sequence[Item], at: int, steps: Sequence[int]) -> range:
         anchor = items[at].anchor
         start = items[at - 1].anchor.stop if at else 0
-        stop = items[at + 1].anchor.start if at + 1 < len(items) else len(self._text)
+        stop = items[at + 1].anchor.start if at + 1 < len(items) else len(self.text)
         own = list(range(self._line_at(anchor.start), self._line_at(anchor.stop - 1) + 1))
 
         def is_its_own(line: int) -> bool:
@@ -91,7 +93,7 @@ class Page:
         return bisect_right(self._starts, position) - 1
 
     def _line(self, number: int) -> str:
-        return self._text[self._starts[number] : self._lines[number].stop]
+        return self.text[self._starts[number] : self._lines[number].stop]
 
 
 def _strays(item: Item) -> int:

@@ -1,27 +1,27 @@
 """A list of records, such as an invoice's items: what the model may write, and how that is checked."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from byheart.tables.table import cell_text
+from byheart.tasks import schemas
 from byheart.tasks.fields import PICKED, Field
 from byheart.tasks.grounding import totals
 from byheart.tasks.grounding.candidates import CELL_BREAK, Candidate, Candidates, Occurrence
 from byheart.tasks.grounding.doubts import listed, quoted, reading_doubt
 from byheart.tasks.grounding.grammar import BARRIER, Quote, RecordList, pattern_of
 from byheart.tasks.grounding.items import Item, Page
-from byheart.tasks.grounding.numerals import has_cents, values_of
-from byheart.tasks.grounding.spans import normalised
+from byheart.tasks.grounding.ledger import Ledger, sum_of
+from byheart.tasks.grounding.numerals import has_cents
 
 _NUMBERS = ("integer", "number")
-_NUMERAL = re.compile(r"\d+(?:[.,']\d+)*")
+_WORDS = ("quote", "string")
+_TIMES = re.compile(r"(\d+) ?[x\u00d7] (?=[^\W\d])", re.IGNORECASE)
+_MORE_WORDS = re.compile(r"(?: [^\W\d_]{1,3})* [^\W\d_]{4,}")
 _WHOLE_AT_THE_END = re.compile(r"(?<![^\s|])[1-9]\d{0,8}(?=(?:[ \t|]+\d+){0,3}[ \t|]*$)", re.MULTILINE)
 _COLUMN_NAME = re.compile(rf"(?:\A|(?<={re.escape(CELL_BREAK)}))[^\n:]*: ")
 _BETWEEN_COLUMNS = re.compile(r"(?<=\S) *\t|[|]|(?<=\S)  (?= *[\d$€£])")
-_OF_ONE = re.compile(r"unit|each|rate|(?<![a-z])per(?![a-z])", re.IGNORECASE)
-_OF_ALL = re.compile(r"amount|total|sum", re.IGNORECASE)
 _COUNT = re.compile(r"quantity|qty|count|hours|units", re.IGNORECASE)
 
 
@@ -32,11 +32,13 @@ class Records:
         self._field = field
         self._members = {member.name: member for member in field.members}
         self._money = [member for member in field.members if member.type == "money"]
+        self._numeric = [member.name for member in field.members if member.type in _NUMBERS]
         self._offered = {member.name: find(member) for member in field.members if member.type in PICKED}
         self._offered |= {each.name: _with_whole_numbers(self._offered[each.name]) for each in self._money}
         self._text = (next(iter(self._offered.values()), None) or find(Field("", "email"))).text
         self._amounts = self._offered[self._money[0].name].occurrences if self._money else []
         self._page = Page(self._text, self._amounts)
+        self._ledger = Ledger(self._page, [member.name for member in self._money], self._numeric)
         self._quotable = self._with_barriers()
 
     def choices(self, member: Field) -> Candidates | Quote:
@@ -64,20 +66,30 @@ class Records:
         found = [Item(values, self._places(values)) for values in written]
         items, left_out = self._page.place([item for item in found if item.places])
         left_out += [item for item in found if not item.places and any(item.values.values())]
-        items = [item for item in items if not self._is_summary(item)]
-        read = [(item, self._values(item)) for item in items]
-        left_out += [item for item, values in read if self._is_bare(values)]
-        items = [item for item, values in read if not self._is_bare(values)]
-        records = [values for _, values in read if not self._is_bare(values)]
+        items = [item._replace(record=self._record(item)) for item in items if not self._is_summary(item)]
+        left_out += filter(self._is_bare, items)
+        items = [item for item in items if not self._is_bare(item)]
+        count = self._count_of_true_items(items)
+        items, left_out = items[:count], [*left_out, *items[count:]]
 
-        checked = [member.name for member in self._money if self._adds_up(member.name, items, records)]
-        doubts = [] if checked else list(self._sum_doubts(items, records))
-        for number, (item, values) in enumerate(zip(items, records, strict=True), 1):
-            doubts += [f"item {number}, {doubt}" for doubt in self._doubts(item, values, checked)]
+        checked = self._ledger.adding_up(items)
+        doubts = [] if checked else list(self._sum_doubts(items))
+        for number, item in enumerate(items, 1):
+            doubts += [f"item {number}, {doubt}" for doubt in self._doubts(item, checked)]
         if left_out := [item for item in left_out if not self._is_summary(item)]:
-            names = (next(cell_text(each) for each in item.values.values() if each) for item in left_out)
+            names = (
+                next((cell_text(each) for each in item.values.values() if each), "") for item in left_out
+            )
             doubts.append(f"left out {listed(self._field, list(map(quoted, names)))}, which may be no item")
-        return records, doubts
+        return [dict(item.record) for item in items], doubts
+
+    def _count_of_true_items(self, items: Sequence[Item]) -> int:
+        """A model goes on under the total, with a deposit or a balance, and takes a payment for an item."""
+        if not self._money or self._ledger.adding_up(items) or totals.asks_for_summaries(self._field.name):
+            return len(items)
+        if len(items) == 1:
+            return 0 if totals.speaks_of_paying(self._words(items[0])) else 1
+        return self._ledger.count_before_the_total(items)
 
     def _with_barriers(self) -> str:
         """The text, where no quote can run on into another column or the amount that ends its line."""
@@ -108,22 +120,22 @@ class Records:
                     places[name] = [range(each.start, each.end) for each in alike]
         return {name: found for name, found in places.items() if found}
 
+    def _words(self, item: Item) -> str:
+        words = (value for name, value in item.values.items() if self._members[name].type in _WORDS)
+        return " ".join(filter(None, words)) or (self._page.label(item.anchor.start) if item.anchor else "")
+
     def _is_summary(self, item: Item) -> bool:
-        words = [
-            value for name, value in item.values.items() if self._members[name].type in ("quote", "string")
-        ]
-        label = " ".join(filter(None, words)) or self._page.label(item.anchor.start) * bool(item.anchor)
-        return (
-            bool(self._money) and totals.is_summary(label) and not totals.asks_for_summaries(self._field.name)
-        )
+        is_unwanted = bool(self._money) and not totals.asks_for_summaries(self._field.name)
+        return is_unwanted and totals.is_summary(self._words(item))
 
-    def _is_bare(self, values: Mapping[str, Any]) -> bool:
+    def _is_bare(self, item: Item) -> bool:
         """Any words can be quoted, so an item that should have an amount needs more than words."""
-        given = [self._members[name].type for name, value in values.items() if value is not None]
-        return bool(self._money) and set(given) <= {"quote", "string"}
+        given = (self._members[name].type for name, value in item.record.items() if value is not None)
+        return bool(self._money) and all(kind in _WORDS for kind in given)
 
-    def _values(self, item: Item) -> dict[str, Any]:
+    def _record(self, item: Item) -> dict[str, Any]:
         values = dict(item.values)
+        counts = [str(values[name]) for name in self._numeric if values[name] is not None]
         for name, member in self._members.items():
             if (value := values[name]) is None:
                 continue
@@ -131,40 +143,38 @@ class Records:
                 values[name] = self._offered[name].spellings[value].readings[0]
             elif name in item.places:
                 place = item.place_of(name) or item.places[name][0]
-                values[name] = self._text[place.start : place.stop]
+                words = self._text[place.start : place.stop]
+                count = _TIMES.match(words)
+                values[name] = words[count.end() :] if count and count[1] in counts else words
+            elif member.type == "string" and schemas.means_null(member.schema(), value):
+                values[name] = None
             elif member.type in _NUMBERS and not member.required and value in (0, 1):
-                values[name] = value if value in self._numbers(item) else None  # a model's guess
-        return values | self._by_arithmetic(item, values)
+                values[name] = value if value in self._ledger.numbers_of(item) else None  # a model's guess
+        return values | self._ledger.mended(item, values)
 
-    def _by_arithmetic(self, item: Item, values: Mapping[str, Any]) -> dict[str, float]:
-        """Models mix up the price of one with the amount for all, which a member's name tells apart."""
-        amounts = self._amounts_of(item)
-        pairs = {pair for count in self._numbers(item) - {1} for pair in totals.products(count, amounts)}
-        if len(pairs) != 1:
-            return {}
-        price, whole = pair = pairs.pop()
-        return {
-            name: price if _OF_ONE.search(name) else whole
-            for name, *_ in self._money
-            if values[name] in pair and (_OF_ONE.search(name) or _OF_ALL.search(name))
-        }
-
-    def _doubts(self, item: Item, values: Mapping[str, Any], checked: Sequence[str]) -> Iterator[str]:
+    def _doubts(self, item: Item, checked: Sequence[str]) -> Iterator[str]:
         """The sum vouches for the readings of the members that are `checked`."""
-        numbers, amounts = self._numbers(item), self._amounts_of(item)
+        numbers, amounts = self._ledger.numbers_of(item), self._ledger.amounts_of(item)
         # Items in one sentence share the text between them, where equal amounts prove no count of one.
         is_alone = self._text[item.stretch.start - 1 : item.stretch.start] in ("", "\n")
         counts = sorted(
             each for each in numbers if totals.products(each, amounts) and (is_alone or each != 1)
         )
         for name, member in self._members.items():
-            if (value := values[name]) is None:
+            if (value := item.record[name]) is None:
                 if member.type == "money" and not checked and amounts:
                     yield f"{name}: the model chose none, but the item has {listed(member, amounts)}"
                 continue
             shown = quoted(value) if member.type == "quote" else listed(member, [value])
             if name in item.places and not item.place_of(name):
                 yield f"{name}: {shown} does not stand with the rest of the item"
+            elif (
+                member.type == "quote"
+                and is_alone
+                and self._money
+                and (more := self._words_after(item, name))
+            ):
+                yield f"{name}: {shown} may go on with {quoted(more)}"
             elif name in self._offered and name not in checked:
                 chosen = self._offered[name].spellings[item.values[name]]
                 if doubt := reading_doubt(member, self._offered[name], chosen):
@@ -175,27 +185,21 @@ class Records:
                 elif value not in numbers and value not in amounts:
                     yield f"{name}: {shown} does not stand with the rest of the item"
 
-    def _adds_up(self, name: str, items: Sequence[Item], records: Sequence[Mapping[str, Any]]) -> bool:
-        """Whether the row has a total for this member, as it is or times a quantity."""
-        labelled = [(float(each.value), self._page.label(each.start)) for each in self._amounts_beside(items)]
-        known = [value for value, label in labelled if totals.names_a_total(label)]
-        extras = [value for value, label in labelled if totals.is_summary(label)]
-        counts = [
-            each.name for each in self._field.members if each.type in _NUMBERS and not _OF_ALL.search(name)
-        ]
-        sums = (
-            math.fsum((values[name] or 0) * (values.get(count) or 1) for values in records)
-            for count in ["", *counts]
-        )
-        return bool(records) and any(totals.adds_up(each, known, extras) for each in sums)
+    def _words_after(self, item: Item, name: str) -> str | None:
+        """Those in the same column that no other member has."""
+        place = item.place_of(name) if name in item.places else None
+        more = _MORE_WORDS.match(self._quotable, place.stop) if place else None
+        is_taken = more and any(more[0].split()[-1] in cell_text(each) for each in item.record.values())
+        return more[0] if more and not is_taken else None
 
-    def _sum_doubts(self, items: Sequence[Item], records: Sequence[Mapping[str, Any]]) -> Iterator[str]:
-        beside = self._amounts_beside(items)
-        if records and beside:
-            name = self._money[-1].name
-            added = round(math.fsum(values[name] or 0 for values in records), 3)
-            yield f"{name} adds up to {listed(self._field, [added])}, which is no total of the row"
-        elif not records:
+    def _sum_doubts(self, items: Sequence[Item]) -> Iterator[str]:
+        beside = self._ledger.amounts_beside(items)
+        if items and beside:
+            added = listed(self._field, [sum_of(items, name := self._money[-1].name)])
+            yield f"{name} adds up to {added}, which is no total of the row"
+        elif len(items) == 1 and self._money and not any(map(items[0].record.get, self._numeric)):
+            yield f"{quoted(self._words(items[0]))} has no quantity and no total, so it may be no item"
+        elif not items:
             others = [each for offered in self._offered.values() for each in offered.occurrences]
             labelled = ((each, self._page.label(each.start)) for each in beside)
             unused = [
@@ -205,31 +209,6 @@ class Records:
             ]
             if values := list(dict.fromkeys(each.value for each in (unused if self._money else others))):
                 yield f"the model found none, but the row has {listed(self._field, values)}"
-
-    def _amounts_of(self, item: Item) -> list[float]:
-        return [float(each.value) for each in self._amounts if each.start in item.stretch]
-
-    def _amounts_beside(self, items: Sequence[Item]) -> list[Occurrence]:
-        """Those of no item. In a sentence, the total may be on the last item's line."""
-        return [
-            each
-            for each in self._amounts
-            if not any(
-                each.start in item.stretch
-                and not totals.names_a_total(self._text[item.anchor.stop : each.start])
-                for item in items
-            )
-        ]
-
-    def _numbers(self, item: Item) -> set[float]:
-        """Those of its stretch. One inside its words counts only at their start or end, as in "2 x Pen"."""
-        inside = range(item.anchor.start + 1, item.anchor.stop - 2)
-        return {
-            float(value)
-            for found in _NUMERAL.finditer(normalised(self._text[item.stretch.start : item.stretch.stop]))
-            if item.stretch.start + found.start() not in inside
-            for value in values_of(found[0]).values()
-        }
 
 
 def _with_whole_numbers(offered: Candidates) -> Candidates:

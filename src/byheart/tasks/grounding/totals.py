@@ -27,6 +27,10 @@ def names_a_total(label: str) -> bool:
     return _TOTAL.search(label) is not None
 
 
+def speaks_of_paying(words: str) -> bool:
+    return any(map(_SUMMARY_WORD.fullmatch, _WORD.findall(words)))
+
+
 def is_summary(label: str) -> bool:
     """As "Total incl. VAT" is, and "Tax advice" is not."""
     words = [word for word in _WORD.findall(label) if not _FILLER.fullmatch(word)]
