@@ -23,6 +23,10 @@ def value_of(key):
     return rng.randbytes(rng.randrange(60 * KB))
 
 
+def fail_on_damage(folder):
+    pytest.fail("the index was damaged")
+
+
 def work_until_killed(path, seed):
     """Dies before or after a call into C, which every read, write and statement is."""
     rng, calls = random.Random(seed), itertools.count()
@@ -32,6 +36,7 @@ def work_until_killed(path, seed):
         if event.startswith("c_") and next(calls) == last_call:
             os.kill(os.getpid(), signal.SIGKILL)
 
+    Folder.abandon = fail_on_damage
     store = DiskStore(path, CAP)
     sys.setprofile(die_in_time)
     while True:
@@ -46,8 +51,10 @@ def work_until_killed(path, seed):
 
 
 def test_nothing_wrong_is_read_and_no_file_is_leaked(tmp_path, monkeypatch):
-    monkeypatch.setattr(Folder, "abandon", lambda self: pytest.fail("the index was damaged"))
-    context, found = multiprocessing.get_context("fork"), 0
+    monkeypatch.setattr(Folder, "abandon", fail_on_damage)
+    # A fork of this process could inherit SQLite's lock from a thread of another test, and wait for ever.
+    context, found = multiprocessing.get_context("forkserver"), 0
+    context.set_forkserver_preload([__name__])
     for seed in range(0, 80, 2):
         path = tmp_path / f"cache-{seed // 20}"
         pair = [context.Process(target=work_until_killed, args=(path, seed + n)) for n in range(2)]
