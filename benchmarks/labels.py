@@ -99,8 +99,9 @@ def curve(model: byheart.Model, folder: Path) -> Iterator[Row]:
     test = banking77(folder, "test", 77)
     labels, rows = labels_of(test), sample(test, ROWS)
     for count in CURVE:
-        answered = run(model, "banking77", rows, train[:count], labels=labels, method="combined")
-        yield {"taught": count, **standing(answered)}
+        for method in ("combined", "classifier") if count else ("combined",):
+            answered = run(model, "banking77", rows, train[:count], labels=labels, method=method)
+            yield {"taught": count, "method": method, **standing(answered)}
 
 
 def examples(model: byheart.Model, folder: Path) -> Iterator[Row]:
