@@ -26,7 +26,7 @@ from byheart.tasks.worker import Worker
 
 COMBINED, EMBEDDER = "combined", "embedder"  # in `answered_by`
 
-_VERSION = 2  # raise it with any change to an answer
+_VERSION = 3  # raise it with any change to an answer
 
 # All of these were fixed on other data sets than those that docs/accuracy.md reports.
 _COSINE_WEIGHT = 20
@@ -38,6 +38,8 @@ _SHORTLIST = 6  # labels at most
 
 _MULTI_COSINE_WEIGHT, _MULTI_EVEN_COSINE, _MULTI_EXAMPLE_WEIGHT = 10, 0.22, 7
 _MULTI_DOUBT = 1.5
+_MULTI_MODEL_WORTH = 10  # examples: with so many, the model's weight has fallen by half
+_MULTI_LEAST_WEIGHT = 0.2  # below it the model changes too little to be asked
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,8 @@ class CombinedMultiTask(CombinedTask):
         return _MULTI_EXAMPLE_WEIGHT
 
     def _in_doubt(self, scores: Floats, *, has_prior: bool, is_read_whole: bool) -> list[int]:
+        if self._model_weight() < _MULTI_LEAST_WEIGHT:
+            return []
         # A name that is near in meaning often does not apply, so only examples can say yes for the model.
         most = _MULTI_DOUBT if self.ridge else math.inf
         least = -_MULTI_DOUBT if is_read_whole else -math.inf
@@ -163,8 +167,12 @@ class CombinedMultiTask(CombinedTask):
         if not asked:
             return replace(self.inner.labels_result(scores.tolist()), method=EMBEDDER)
         said, usage = self.inner.log_odds(worker, question, asked)
-        scores[asked] += np.array(said)
+        scores[asked] += self._model_weight() * np.array(said)
         return replace(self.inner.labels_result(scores.tolist()), usage=usage)
+
+    def _model_weight(self) -> float:
+        """Examples soon know better than the model how much of a topic earns its label."""
+        return _MULTI_MODEL_WORTH / (_MULTI_MODEL_WORTH + len(self.places)) if self.meanings else 1
 
 
 def _log(probability: float) -> float:
