@@ -171,6 +171,9 @@ def test_a_row_without_items_has_an_empty_list():
 
 def test_a_payment_is_no_item_and_a_lone_amount_is_in_doubt():
     assert extract("Thanks for your payment of $9.00", [("your payment", None, "$9.00")])[0] == []
+    assert extract("Reminder. The balance is $9.00", [("Reminder", None, "$9.00")])[0] == []
+    written = [("Pen", 1, "9.00"), (None, None, "9.00")]
+    assert extract("Pen 1 9.00\nTotal 9.00", written) == ([("Pen", 1, 9)], "")
     assert "may be no item" in extract("You won $9.00", [("You won", None, "$9.00")])[1]
 
 

@@ -63,10 +63,12 @@ class Ledger:
 
     def amounts_beside(self, items: Sequence[Item]) -> list[Occurrence]:
         """Those of no item. In a sentence, the total may be on the last item's line."""
+        taken = {place.start for item in items for name in item.places if (place := item.place_of(name))}
         return [
             each
             for each in self._page.amounts
-            if not any(
+            if each.start not in taken
+            and not any(
                 each.start in item.stretch
                 and not totals.names_a_total(self._page.text[item.anchor.stop : each.start])
                 for item in items

@@ -63,7 +63,9 @@ class Records:
 
     def read(self, written: Sequence[dict[str, Any]]) -> tuple[list[dict[str, Any]], list[str]]:
         """The column's value, and its doubts."""
-        found = [Item(values, self._places(values)) for values in written]
+        found = [
+            Item(values, self._places(values)) for values in written if not self._is_a_mere_amount(values)
+        ]
         items, left_out = self._page.place([item for item in found if item.places])
         left_out += [item for item in found if not item.places and any(item.values.values())]
         items = [item._replace(record=self._record(item)) for item in items if not self._is_summary(item)]
@@ -88,7 +90,10 @@ class Records:
         if not self._money or self._ledger.adding_up(items) or totals.asks_for_summaries(self._field.name):
             return len(items)
         if len(items) == 1:
-            return 0 if totals.speaks_of_paying(self._words(items[0])) else 1
+            (item,) = items
+            is_counted = any(map(item.record.get, self._numeric))
+            words = self._words(item) if is_counted else self._text[item.stretch.start : item.stretch.stop]
+            return 0 if totals.speaks_of_paying(words) else 1
         return self._ledger.count_before_the_total(items)
 
     def _with_barriers(self) -> str:
@@ -127,6 +132,11 @@ class Records:
     def _is_summary(self, item: Item) -> bool:
         is_unwanted = bool(self._money) and not totals.asks_for_summaries(self._field.name)
         return is_unwanted and totals.is_summary(self._words(item))
+
+    def _is_a_mere_amount(self, values: Mapping[str, Any]) -> bool:
+        """Mostly the total. If it was an item's, the sum will show that one is missing."""
+        given = [self._members[name].type for name, value in values.items() if value is not None]
+        return given == ["money"] and any(member.type in _WORDS for member in self._field.members)
 
     def _is_bare(self, item: Item) -> bool:
         """Any words can be quoted, so an item that should have an amount needs more than words."""
