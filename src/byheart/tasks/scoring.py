@@ -109,6 +109,8 @@ def split_expect(entry: str) -> tuple[str | None, str]:
 
 def is_same(answer: object, expected: object, date_order: DateOrder | None = None) -> bool:
     """Letter case, spacing and a list's order aside; dates, amounts, numbers and truths go by their value."""
+    if answer == [] and not cell_text(expected).strip():
+        return True
     if isinstance(answer, list) and isinstance(items := _parsed(expected), list):
         return _has_same_items(answer, items, date_order)
     if isinstance(answer, dict) and isinstance(members := _parsed(expected), dict):

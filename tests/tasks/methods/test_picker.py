@@ -90,6 +90,15 @@ def test_what_it_learns_has_the_same_bits_on_every_machine_and_in_any_order():
         assert digest(json.dumps(learnt)).hex()[:16] == "89299ad001fffa98"
 
 
+def test_a_picker_with_few_mistakes_meets_the_model_without_examples():
+    def paid_in_cash(row):
+        return row | {"total": float(re.search(r"Kontant (\S+)", row["text"])[1])}
+
+    taught, model = methods([*BILLS[:-2], *map(paid_in_cash, BILLS[-2:])]), Reader()
+    assert taught.choose(model).method == "picker"
+    assert model.prompts and {len(prompt) for prompt in model.prompts} == {2}
+
+
 def test_the_model_keeps_a_field_that_it_does_better_and_is_asked_for_no_other():
     # Only a reader can tell which line is meant.
     rows = [
@@ -171,7 +180,8 @@ def test_a_held_out_row_is_never_learnt_from_or_shown(monkeypatch):
 def test_corrections_alone_mend_the_same_mistake_and_leave_other_rows_to_the_model():
     # All that went wrong were bills without a due date, so a picker by itself would always answer null.
     taught = methods(BILLS[::3], is_typical=False)
-    assert taught.choose(model := Reader()).method == "corrections" and not model.prompts
+    model = Reader()
+    assert taught.choose(model).method == "corrections" and not model.prompts
     *known, other = answers(taught, "corrections", [*UNSEEN, {"text": "Kontant 5.00\nOther 7.00"}], model)
     assert all(column(known, name) == column(UNSEEN, name) for name in ("total", "due"))
     assert (other.values["total"], other.method) == (5, "plain")

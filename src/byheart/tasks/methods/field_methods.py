@@ -1,7 +1,7 @@
 """The methods for fields and free text."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -28,6 +28,9 @@ METHODS = ("plain", "examples", PICKER, CORRECTIONS)
 LEAST_FOR_A_TRIAL = 20
 
 _MAX_HELD_OUT = 100
+_MANY_MISSES = 5  # no smaller lead is significant, by a sign test at 5%
+
+_Answers = defaultdict[str, dict[int, Result | None]]  # the model's, by method and row
 
 
 class FieldMethods(Methods[PromptTask]):
@@ -58,7 +61,7 @@ class FieldMethods(Methods[PromptTask]):
         tried = {name: rows for name in self._learnable if (rows := self._trial_rows(name))}
         if not tried:
             return self._untried()
-        answers: dict[int, Result | None] = {}  # the model's, which serve every field
+        answers: _Answers = defaultdict(dict)  # they serve every field
         duels = {name: self._duel(name, rows, answers, executor) for name, rows in tried.items()}
         won = [name for name in duels if not duels[name].model_wins]
         method = PICKER if won == self._learnable else f"{PICKER}:{','.join(won)}" if won else self._by_model
@@ -108,9 +111,7 @@ class FieldMethods(Methods[PromptTask]):
         unseen = filter(self._showing(()).can_hold_out, rows)
         return sorted(unseen, key=lambda row: lot_of(self.labelled[row].question))[:_MAX_HELD_OUT]
 
-    def _duel(
-        self, name: str, rows: list[int], answers: dict[int, Result | None], executor: Executor
-    ) -> Duel:
+    def _duel(self, name: str, rows: list[int], answers: _Answers, executor: Executor) -> Duel:
         training = self._training(name)
 
         def is_right(row: int, value: object) -> bool:
@@ -123,15 +124,21 @@ class FieldMethods(Methods[PromptTask]):
                 return Verdict(0, False)
             return Verdict(pick.share, is_right(row, pick.value))
 
+        verdicts = {row: verdict(row) for row in rows}
+        misses = sum(not verdicts[row].right for row in rows if row not in training.unfound)
+        # Reading a prompt full of examples takes as long as thousands of the picker's rows.
+        method = "examples" if misses >= min(_MANY_MISSES, len(rows) / 10) else "plain"
+        known = answers[method]
+
         def model_is_right(some: Sequence[int]) -> list[bool]:
-            new = [row for row in some if row not in answers]
-            answers.update(zip(new, self._showing(()).held_out(new, executor), strict=True))
+            new = [row for row in some if row not in known]
+            known.update(zip(new, self.held_out(method, new, executor), strict=True))
             return [
-                bool((got := answers[row]) and not got.error and is_right(row, got.values.get(name)))
+                bool((got := known[row]) and not got.error and is_right(row, got.values.get(name)))
                 for row in some
             ]
 
-        return duel({row: verdict(row) for row in rows}, training.unfound, model_is_right)
+        return duel(verdicts, training.unfound, model_is_right)
 
     def _with_picks(self, task: PickerTask, row: int, answer: Result) -> Result:
         try:
