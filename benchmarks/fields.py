@@ -71,13 +71,12 @@ def measure_picker(model: str, rows: list[Row], others: list[Row], slow_rows: in
     """Each draw takes its examples from the `others`. The model alone reads only the first `slow_rows`."""
     draws = [random.Random(seed).sample(others, EXAMPLES) for seed in range(DRAWS)]
     return {
-        "picker, by draw": [_cold_run(model, rows, examples, "picker") for examples in draws],
-        "with the trial, first draw": _cold_run(model, rows, draws[0]),
+        "with the trial, by draw": [_cold_run(model, rows, examples) for examples in draws],
         "model, no examples": _cold_run(model, rows[:slow_rows], []),
     }
 
 
-def _cold_run(name: str, rows: list[Row], examples: list[Row], method: str | None = None) -> dict[str, Any]:
+def _cold_run(name: str, rows: list[Row], examples: list[Row]) -> dict[str, Any]:
     """On one thread, with nothing cached. The time includes loading the model."""
     taught = [{"text": row["text"], **row["known"]} for row in examples]
     form: dict[str, Any] = {"examples": taught, "expect": ["date", "total"]} if taught else {}
@@ -86,7 +85,7 @@ def _cold_run(name: str, rows: list[Row], examples: list[Row], method: str | Non
         tempfile.TemporaryDirectory() as cache,
         byheart.load(name, threads=1, cache_dir=cache, **SETTINGS) as model,
     ):
-        answers = list(model.batch(rows, PROMPT, fields="date:date,total:money", method=method, **form))
+        answers = list(model.batch(rows, PROMPT, fields="date:date,total:money", **form))
     seconds = round(time.process_time() - start, 1)
 
     counts, shops = Counter[str](), set(map(_shop, examples))
@@ -95,7 +94,7 @@ def _cold_run(name: str, rows: list[Row], examples: list[Row], method: str | Non
         counts.update({"rows": 1, "date right": date, "total right": total, f"by {row['answered_by']}": 1})
         if _shop(row) not in shops:
             counts.update({"from other shops": 1, "of those, total right": total})
-        if "total: " in (row["review"] or ""):
+        if "total" in (row["review"] or ""):
             counts.update({"total in review": 1, "of those, total wrong": not total})
     return {"cpu seconds": seconds} | {name: int(count) for name, count in counts.items()}
 

@@ -1,6 +1,6 @@
 """Measure the default for labels: untaught, as it is taught, with examples, and with several labels a row.
 
-python benchmarks/labels.py untaught|speed|doubts|curve|examples|several MODEL FOLDER > receipt.json
+python benchmarks/labels.py untaught|intents|speed|doubts|curve|examples|several MODEL FOLDER > receipt.json
 
 FOLDER holds the files that accuracy.py names, and for `several` the folder `hotels` of NLU++. Times are CPU
 seconds on one thread, so `speed` needs a BYHEART_HOME that has never seen these rows.
@@ -20,7 +20,7 @@ from accuracy import EXAMPLES, PROMPTS, Row, banking77, listen_to_trial, sample,
 
 import byheart
 
-ROWS, SEVERAL_ROWS = 200, 60
+ROWS, MANY_ROWS, SEVERAL_ROWS = 200, 1000, 60
 DRAWS = 5  # of ten intents
 TAUGHT, RANDOM_SEEDS = 50, 3
 CURVE = (0, 25, 50, 100, 200, 400, 800, 1600)
@@ -56,6 +56,13 @@ def data_sets(folder: Path) -> Iterator[tuple[str, list[str], list[Row]]]:
 def untaught(model: byheart.Model, folder: Path) -> Iterator[Row]:
     for data, labels, rows in data_sets(folder):
         yield {"data": data, "labels": labels, **standing(run(model, data, rows[:ROWS], [], labels=labels))}
+
+
+def intents(model: byheart.Model, folder: Path) -> Iterator[Row]:
+    """All 77, on enough rows to tell a few points apart."""
+    test = banking77(folder, "test", 77)
+    labels = labels_of(test)
+    yield standing(run(model, "banking77", sample(test, MANY_ROWS), [], labels=labels))
 
 
 def speed(model: byheart.Model, folder: Path) -> Iterator[Row]:
@@ -140,7 +147,7 @@ def several(model: byheart.Model, folder: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (untaught, speed, doubts, curve, examples, several)}
+    measures = {each.__name__: each for each in (untaught, intents, speed, doubts, curve, examples, several)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -1,14 +1,15 @@
-"""Render the tables and the plot of docs/performance.md from the receipts in benchmarks/receipts/bench/.
+"""Render the tables of docs/performance.md and the docs' plots from the receipts in benchmarks/receipts/.
 
 python -m benchmarks.report
 """
 
+import json
 from collections import defaultdict
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from benchmarks.plot import plot
+from benchmarks.plot import learning_curve, plot
 from byheart.bench.comparison import Comparison, compare_jobs, compare_speeds
 from byheart.bench.receipt import Receipt
 from byheart.bench.tables import render
@@ -50,6 +51,12 @@ def rendered(root: Path) -> dict[Path, str]:
     return files | {page: f"{before}{START}\n{body}\n{END}{after}"}
 
 
+def curve(root: Path) -> dict[Path, str]:
+    results = json.loads((root / "benchmarks/receipts/labels-curve.json").read_bytes())["results"]
+    points = [point for point in results if point["method"] == "combined"]
+    return {root / "docs/learning.svg": learning_curve(points)}
+
+
 if __name__ == "__main__":
-    for path, content in rendered(ROOT).items():
+    for path, content in (rendered(ROOT) | curve(ROOT)).items():
         path.write_text(content)
