@@ -1,6 +1,7 @@
 // The module byheart.backends.native._core. Its types are repeated in _core.pyi.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -158,7 +159,8 @@ void bind_ops(nb::module_& m) {
       .value("GELU", Activation::kGelu)
       .value("EXACT_GELU", Activation::kExactGelu)
       .value("TANH", Activation::kTanh)
-      .value("SIGMOID", Activation::kSigmoid);
+      .value("SIGMOID", Activation::kSigmoid)
+      .value("CLAMPED_SWISH", Activation::kClampedSwish);
   nb::enum_<ExpertSoftmax>(m, "ExpertSoftmax")
       .value("OVER_USED", ExpertSoftmax::kOverUsed)
       .value("OVER_ALL", ExpertSoftmax::kOverAll);
@@ -166,22 +168,29 @@ void bind_ops(nb::module_& m) {
 
   // An Operation in operations.py gives one of these names, and its arguments by keyword.
   m.def("embed", embed, "table"_a, "out"_a);
+  m.def("embed_part", embed_part, "table"_a, "parts"_a, "part"_a, "out"_a);
   m.def("embed_position", embed_position, "table"_a, "out"_a);
   m.def("embed_segment", embed_segment, "table"_a, "out"_a);
   m.def("rms_norm", rms_norm, "x"_a, "weight"_a, "epsilon"_a, "out"_a);
   m.def("layer_norm", layer_norm, "target"_a, "weight"_a, "bias"_a, "epsilon"_a);
   m.def("activate", activate, "target"_a, "activation"_a);
+  m.def("soft_cap", soft_cap, "target"_a, "cap"_a);
   m.def("scale", scale, "target"_a, "factor"_a);
+  m.def("copy", byheart::copy, "x"_a, "out"_a);
   m.def("add", add, "target"_a, "addend"_a, "factor"_a);
   m.def("average_texts", average_texts, "target"_a);
   m.def("keep_outputs", keep_outputs, "buffers"_a);
+  m.def("join", join, "first"_a, "second"_a, "out"_a);
+  m.def("gate", gate, "target"_a, "gates"_a, "activation"_a.none());
   m.def("linear", linear, "x"_a, "outputs"_a);
   m.def("gated_linear", gated_linear, "x"_a, "gate"_a, "up"_a, "activation"_a, "out"_a);
-  m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a);
+  m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a,
+        "activation"_a = Activation::kSilu, "scales"_a = std::vector<float>());
   m.def("rotary_angles", rotary_angles, "frequencies"_a, "magnitude"_a, "out"_a);
   m.def("rotate", byheart::rotate, "target"_a, "angles"_a, "head_size"_a, "pairing"_a);
   m.def("store_kv", store_kv, "keys"_a, "values"_a, "cache"_a, "layer"_a);
-  m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a);
+  m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a,
+        "sinks"_a = std::vector<float>());
 }
 
 }  // namespace

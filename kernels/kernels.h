@@ -12,8 +12,8 @@ constexpr int kNumericsVersion = 1;
 constexpr int kMaxProductTokens = 64;
 constexpr int kMaxQueries = 48;
 
-// kGelu is the tanh form.
-enum class Activation { kSilu, kGelu, kExactGelu, kTanh, kSigmoid };
+// kGelu is the tanh form. kClampedSwish is gpt-oss's, which as a gate also clamps the other factor and adds 1.
+enum class Activation { kSilu, kGelu, kExactGelu, kTanh, kSigmoid, kClampedSwish };
 
 #define BYHEART_COUNT(Format) +1
 constexpr int kFormatCount = 0 BYHEART_FORMATS(BYHEART_COUNT);
@@ -28,7 +28,8 @@ struct Tokens {
 };
 
 struct AttentionScratch {
-  static constexpr int kStride = 256 + kLanes;  // off a power of two, to spread over the cache's sets
+  static constexpr int kStride = kMaxHeadSize + kLanes;  // off a power of two, to spread over the cache's sets
+  static_assert(kStride >= kSpanTokens);
   alignas(64) float queries[kMaxQueries][kStride], scores[kMaxQueries][kStride], sums[kMaxQueries][kStride];
   alignas(64) float block[kBlockTokens * kMaxHeadSize];
 };

@@ -20,7 +20,7 @@ constexpr int kBlockTokens = 32;
 // Attention is computed in spans of this many positions, counted from 0, and merged in order.
 constexpr int kSpanTokens = 256;
 constexpr int kSpanBlocks = kSpanTokens / kBlockTokens;
-constexpr int kMaxHeadSize = 256;
+constexpr int kMaxHeadSize = 512;
 
 enum class KvType { kF16, kQ8_0, kQ4_0 };
 

@@ -30,7 +30,7 @@ void clear_head(const HeadLayout& layout, int first, uint8_t* head) {
 
 HeadLayout head_layout(KvType type, int head_size) {
   if (head_size <= 0 || head_size > kMaxHeadSize)
-    throw std::invalid_argument("a head size of " + std::to_string(head_size) + " is not supported; the most is 256");
+    throw std::invalid_argument("a head size of " + std::to_string(head_size) + " is not supported; the most is 512");
   const int padded = round_up(head_size, kGroup);
   const size_t numbers = size_t(padded) * kBlockTokens;
   const size_t code_bytes = type == KvType::kF16 ? 2 * numbers : type == KvType::kQ8_0 ? numbers : numbers / 2;

@@ -154,11 +154,12 @@ Matrix Matrix::slice(int first_row, int count) const {
 }
 
 Matrix Matrix::with_bias(std::vector<float> values) const {
-  if (experts != 1 || int(values.size()) != rows)
+  if (values.size() != size_t(experts) * rows)
     throw std::invalid_argument("a bias does not match its matrix");
   Matrix biased = *this;
-  biased.bias = std::move(values);
-  biased.bias.resize(panels() * kLanes);
+  biased.bias.assign(size_t(experts) * panels() * kLanes, 0);
+  for (size_t expert = 0; expert < size_t(experts); ++expert)
+    std::memcpy(&biased.bias[expert * panels() * kLanes], &values[expert * rows], rows * sizeof(float));
   return biased;
 }
 

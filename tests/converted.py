@@ -1,7 +1,9 @@
-"""GGUF files that llama.cpp's converter makes from a model on the hub, each once."""
+"""GGUF files that llama.cpp's converter makes: of a model on the hub, each once, or of small ones."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 from filelock import FileLock
 from huggingface_hub import snapshot_download
@@ -25,3 +27,12 @@ def converted(home, repository, *, projector=False):
             subprocess.run([*converter, *options], check=True)
             (folder / "partial").rename(path)
     return path
+
+
+def convert_tiny(home, jobs):
+    """`jobs` are a folder, the GGUF to write in float32, and any more options. One process does them all."""
+    script = [sys.executable, Path(__file__).with_name("tiny_converter.py"), llama_cpp_source(home)]
+    result = subprocess.run(
+        script, input=json.dumps(jobs, default=str), capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stderr[-3000:]

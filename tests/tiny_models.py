@@ -1,6 +1,7 @@
 """Small random models of every architecture, saved as transformers saves real ones."""
 
 import copy
+import re
 from pathlib import Path
 
 import torch
@@ -47,6 +48,17 @@ _GEMMA = {
     "query_pre_attn_scalar": 48,
     "tie_word_embeddings": True,
 }
+_GEMMA4 = {
+    "model_type": "gemma4_text",
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "head_dim": 32,
+    "global_head_dim": 64,
+    "sliding_window": 11,
+    "final_logit_softcapping": 3.0,
+    "vocab_size_per_layer_input": VOCAB_SIZE,
+    "tie_word_embeddings": True,
+}
 
 
 def _rope(rope_type="default", theta=10000.0, **more):
@@ -81,6 +93,29 @@ _CONFIGS = {
         "sliding_window": 11,
         "rope_parameters": {
             "full_attention": _rope("linear", theta=200000.0, factor=8.0),
+            "sliding_attention": _rope(theta=5000.0),
+        },
+    },
+    "gemma4": {
+        **_GEMMA4,
+        "num_key_value_heads": 1,
+        "global_head_dim": 512,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": 32,
+    },
+    "gemma4-moe": {
+        **_GEMMA4,
+        "sliding_window": 70,
+        "hidden_size_per_layer_input": 0,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 1,
+        "enable_moe_block": True,
+        "num_experts": 6,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 64,
+        "rope_parameters": {
+            "full_attention": _rope("proportional", theta=50000.0, partial_rotary_factor=0.5),
             "sliding_attention": _rope(theta=5000.0),
         },
     },
@@ -132,10 +167,16 @@ def _randomise(model):
     """transformers starts norms at one and biases at zero, where leaving one out would not show."""
     generator = torch.Generator().manual_seed(0)
     norm_centre = 0 if model.config.model_type == "gemma3_text" else 1
+    is_gemma4 = model.config.model_type.startswith("gemma4")
+    for name, scalar in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            scalar.fill_(torch.randint(48, 80, (), generator=generator) / 64)
     for name, parameter in sorted(model.named_parameters()):
         # Integers, because torch's normal samples differ between instruction sets.
         noise = torch.randint(-(2**15), 2**15, parameter.shape, generator=generator) / 2**15
-        if name.endswith("norm.weight"):
+        if is_gemma4 and name.endswith("q_norm.weight"):  # which stands in for the scores' usual scale
+            parameter.copy_((1 + noise / 2) / len(noise) ** 0.5)
+        elif re.search(r"norm(_\d)?\.weight$|scale$", name):
             parameter.copy_(norm_centre + noise / 2)
         elif name.endswith("bias"):
             parameter.copy_(noise / 2)

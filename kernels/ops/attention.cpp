@@ -23,11 +23,13 @@ struct Readers {
 
 class Attention {
  public:
-  Attention(Step& step, const Buffer& queries, const KvCache& cache, const KvLayer& layer, float scale, int window)
+  Attention(Step& step, const Buffer& queries, const KvCache& cache, const KvLayer& layer, float scale, int window,
+            const std::vector<float>& sinks)
       : step_(step),
         queries_(queries),
         cache_(cache),
         layer_(layer),
+        sinks_(sinks),
         scale_(scale),
         window_(window),
         heads_(queries.width / layer.layout.size),
@@ -61,8 +63,11 @@ class Attention {
   }
 
  private:
-  int end_position(int row) const { return step_.rows[row].end; }
-  int first_position(int row) const { return window_ ? std::max(0, end_position(row) - window_) : 0; }
+  int end_position(int row) const {
+    const Row& own = step_.rows[row];
+    return window_ ? std::min(own.end, own.position + window_) : own.end;
+  }
+  int first_position(int row) const { return window_ ? std::max(0, step_.rows[row].position + 1 - window_) : 0; }
   int first_span(int row) const { return first_position(row) / kSpanTokens; }
   int last_span(int row) const { return (end_position(row) - 1) / kSpanTokens; }
 
@@ -128,6 +133,8 @@ class Attention {
       step_.kernels.merge(layer_.layout, partial(span, row, head), total);
     if (last_span(row) < begin_ || last_span(row) >= end)
       return;
+    if (!sinks_.empty())
+      total->sum += step_.kernels.exp_sum(&sinks_[head], 1, total->max, nullptr);
     const float* sums = reinterpret_cast<const float*>(total + 1);
     std::transform(sums, sums + layer_.layout.size, out.row(row) + head * layer_.layout.size,
                    [factor = 1 / total->sum](float sum) { return sum * factor; });
@@ -137,6 +144,7 @@ class Attention {
   const Buffer& queries_;
   const KvCache& cache_;
   const KvLayer& layer_;
+  const std::vector<float>& sinks_;
   const float scale_;
   const int window_, heads_, group_;
   const size_t partial_size_;  // with its sums, counted in Partials
@@ -172,15 +180,17 @@ Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, in
   };
 }
 
-Op attention(BufferPtr queries, std::shared_ptr<KvCache> cache, int layer, float scale, int window, BufferPtr out) {
+Op attention(BufferPtr queries, std::shared_ptr<KvCache> cache, int layer, float scale, int window, BufferPtr out,
+             std::vector<float> sinks) {
   const KvLayer kv = cache->layer(layer);
   require(queries->width % (kv.heads * kv.layout.size) == 0 && out->width == queries->width && out != queries &&
               window >= 0,
           "the queries do not match the KV cache");
+  require(sinks.empty() || int(sinks.size()) * kv.layout.size == queries->width, "the sinks do not match the heads");
   return [=](Step& step) {
     out->resize(step.size());
     if (step.size() > 0)
-      Attention(step, *queries, *cache, kv, scale, window).run(*out);
+      Attention(step, *queries, *cache, kv, scale, window, sinks).run(*out);
   };
 }
 

@@ -35,12 +35,13 @@ void route(const Kernels& kernels, const float* scores, int count, int used, Exp
 }  // namespace
 
 Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, int used, ExpertSoftmax softmax,
-           BufferPtr out) {
+           BufferPtr out, Activation activation, std::vector<float> scales) {
   const int count = scores->width;
   require(used > 0 && used <= count && count <= kMaxExperts, "the number of experts is out of range");
   require(gate.experts == count && up.experts == count && down.experts == count && gate.columns == in->width &&
               up.columns == in->width && up.rows == gate.rows && down.columns == gate.rows && down.rows == out->width,
           "the experts' shapes do not match");
+  require(scales.empty() || int(scales.size()) == count, "the experts' scales do not match");
   return [=](Step& step) {
     // A slot is one row's visit to one expert. All three: [rows][used].
     const int slot_count = step.size() * used;
@@ -49,6 +50,9 @@ Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, 
     step.for_each(step.size(), [&](int row) {
       route(step.kernels, scores->row(row), count, used, softmax, &chosen[row * used], &weights[row * used]);
     });
+    if (!scales.empty())
+      for (int visit = 0; visit < slot_count; ++visit)
+        weights[visit] *= scales[chosen[visit]];
     std::vector<int> visits(count), next_slot(count);
     for (int expert : chosen)
       ++visits[expert];
@@ -62,7 +66,7 @@ Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, 
     for (int expert = 0; expert < count; ++expert) {
       if (visits[expert] == 0)
         continue;
-      widen.push_back({&gate, expert, next_slot[expert], visits[expert], hidden, hidden_stride, &up});
+      widen.push_back({&gate, expert, next_slot[expert], visits[expert], hidden, hidden_stride, &up, activation});
       narrow.push_back({&down, expert, next_slot[expert], visits[expert], outputs, out_stride});
     }
     for (int visit = 0; visit < slot_count; ++visit)

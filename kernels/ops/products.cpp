@@ -77,9 +77,10 @@ void multiply_panel(const Kernels& kernels, const Slots& slots, const Product& p
                                     slots.tokens(matrix, product.first, product.count), out, out_stride);
     if (matrix.bias.empty())
       return;
+    const float* bias = &matrix.bias[(product.expert * matrix.panels() + panel) * kLanes];
     for (int token = 0; token < product.count; ++token)
       for (int lane = 0; lane < kLanes; ++lane)
-        out[token * out_stride + lane] += matrix.bias[panel * kLanes + lane];
+        out[token * out_stride + lane] += bias[lane];
   };
   float* out = product.out + product.first * product.out_stride + panel * kLanes;
   if (!product.up)

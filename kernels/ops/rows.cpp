@@ -7,19 +7,23 @@
 namespace byheart {
 namespace {
 
-Op look_up(Matrix table, int Row::* key, const char* refusal, BufferPtr out) {
+Op look_up(Matrix table, int Row::* key, const char* refusal, BufferPtr out, int parts = 1, int part = 0) {
   require(table.columns == out->width, "the embedding's width does not match");
   return [=](Step& step) {
     for (const Row& row : step.rows)
-      require(row.*key >= 0 && row.*key < table.rows, refusal);
+      require(row.*key >= 0 && row.*key < table.rows / parts, refusal);
     out->resize(step.size());
-    step.for_each(step.size(), [&](int row) { table.read_row(step.rows[row].*key, out->row(row)); });
+    step.for_each(step.size(), [&](int row) { table.read_row(step.rows[row].*key * parts + part, out->row(row)); });
   };
 }
 
 }  // namespace
 
 Op embed(Matrix table, BufferPtr out) { return look_up(table, &Row::token, "a token is outside the vocabulary", out); }
+Op embed_part(Matrix table, int parts, int part, BufferPtr out) {
+  require(part >= 0 && part < parts, "the table has no such part");
+  return look_up(table, &Row::token, "a token is outside the vocabulary", out, parts, part);
+}
 Op embed_position(Matrix table, BufferPtr out) { return look_up(table, &Row::position, "a text is too long", out); }
 Op embed_segment(Matrix table, BufferPtr out) {
   return look_up(table, &Row::segment, "the model knows no second text", out);
@@ -52,12 +56,35 @@ Op activate(BufferPtr target, Activation activation) {
   };
 }
 
+Op soft_cap(BufferPtr target, float cap) {
+  constexpr int kRun = 4096;  // a row of logits is long enough to share out
+  const int runs = round_up(target->width, kRun) / kRun;
+  return [=](Step& step) {
+    step.for_each(step.size() * runs, [&](int task) {
+      const int first = task % runs * kRun;
+      const int count = std::min(kRun, target->width - first);
+      float* x = target->row(task / runs) + first;
+      std::transform(x, x + count, x, [factor = 1 / cap](float value) { return value * factor; });
+      step.kernels.activate(Activation::kTanh, x, count);
+      std::transform(x, x + count, x, [cap = cap](float value) { return value * cap; });
+    });
+  };
+}
+
 Op scale(BufferPtr target, float factor) {
   return [=](Step& step) {
     step.for_each(step.size(), [&](int row) {
       float* x = target->row(row);
       std::transform(x, x + target->width, x, [factor = factor](float value) { return value * factor; });
     });
+  };
+}
+
+Op copy(BufferPtr in, BufferPtr out) {
+  require(in->width == out->width && in != out, "a copy's widths do not match");
+  return [=](Step& step) {
+    out->resize(step.size());
+    step.for_each(step.size(), [&](int row) { std::copy_n(in->row(row), in->width, out->row(row)); });
   };
 }
 

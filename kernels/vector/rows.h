@@ -5,6 +5,8 @@
 
 namespace byheart::BYHEART_ISA {
 
+constexpr float kSwishLimit = 7;
+
 inline Floats times_sigmoid(Floats factor, Floats logit) { return factor / (splat(1.f) + exp(-logit)); }
 
 // The normal distribution's mass above x >= 0, to within 3e-7 (Abramowitz and Stegun, 26.2.17).
@@ -30,6 +32,9 @@ inline Floats activated(Activation activation, Floats x) {
       return times_sigmoid(splat(2.f), x + x) - splat(1.f);
     case Activation::kSigmoid:
       return times_sigmoid(splat(1.f), x);
+    case Activation::kClampedSwish:
+      x = min(splat(kSwishLimit), x);
+      return times_sigmoid(x, x * splat(1.702f));
   }
   __builtin_unreachable();
 }
@@ -41,8 +46,12 @@ inline Floats activated(Activation activation, Floats x) {
 
 [[gnu::flatten]] inline void gate(Activation activation, const float* gates, const float* ups, int tokens, float* out,
                                   size_t out_stride) {
-  for (int token = 0; token < tokens; ++token)
-    store(out + token * out_stride, activated(activation, load(gates + token * kLanes)) * load(ups + token * kLanes));
+  for (int token = 0; token < tokens; ++token) {
+    Floats up = load(ups + token * kLanes);
+    if (activation == Activation::kClampedSwish)
+      up = max(splat(-kSwishLimit), min(splat(kSwishLimit), up)) + splat(1.f);
+    store(out + token * out_stride, activated(activation, load(gates + token * kLanes)) * up);
+  }
 }
 
 [[gnu::flatten]] inline void rms_norm(const float* x, const float* weight, int count, float epsilon, float* out) {

@@ -1,8 +1,11 @@
 """Each architecture against transformers, on small random models."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 
 from byheart.backends.native.architectures import ARCHITECTURES
 from tests import tiny_models
@@ -27,10 +30,7 @@ def test_every_architecture_has_a_tiny_model(tiny):
     assert covered == ARCHITECTURES.keys()
 
 
-@pytest.mark.parametrize("name", tiny_models.TINY_MODELS)
-def test_logits_match_transformers(tiny, name):
-    folder, reference = tiny(name)
-    model = pack(folder, "f32")
+def assert_matches(model, reference):
     errors = errors_by_position(load(model, kv_type="f16"), reference)
     assert np.median(errors) < MEAN_ERRORS["f16"]
     # Where two experts all but tie, rounding may pick the other one.
@@ -38,8 +38,14 @@ def test_logits_match_transformers(tiny, name):
     assert np.sum(errors > WORST_ERROR) <= ties
 
 
+@pytest.mark.parametrize("name", tiny_models.TINY_MODELS)
+def test_logits_match_transformers(tiny, name):
+    folder, reference = tiny(name)
+    assert_matches(pack(folder, "f32"), reference)
+
+
 @pytest.mark.parametrize("kv_type", KV_TYPES)
-@pytest.mark.parametrize("head_size", [20, 80, 128, 256])
+@pytest.mark.parametrize("head_size", [20, 80, 128, 512])
 def test_each_kv_type_holds_any_head_size(tmp_path, monkeypatch, head_size, kv_type):
     # A window that reaches from one span into the one before, and three queries for each key.
     config = {"head_dim": head_size, "num_attention_heads": 6, "sliding_window": 100}
@@ -47,6 +53,17 @@ def test_each_kv_type_holds_any_head_size(tmp_path, monkeypatch, head_size, kv_t
     reference = tiny_models.make_tiny_model("mistral", tmp_path)
     errors = errors_by_position(load(pack(tmp_path, "f32"), kv_type=kv_type), reference)
     assert errors.mean() < MEAN_ERRORS[kv_type]
+
+
+def test_unused_keys_and_values_of_layers_that_share_kv_are_passed_over(tiny, tmp_path):
+    """Gemma 4's makers left them in its files."""
+    folder, reference = tiny("gemma4")
+    tensors = load_file(shutil.copytree(folder, tmp_path / "copy") / "model.safetensors")
+    for part in ("k_proj", "v_proj", "k_norm"):
+        name = f"model.layers.{{}}.self_attn.{part}.weight"
+        tensors[name.format(2)] = -tensors[name.format(0)]
+    save_file(tensors, tmp_path / "copy" / "model.safetensors")
+    assert_matches(pack(tmp_path / "copy", "f32"), reference)
 
 
 def test_longrope_takes_its_long_factors_only_for_a_long_context(tiny):

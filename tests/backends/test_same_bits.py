@@ -20,13 +20,15 @@ OUTPUTS = 9
 PROMPT, TAIL = TOKENS[:-OUTPUTS], TOKENS[-OUTPUTS:]
 OTHER_TOKENS = some_tokens(len(TOKENS), seed=1)
 
-TINY_QUANTS = {"qwen2": "q4", "gemma3-window": "f16", "olmoe": "q8_0"}
+TINY_QUANTS = {"qwen2": "q4", "gemma3-window": "f16", "olmoe": "q8_0", "gemma4": "q8_0", "gemma4-moe": "q4"}
 GOLDENS = {
     "smollm2": {"f16": "48f34477518c", "q8_0": "706c094ad210", "q4_0": "893c9bd32c82"},
     "smollm2-short": {"f16": "b2734dc26058", "q8_0": "99c7f8791d5e", "q4_0": "21793b683fe3"},
     "qwen2": {"f16": "8898c0f8f738", "q8_0": "d1d800907545", "q4_0": "12e43efcf787"},
     "gemma3-window": {"f16": "3f9339e9fbe9", "q8_0": "aa6969381fcb", "q4_0": "705b8d1d3069"},
     "olmoe": {"f16": "a3f7f63d4dfc", "q8_0": "198c7095ee3c", "q4_0": "dad2725924cd"},
+    "gemma4": {"f16": "df2b7f973178", "q8_0": "921d6fbc52e2", "q4_0": "7fa55adf19be"},
+    "gemma4-moe": {"f16": "54fd12a96f92", "q8_0": "a0a109bae241", "q4_0": "e177d1021cc4"},
 }
 
 

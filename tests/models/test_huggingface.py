@@ -66,10 +66,12 @@ def test_every_parameter_appears_once_under_a_name_that_gguf_knows(tiny, name):
     architectures = {name: key for key, name in gguf.MODEL_ARCH_NAMES.items()}
     parts = gguf.MODEL_TENSORS[architectures[checkpoint.metadata["general.architecture"]]]
     parts = [*parts, *(part for part in gguf.MODEL_TENSOR if part.name.startswith("ROPE_"))]
+    parts += [gguf.MODEL_TENSOR.FFN_GATE_EXP, gguf.MODEL_TENSOR.FFN_UP_EXP]  # where a file may fuse them
     known = {gguf.TENSOR_NAMES[part].format(bid=layer) for part in parts for layer in range(4)}
     assert {name.rpartition(".")[0] for name in checkpoint.tensors} <= known
     sizes = [math.prod(t.shape) for name, t in checkpoint.tensors.items() if not name.startswith("rope_")]
-    assert sum(sizes) == model.num_parameters()
+    scalars = [name for name, _ in model.named_buffers() if name.endswith("layer_scalar")]
+    assert sum(sizes) == model.num_parameters() + len(scalars)
 
 
 @pytest.mark.parametrize("name", ["llama-bias", "granitemoe", "olmoe"])
@@ -150,6 +152,30 @@ def test_longrope_matches_transformers(tiny):
     assert checkpoint.metadata["phi3.rope.scaling.attn_factor"] == np.float32(rotary.attention_scaling)
     divisors = values(checkpoint.tensors["rope_factors_short.weight"])
     np.testing.assert_allclose(10000.0 ** -(np.arange(12) / 12) / divisors, rotary.inv_freq, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrapper"), [("gemma4", "gemma4"), ("gemma4-moe", "gemma4"), ("gemma4-moe", "gemma4_unified")]
+)
+def test_gemma4_as_its_makers_saved_it(tiny, edited, name, wrapper):
+    """With towers for other media, and the full layers' heads in keys of their own."""
+
+    def with_towers(tensors):
+        towers = ("vision_tower", "audio_tower", "embed_vision", "embed_audio", "vision_embedder")
+        text = {key.replace("model.", "model.language_model.", 1): value for key, value in tensors.items()}
+        return text | {f"model.{tower}.layers.0.input_max": torch.ones(()) for tower in towers}
+
+    folder = edited(name, with_towers)
+    text = json.loads((folder / "config.json").read_text())
+    *_, full = text.pop("per_layer_config").values()
+    text |= {
+        "model_type": f"{wrapper}_text",
+        "global_head_dim": full["head_dim"],
+        "num_global_key_value_heads": full.get("num_key_value_heads"),
+        "use_bidirectional_attention": "vision",
+    }
+    (folder / "config.json").write_text(json.dumps({"model_type": wrapper, "text_config": text}))
+    assert contents(load(folder)) == contents(load(tiny(name)[0]))
 
 
 @pytest.mark.parametrize("name", ["llama", "llama3", "qwen2-yarn", "phi3-longrope", "gemma3-window"])
@@ -237,7 +263,10 @@ def test_a_width_that_fills_no_whole_block_stays_f16(edited):
         ("olmoe", {"num_experts": 7}, "needs 7 experts"),
         ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
         ("granitemoe", {"shared_intermediate_size": 64}, "shared_intermediate_size"),
-        ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ("llama", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
+        ("gemma4", {"per_layer_config": {"1": {"head_dim": 64}}}, "layers of one type have the same heads"),
+        ("gemma4", {"per_layer_config": {"3": {"sliding_window": 9}}}, "per_layer_config.3.sliding_window"),
         ("gemma3", {"layer_types": ["full_attention"] + 3 * ["sliding_attention"]}, "regular interval"),
         ("phi3-longrope", {"head_dim": 64}, "must have 24 values"),
     ],

@@ -14,6 +14,7 @@ from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
 from byheart.backends.native.encoder import encoder_context, step_bytes
+from byheart.backends.native.packed import SPARSE_TABLE
 from byheart.backends.native.packing import packed_bytes
 from byheart.backends.native.prepare import naming, open_supported
 from byheart.backends.native.shape import Shape
@@ -50,13 +51,17 @@ def _describe(source: Source, settings: Settings, memory: int) -> _Facts:
     checkpoint, shape = open_supported(source)
     tensors = checkpoint.tensors.values()
     with naming(source):
-        weight_bytes = sum(map(packed_bytes, tensors))
+        table = checkpoint.tensors.get(SPARSE_TABLE)
+        table_bytes = packed_bytes(table) if table else 0
+        weight_bytes = sum(map(packed_bytes, tensors)) - table_bytes
     parameters = sum(math.prod(tensor.shape) for tensor in tensors)
     types = sorted({tensor.type for tensor in tensors if len(tensor.shape) > 1})
     experts = f", {shape.get('expert_used_count')} of {shape.experts} experts" if shape.experts else ""
     count = f"{parameters / 1e6:.0f} million" if shape.is_encoder else f"{parameters / 1e9:.2f} billion"
     yield "architecture", f"{shape.architecture}, {shape.layers} layers{experts}"
     yield "weights", f"{count}, {weight_bytes // MB:,} MB ({', '.join(types)})"
+    if table:
+        yield "on disk", f"{table_bytes // MB:,} MB more of embeddings, read only for the tokens in use"
     describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
     yield from describe_use(shape, weight_bytes, settings, memory)
     if on_llamacpp:

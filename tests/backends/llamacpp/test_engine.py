@@ -23,7 +23,8 @@ NAMES = ["qwen35", "mamba", "gemma4"]
 
 
 def start(model, home, **settings):
-    return closing(Runtime(str(model), Settings(**{"home": home, "threads": 1, "ctx_size": 512} | settings)))
+    usual = {"home": home, "threads": 1, "ctx_size": 512, "backend": "llamacpp"}
+    return closing(Runtime(str(model), Settings(**usual | settings)))
 
 
 def questions(runtime, count=6):
@@ -150,7 +151,7 @@ def test_the_log_and_the_fingerprint_name_the_backend(models, tmp_path, caplog):
     with start(models["gemma4"], tmp_path, kv_type="q8_0", gpu_layers=0) as runtime:
         assert runtime.fingerprint.endswith("-q8_0-llamacpp")
         assert (
-            model_info(str(models["gemma4"]), Settings(home=tmp_path, ctx_size=512)).context
+            model_info(str(models["gemma4"]), Settings(home=tmp_path, ctx_size=512, gpu_layers=0)).context
             == runtime.context
         )
     assert "identical bits are the native backend's promise alone" in caplog.text
@@ -159,7 +160,7 @@ def test_the_log_and_the_fingerprint_name_the_backend(models, tmp_path, caplog):
 @pytest.mark.parametrize(
     ("name", "settings", "cause"),
     [
-        ("gemma4", {"backend": "native"}, "its architecture, 'gemma4', is not one of"),
+        ("mamba", {"backend": "native"}, "its architecture, 'mamba', is not one of"),
         ("gemma4", {"backend": "native", "gpu_layers": 9}, "GPU_LAYERS needs the llamacpp backend"),
         ("gemma4", {"devices": ["TPU7"]}, "cannot be 'TPU7': llama.cpp finds"),
         ("gemma4", {"lora": "missing.gguf"}, "missing.gguf: No such file"),

@@ -1,4 +1,4 @@
-"""Small random GGUF files of architectures that only llama.cpp runs.
+"""Small random GGUF files for the llama.cpp backend, with states, windows and heads.
 
 Their layers change a token's embedding only in part, and their heads pass it on. So a head guesses
 the next token often, but not always.

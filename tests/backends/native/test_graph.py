@@ -38,11 +38,24 @@ def test_each_layer_attends_as_its_cache_spec_says(tiny):
     ]
 
 
-@pytest.mark.parametrize(("name", "layers"), [("llama", 2), ("gemma3", 4)])
+@pytest.mark.parametrize(("name", "layers"), [("llama", 2), ("gemma3", 4), ("gemma4", 2)])
 def test_rows_without_logits_are_dropped_once_the_last_layer_has_their_kv(tiny, name, layers):
     names = [operation.name for operation in graph_of(pack(tiny(name)[0], "f32"), 512).operations]
     before = names[: names.index("keep_outputs")]
     assert (before.count("store_kv"), before.count("attention")) == (layers, layers - 1)
+
+
+def test_layers_that_share_kv_take_no_room_in_a_block(tiny):
+    model = pack(tiny("gemma4")[0], "f32")
+    assert [each["layer"] for each in arguments_of(graph_of(model, 512), "attention")] == [0, 1, 0, 1]
+    assert load(model, kv_type="f16").piece_bytes == 32 * (32 + 512) * 2 * 2
+
+
+def test_per_layer_embeddings_lie_past_the_weights_that_stay_in_memory(tiny):
+    model = pack(tiny("gemma4")[0], "q8_0")
+    table = model.tensors.pop("per_layer_token_embd.weight")
+    assert table.shape == [model.shape.vocabulary * 4, 32]  # so a token's rows are neighbours
+    assert max(tensor.end for tensor in model.tensors.values()) <= model.weight_bytes <= table.start
 
 
 @pytest.fixture

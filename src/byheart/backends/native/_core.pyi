@@ -58,6 +58,7 @@ class Activation(enum.Enum):
     EXACT_GELU = 2
     TANH = 3
     SIGMOID = 4
+    CLAMPED_SWISH = 5
 
 class ExpertSoftmax(enum.Enum):
     OVER_USED = 0

@@ -23,7 +23,7 @@ class EncoderGraph(Graph):
         return out
 
     def layer_norm(self, x: BufferRef, name: str) -> None:
-        weight, bias = self._vector(f"{name}.weight", x.width), self._vector(f"{name}.bias", x.width)
+        weight, bias = self.vector(f"{name}.weight", x.width), self.vector(f"{name}.bias", x.width)
         self.emit("layer_norm", target=x, weight=weight, bias=bias, epsilon=self.shape.epsilon)
 
     def activate(self, x: BufferRef, activation: Activation) -> BufferRef:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from byheart.backends.budget import MAX_CONTEXT
 from byheart.backends.native._core import Activation, ExpertSoftmax, Pairing
 from byheart.backends.native.cache_spec import KvSpec
-from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, Operation, VectorRef
+from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, OnesRef, Operation, VectorRef
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.rotary import Rotary, scaled_rotary, unscaled_context
 from byheart.errors import ModelError
@@ -30,6 +30,7 @@ class Graph:
         self._model, self._context = model, context
         self._unused = set(model.tensors) - {_LONG_FACTORS, _SHORT_FACTORS}
         self._layer: int | None = None
+        self._carried = [self._stream]
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.operations))
@@ -49,6 +50,10 @@ class Graph:
         self.emit("embed", table=self.matrix("token_embd", self.shape.width), out=self._stream)
         return self.scale(self._stream, scale)
 
+    def carry(self, *buffers: BufferRef) -> None:
+        """Layers that keep no KV read these, so their rows are dropped along with the stream's."""
+        self._carried += buffers
+
     def layers(self) -> Iterator[KvSpec]:
         """Enters each layer in turn, and gives its cache spec."""
         for layer, spec in enumerate(self.cache_specs):
@@ -56,11 +61,21 @@ class Graph:
             yield spec
         self._layer = None
 
-    def norm(self, x: BufferRef, name: str, size: int | None = None) -> BufferRef:
+    def norm(self, x: BufferRef, name: str, size: int | None = None, *, kind: str = "weight") -> BufferRef:
         """RMS norm, of the whole row or of each run of `size` values."""
-        weight, out = self._vector(f"{name}.weight", size or x.width), BufferRef(name, x.width)
+        weight, out = self.vector(f"{name}.{kind}", size or x.width), BufferRef(name, x.width)
         self.emit("rms_norm", x=x, weight=weight, epsilon=self.shape.epsilon, out=out)
         return out
+
+    def bare_norm(self, x: BufferRef, name: str, size: int) -> BufferRef:
+        """The same without weights. The name is only the result's."""
+        out = BufferRef(name, x.width)
+        self.emit("rms_norm", x=x, weight=OnesRef(size), epsilon=self.shape.epsilon, out=out)
+        return out
+
+    def gate(self, x: BufferRef, gates: BufferRef, activation: Activation | None = None) -> BufferRef:
+        self.emit("gate", target=x, gates=gates, activation=activation)
+        return x
 
     def scale(self, x: BufferRef, factor: float) -> BufferRef:
         if factor != 1:
@@ -73,15 +88,26 @@ class Graph:
     def linear(self, x: BufferRef, name: str, rows: int | None = None) -> BufferRef:
         return self._products(x, {name: self.matrix(name, x.width, rows)})[0]
 
-    def qkv(self, x: BufferRef) -> list[BufferRef]:
+    def qkv(self, x: BufferRef, *, values_are_keys: bool = False) -> list[BufferRef]:
         """Queries, keys and values, from three matrices or from one that holds them all."""
         queries, keys = self.shape.heads * self._kv.head_size, self._kv.heads * self._kv.head_size
         rows = {"attn_q": queries, "attn_k": keys, "attn_v": keys}
-        if not self._has("attn_qkv.weight"):
-            return self._products(x, {name: self.matrix(name, x.width, rows[name]) for name in rows})
+        if not self.has("attn_qkv.weight"):
+            names = list(rows)[:2] if values_are_keys else rows
+            q, k, *v = self._products(x, {name: self.matrix(name, x.width, rows[name]) for name in names})
+            return [q, k, *(v or [k])]
         fused = self.matrix("attn_qkv", x.width, queries + 2 * keys)
         starts = zip(rows, (0, queries, queries + keys), strict=True)
         return self._products(x, {name: replace(fused, first_row=at, rows=rows[name]) for name, at in starts})
+
+    def queries(self, x: BufferRef) -> BufferRef:
+        """For a layer that keeps no KV. Some files hold tensors for it all the same."""
+        self._unused -= {self._full_name(f"attn_{part}.weight") for part in ("k", "v", "k_norm")}
+        rows = self.shape.heads * self._kv.head_size
+        if not self.has("attn_qkv.weight"):
+            return self.linear(x, "attn_q", rows)
+        part = replace(self.matrix("attn_qkv", x.width), first_row=0, rows=rows)
+        return self._products(x, {"attn_q": part})[0]
 
     def angles(self, rotary: Rotary | None = None, name: str = "angles") -> BufferRef:
         """Each position's rotary angles: by default, those that the metadata describes."""
@@ -92,27 +118,31 @@ class Graph:
 
     def rotate(self, queries: BufferRef, keys: BufferRef, angles: BufferRef, pairing: Pairing) -> None:
         for x in (queries, keys):
-            self.emit("rotate", target=x, angles=angles, head_size=self._kv.head_size, pairing=pairing)
+            self.turn(x, angles, pairing)
+
+    def turn(self, x: BufferRef, angles: BufferRef, pairing: Pairing) -> None:
+        self.emit("rotate", target=x, angles=angles, head_size=self._kv.head_size, pairing=pairing)
 
     def attend(self, q: BufferRef, k: BufferRef, v: BufferRef, *, scale: float | None = None) -> BufferRef:
         """Attention, as the layer's cache spec says, and its output projection."""
-        # An encoder's KV does not outlive a step, so each of its layers writes over the first one's.
-        cache = {"cache": CacheRef(), "layer": 0 if self.shape.is_encoder else self._layer}
-        self.emit("store_kv", keys=k, values=v, **cache)
-        if self._layer == self.shape.layers - 1 and self.shape.get("pooling") != "mean":
+        self.emit("store_kv", keys=k, values=v, **self._cache)
+        if self._is_last_to_keep and self.shape.get("pooling") != "mean":
             # Later tokens need nothing more of a token whose output nobody reads.
-            self.emit("keep_outputs", buffers=[self._stream, q])
+            self.emit("keep_outputs", buffers=[*self._carried, q])
+        return self.attend_to_cache(q, scale=scale)
+
+    def attend_to_cache(self, q: BufferRef, *, scale: float | None = None) -> BufferRef:
+        """The same, once the keys and values are stored."""
         scale = scale or 1 / math.sqrt(self._kv.head_size)
         out = BufferRef("attention", q.width)
-        self.emit(
-            "attention", queries=q, **cache, scale=scale, window=min(self._kv.window, MAX_CONTEXT), out=out
-        )
+        window = min(self._kv.window, MAX_CONTEXT)
+        self.emit("attention", queries=q, **self._cache, scale=scale, window=window, out=out)
         return self.linear(out, "attn_output", self.shape.width)
 
     def feed_forward(self, x: BufferRef, activation: Activation = Activation.SILU) -> BufferRef:
         """A gated MLP. Without a gate of its own, the first half of "ffn_up" is the gate."""
         up = self.matrix("ffn_up", x.width)
-        if self._has("ffn_gate.weight"):
+        if self.has("ffn_gate.weight"):
             gate = self.matrix("ffn_gate", x.width, up.rows)
         else:
             half = up.rows // 2
@@ -121,26 +151,41 @@ class Graph:
         self.emit("gated_linear", x=x, gate=gate, up=up, activation=activation, out=hidden)
         return self.linear(hidden, "ffn_down", self.shape.width)
 
-    def experts(self, x: BufferRef, *, renormalised: bool = True) -> BufferRef:
+    def experts(
+        self,
+        x: BufferRef,
+        *,
+        renormalised: bool = True,
+        routed_by: BufferRef | None = None,
+        activation: Activation = Activation.SILU,
+    ) -> BufferRef:
         """A mixture of experts. `renormalised`: the chosen weights sum to 1, unless the metadata says."""
         count = self.shape.count("expert_count")
         used = self.shape.count("expert_used_count", most=count)
         renormalised = self.shape.get("expert_weights_norm", renormalised)
         softmax = ExpertSoftmax.OVER_USED if renormalised else ExpertSoftmax.OVER_ALL
-        scores = self.linear(x, "ffn_gate_inp", count)
+        scores = self.linear(routed_by or x, "ffn_gate_inp", count)
         gate = self.matrix("ffn_gate_exps", x.width, experts=count)
         up = self.matrix("ffn_up_exps", x.width, gate.rows, experts=count)
         down = self.matrix("ffn_down_exps", gate.rows, x.width, experts=count)
         out = BufferRef("ffn_down_exps", x.width)
-        self.emit(
-            "experts", x=x, scores=scores, gate=gate, up=up, down=down, used=used, softmax=softmax, out=out
-        )
+        scales = self.vector("ffn_down_exps.scale", count) if self.has("ffn_down_exps.scale") else ()
+        routing = {"scores": scores, "used": used, "softmax": softmax, "scales": scales}
+        self.emit("experts", x=x, **routing, gate=gate, up=up, down=down, activation=activation, out=out)
         return out
 
     def logits(self, x: BufferRef, scale: float = 1.0) -> BufferRef:
         """The final norm and the output head."""
         x = self.scale(self.norm(x, "output_norm"), scale)
-        return self.linear(x, "output" if self._has("output.weight") else "token_embd", self.shape.vocabulary)
+        x = self.linear(x, "output" if self.has("output.weight") else "token_embd", self.shape.vocabulary)
+        if cap := self.shape.number("final_logit_softcapping", 0.0):
+            self.emit("soft_cap", target=x, cap=cap)
+        return x
+
+    def constant(self, name: str, default: float) -> float:
+        """A tensor of one value, which a file may leave out."""
+        name = f"{name}.weight"
+        return self._model.vector(self._take(name, (1,)))[0] if self.has(name) else default
 
     def matrix(
         self, name: str, columns: int, rows: int | None = None, *, experts: int | None = None
@@ -150,13 +195,24 @@ class Graph:
         )
         rows = self._model.tensors[tensor].shape[-2]
         return MatrixRef(
-            tensor, rows, self._vector(f"{name}.bias", rows) if self._has(f"{name}.bias") else None
+            tensor, rows, self.vector(f"{name}.bias", rows) if self.has(f"{name}.bias") else None
         )
 
     @property
     def _kv(self) -> KvSpec:
         assert self._layer is not None
         return self.cache_specs[self._layer]
+
+    @property
+    def _cache(self) -> dict[str, object]:
+        # An encoder's KV does not outlive a step, so each of its layers writes over the first one's.
+        own = 0 if self.shape.is_encoder else self._layer
+        return {"cache": CacheRef(), "layer": own if self._kv.source is None else self._kv.source}
+
+    @property
+    def _is_last_to_keep(self) -> bool:
+        assert self._layer is not None
+        return all(spec.source is not None for spec in self.cache_specs[self._layer + 1 :])
 
     def _products(self, x: BufferRef, matrices: dict[str, MatrixRef]) -> list[BufferRef]:
         outputs = [(matrix, BufferRef(name, matrix.rows)) for name, matrix in matrices.items()]
@@ -165,21 +221,21 @@ class Graph:
 
     def _rotary_divisors(self) -> list[float] | None:
         name = "rope_freqs.weight"
-        if self._has(_LONG_FACTORS):
+        if self.has(_LONG_FACTORS):
             # Chosen once, as in llama.cpp: a switch in mid-sequence would outdate every cached key.
             is_long = self._context > unscaled_context(self.shape)
             name, self.variant = (_LONG_FACTORS, "long") if is_long else (_SHORT_FACTORS, "")
-        elif not self._has(name):
+        elif not self.has(name):
             return None
         return self._model.vector(self._take(name, (None,)))
 
-    def _vector(self, name: str, size: int) -> VectorRef:
+    def vector(self, name: str, size: int) -> VectorRef:
         return VectorRef(self._take(name, (size,)))
 
     def _full_name(self, name: str) -> str:
         return name if self._layer is None else f"blk.{self._layer}.{name}"
 
-    def _has(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return self._full_name(name) in self._model.tensors
 
     def _take(self, name: str, shape: tuple[int | None, ...]) -> str:

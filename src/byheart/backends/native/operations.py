@@ -24,6 +24,13 @@ class VectorRef:
 
 
 @dataclass(frozen=True)
+class OnesRef:
+    """A vector of ones."""
+
+    size: int
+
+
+@dataclass(frozen=True)
 class MatrixRef:
     tensor: str
     rows: int

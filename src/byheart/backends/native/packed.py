@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 MAGIC = b"byheart packed 2"
 TRAILER = struct.Struct("<Q32s16s")  # the manifest's length, its BLAKE3 hash, MAGIC
 ALIGNMENT = 64
+# Gemma 4's embeddings for each layer. They come last, and only the rows of the tokens in use are read.
+SPARSE_TABLE = "per_layer_token_embd.weight"
 
 
 class Placed(NamedTuple):
@@ -80,7 +82,8 @@ class PackedModel:
         self.sampling = self._manifest["sampling"]
         self.tensors = {name: Placed(*entry) for name, entry in self._manifest["tensors"].items()}
         self.shape = Shape(self._manifest["metadata"], vocabulary_of(self.tensors))
-        self.weight_bytes = self._manifest["tokenizer"][0]
+        table = self.tensors.get(SPARSE_TABLE)
+        self.weight_bytes = table.start if table else self._manifest["tokenizer"][0]  # those kept in memory
         self._bytes = np.frombuffer(self._map, np.uint8)
 
     def describe_tokenizer(self) -> dict[str, Any]:
@@ -103,7 +106,9 @@ class PackedModel:
         # Where the file system allows huge pages, this also reads a cold file in large pieces.
         if hasattr(mmap, "MADV_HUGEPAGE"):
             with contextlib.suppress(OSError):  # a kernel built without them
-                self._map.madvise(mmap.MADV_HUGEPAGE)
+                self._map.madvise(mmap.MADV_HUGEPAGE, 0, self.weight_bytes)
+        if SPARSE_TABLE in self.tensors:
+            self._map.madvise(mmap.MADV_RANDOM, self.weight_bytes - self.weight_bytes % mmap.PAGESIZE)
         start, size = ctypes.c_void_p(self._bytes.ctypes.data), ctypes.c_size_t(self.weight_bytes)
         if lock and ctypes.CDLL(None, use_errno=True).mlock(start, size):
             cause = os.strerror(ctypes.get_errno())

@@ -15,7 +15,7 @@ from blake3 import blake3
 from numpy.typing import NDArray
 
 from byheart.backends.native import _core
-from byheart.backends.native.packed import ALIGNMENT, MAGIC, TRAILER, Manifest, Placed
+from byheart.backends.native.packed import ALIGNMENT, MAGIC, SPARSE_TABLE, TRAILER, Manifest, Placed
 from byheart.models.checkpoint import Checkpoint, Tensor
 from byheart.models.recommended import GGUF_PREFIX
 
@@ -43,7 +43,7 @@ def write_packed(checkpoint: Checkpoint, source: list[Any], path: Path, threads:
     threads = min(threads, _MOST_THREADS)
     with path.open("wb") as file, ThreadPoolExecutor(threads) as pool:
         writer = _Writer(file)
-        for name, tensor in sorted(checkpoint.tensors.items()):
+        for name, tensor in sorted(checkpoint.tensors.items(), key=_place_in_file):
             start = writer.position
             for piece in _pack_tensor(tensor, pool, threads):
                 writer.write(piece.data)
@@ -66,6 +66,10 @@ def write_packed(checkpoint: Checkpoint, source: list[Any], path: Path, threads:
         file.flush()
         os.fsync(file.fileno())
     os.utime(path, (manifest["modified"], manifest["modified"]))
+
+
+def _place_in_file(entry: tuple[str, Tensor]) -> tuple[bool, str]:
+    return entry[0] == SPARSE_TABLE, entry[0]
 
 
 class _Writer:

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
+from byheart.backends.native.arranging import arranged
 from byheart.backends.native.packed import PackedModel, UnusableError, signature
 from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
@@ -81,7 +82,7 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
                 )
             if not 1 <= len(tensor.shape) <= 3 or not all(0 < size < 2**24 for size in tensor.shape):
                 raise ModelError(f"its tensor {name} has the impossible shape {tensor.shape}")
-    return checkpoint, shape
+        return arranged(checkpoint, shape), shape
 
 
 def open_packed(source: Source, folder: Path, threads: int) -> PackedModel:

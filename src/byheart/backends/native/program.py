@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from byheart.backends.native import _core
 from byheart.backends.native.graph import Graph
-from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, VectorRef
+from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, OnesRef, VectorRef
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.protocol import Draw, Sample
 from byheart.config import host
@@ -23,6 +23,8 @@ def compile_graph(
                 return buffers.setdefault(value, _core.Buffer(value.width))
             case VectorRef():
                 return model.vector(value.tensor)
+            case OnesRef():
+                return [1.0] * value.size
             case MatrixRef():
                 return _matrix(model, value)
             case CacheRef():

@@ -13,6 +13,7 @@ from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 
 _PRECISE = Context(prec=30)
+_STANDSTILL = 1e29  # a divisor that stands for infinity; its quotient would make slow, subnormal sines
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,10 @@ class Rotary:
     magnitude: float = 1.0
 
 
-def plain_rotary(shape: Shape, base: float) -> Rotary:
-    pairs = shape.count("rope.dimension_count", shape.head_size, least=2, most=shape.head_size) // 2
+def plain_rotary(shape: Shape, base: float, turned: int | None = None) -> Rotary:
+    """`turned` is how many of a head's dimensions turn, where that is not as in most layers."""
+    turned = turned or shape.count("rope.dimension_count", shape.head_size, least=2, most=shape.head_size)
+    pairs = turned // 2
     step = _PRECISE.power(Decimal(base), _PRECISE.divide(-1, pairs))
     return Rotary([float(_PRECISE.power(step, pair)) for pair in range(pairs)])
 
@@ -34,7 +37,10 @@ def scaled_rotary(shape: Shape, divisors: Sequence[float] | None) -> Rotary:
     if divisors is not None:
         if len(divisors) != len(frequencies) or not all(divisor > 0 for divisor in divisors):
             raise ModelError(f"its rotary factors must be {len(frequencies)} positive numbers")
-        frequencies = [frequency / divisor for frequency, divisor in zip(frequencies, divisors, strict=True)]
+        frequencies = [
+            frequency / divisor if divisor < _STANDSTILL else 0.0
+            for frequency, divisor in zip(frequencies, divisors, strict=True)
+        ]
 
     magnitude = shape.number("rope.scaling.attn_factor", 1.0)
     factor = shape.number("rope.scaling.factor", shape.number("rope.scale_linear", 1.0))

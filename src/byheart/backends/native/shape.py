@@ -19,7 +19,8 @@ class Shape:
         self.width = self.count("embedding_length")
         self.trained_context = self.count("context_length", most=MAX_CONTEXT)
         self.heads = self.count("attention.head_count", most=1024)
-        self.kv_heads = self.count("attention.head_count_kv", self.heads)
+        self.kv_heads_by_layer = self.counts("attention.head_count_kv", self.heads)
+        self.kv_heads = max(self.kv_heads_by_layer)
         self.head_size = self.count(
             "attention.key_length", self.width // self.heads, most=_core.MAX_HEAD_SIZE
         )
@@ -28,8 +29,8 @@ class Shape:
         )
         self.experts = self.count("expert_count", 0, least=0)
         self.window = self.count("attention.sliding_window", 0, least=0, most=2**32)
-        if self.heads % self.kv_heads:
-            raise ModelError(f"its {self.heads} heads cannot share {self.kv_heads} KV heads evenly")
+        if uneven := [heads for heads in self.kv_heads_by_layer if self.heads % heads]:
+            raise ModelError(f"its {self.heads} heads cannot share {uneven[0]} KV heads evenly")
         if self.count("attention.value_length", self.head_size) != self.head_size:
             raise ModelError("its keys and values differ in size, which is not supported")
 
@@ -37,10 +38,21 @@ class Shape:
         return self._metadata.get(f"{self.architecture}.{key}", default)
 
     def count(self, key: str, default: int | None = None, *, least: int = 1, most: int = 2**20) -> int:
+        return self._whole(key, self.get(key, default), least, most)
+
+    def counts(self, key: str, default: int, *, least: int = 1) -> list[int]:
+        """For each layer. The metadata gives one for them all, or a list."""
         value = self.get(key, default)
-        if not isinstance(value, int) or not least <= value <= most:
-            raise self._refusal(key, value, f"a whole number from {least} to {most}")
-        return value
+        values = value if isinstance(value, list) and len(value) == self.layers else [value] * self.layers
+        return [self._whole(key, each, least, 2**20) for each in values]
+
+    def sliding_layers(self, period: int) -> list[bool]:
+        """The pattern is a flag for each layer, or the period after which a layer sees everything."""
+        pattern = self.get("attention.sliding_window_pattern")
+        if isinstance(pattern, list) and len(pattern) == self.layers:
+            return list(map(bool, pattern))
+        period = self.count("attention.sliding_window_pattern", period)
+        return [(layer + 1) % period != 0 for layer in range(self.layers)]
 
     def number(self, key: str, default: float | None = None) -> float:
         """A positive number. Converters write 0 for one that is not set, so that means the default."""
@@ -50,6 +62,11 @@ class Shape:
         if not isinstance(value, int | float) or not 0 < value < math.inf:
             raise self._refusal(key, value, "a positive number")
         return float(value)
+
+    def _whole(self, key: str, value: object, least: int, most: int) -> int:
+        if not isinstance(value, int) or not least <= value <= most:
+            raise self._refusal(key, value, f"a whole number from {least} to {most}")
+        return value
 
     def _refusal(self, key: str, value: object, wanted: str) -> ModelError:
         name = f"{self.architecture}.{key}"

@@ -24,10 +24,21 @@ _ARCHITECTURES = {
     "qwen3_moe": "qwen3moe",
     "gemma3": "gemma3",
     "gemma3_text": "gemma3",
+    "gemma4": "gemma4",
+    "gemma4_text": "gemma4",
+    "gemma4_unified": "gemma4",
+    "gemma4_unified_text": "gemma4",
     "phi3": "phi3",
     "olmoe": "olmoe",
     "granite": "granite",
     "granitemoe": "granitemoe",
+}
+
+_GEMMA4_DEFAULTS = {
+    "head_dim": 256,
+    "num_key_value_heads": 4,
+    "tie_word_embeddings": True,
+    "rope_parameters": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
 }
 
 # What transformers assumes for an absent key, where that differs from `Config`'s default.
@@ -50,6 +61,8 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "rope_theta": 1e6,
         "tie_word_embeddings": True,
     },
+    "gemma4_text": _GEMMA4_DEFAULTS | {"sliding_window": 512, "hidden_size_per_layer_input": 256},
+    "gemma4_unified_text": _GEMMA4_DEFAULTS | {"sliding_window": 1024},
 }
 
 # Settings that change the answer and that no architecture here applies: the values that mean "off".
@@ -70,7 +83,7 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
 
 
 class Rope(BaseModel):
-    rope_type: Literal["default", "linear", "yarn", "llama3", "longrope"] = "default"
+    rope_type: Literal["default", "linear", "yarn", "llama3", "longrope", "proportional"] = "default"
     rope_theta: Positive = 10000.0
     partial_rotary_factor: float = Field(1.0, gt=0, le=1)
     factor: Positive | None = None
@@ -80,6 +93,11 @@ class Rope(BaseModel):
     high_freq_factor: Positive = 4.0
     short_factor: list[Positive] = []
     long_factor: list[Positive] = []
+
+
+class LayerSettings(BaseModel, extra="forbid"):
+    head_dim: Width | None = None
+    num_key_value_heads: PositiveInt | None = None
 
 
 class Config(BaseModel):
@@ -98,7 +116,9 @@ class Config(BaseModel):
     rope_parameters: Rope
 
     num_experts: NonNegativeInt = Field(0, validation_alias=AliasChoices("num_experts", "num_local_experts"))
-    num_experts_per_tok: NonNegativeInt = 0
+    num_experts_per_tok: NonNegativeInt = Field(
+        0, validation_alias=AliasChoices("num_experts_per_tok", "top_k_experts")
+    )
     moe_intermediate_size: PositiveInt | None = None
     norm_topk_prob: bool = False
 
@@ -107,6 +127,16 @@ class Config(BaseModel):
     rope_local_base_freq: Positive = 10000.0
     sliding_window_pattern: PositiveInt = 6
     layer_types: list[Literal["sliding_attention", "full_attention"]] | None = None
+
+    # Gemma 4
+    global_head_dim: Width = 512
+    num_global_key_value_heads: PositiveInt | None = None
+    per_layer_config: dict[int, LayerSettings] | None = None
+    attention_k_eq_v: bool = False
+    num_kv_shared_layers: NonNegativeInt = 0
+    hidden_size_per_layer_input: NonNegativeInt = 0
+    enable_moe_block: bool = False
+    final_logit_softcapping: Positive | None = None
 
     # Granite
     attention_multiplier: Positive = 1.0
@@ -162,20 +192,25 @@ def _text_settings(values: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(model_type, str) or model_type not in _ARCHITECTURES:
         known = ", ".join([*_ARCHITECTURES, *ENCODER_TYPES])
         raise ModelError(f"model_type {model_type!r} is not supported, only {known}; others need a GGUF")
-    if model_type == "gemma3":
-        model_type = "gemma3_text"
+    if f"{model_type}_text" in _ARCHITECTURES:
+        model_type = f"{model_type}_text"
         values = values | _section(values, "text_config")
+    if _ARCHITECTURES[model_type] == "gemma4":  # it writes null for the settings of what it does not have
+        values = {key: value for key, value in values.items() if value is not None}
     return _DEFAULTS.get(model_type, {}) | values | {"model_type": model_type}
 
 
 def _refuse_unsupported(values: dict[str, Any]) -> None:
-    if values["model_type"] == "gemma3_text":
-        activation = {"hidden_activation": ("gelu_pytorch_tanh",)}
+    usual = dict(_UNSUPPORTED)
+    if values["model_type"].startswith("gemma"):
+        usual["hidden_activation"] = ("gelu_pytorch_tanh",)
+        usual["use_bidirectional_attention"] = (False, "vision")
+        del usual["final_logit_softcapping"]
     else:
-        activation = {"hidden_act": ("silu",)}
+        usual["hidden_act"] = ("silu",)
         if isinstance(kinds := values.get("layer_types"), list) and len(set(map(str, kinds))) > 1:
             raise ModelError(f"mixed layer_types are not supported for {values['model_type']}")
-    _require_usual(values, _UNSUPPORTED | activation)
+    _require_usual(values, usual)
 
 
 def _require_usual(values: dict[str, Any], usual: dict[str, tuple[Any, ...]]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from byheart.errors import ModelError
+from byheart.models.huggingface import gemma4
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.weights import Floats, Weight
 
@@ -42,13 +43,17 @@ _GEMMA_LAYER_PARTS = _LAYER_PARTS | {
     "pre_feedforward_layernorm": "ffn_norm",
     "post_feedforward_layernorm": "post_ffw_norm",
 }
+_OWN_LAYER_PARTS = {"gemma3": _GEMMA_LAYER_PARTS, "gemma4": _GEMMA_LAYER_PARTS | gemma4.LAYER_PARTS}
 
 _NAME = re.compile(
     r"(?:model\.|language_model\.)*(?:layers\.(?P<layer>\d+)\.)?(?P<part>.*?)(?P<kind>\.weight|\.bias)?",
     re.DOTALL,
 )
 _EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)(\d+)\.")
-_UNUSED = re.compile(r"vision_tower\.|multi_modal_projector\.|rotary_emb\.inv_freq")
+_UNUSED = re.compile(
+    r"(?:vision|audio)_tower\.|multi_modal_projector\.|embed_(?:vision|audio)\.|vision_embedder\."
+    r"|rotary_emb\.inv_freq"
+)
 # GGUF rotates neighbouring dimensions in these; transformers pairs the two halves of a head.
 _ROTATES_NEIGHBOURS = ("llama", "granite", "granitemoe")
 
@@ -72,15 +77,16 @@ def _gguf_name(name: str, config: Config) -> str:
     match = _NAME.fullmatch(name)
     assert match  # every group is optional
     if match["layer"] is None:
-        prefix, parts = "", _MODEL_PARTS
+        prefix, parts = "", _MODEL_PARTS | gemma4.MODEL_PARTS
     elif int(match["layer"]) >= config.num_hidden_layers:
         raise ModelError(f"tensor {name!r} is beyond num_hidden_layers ({config.num_hidden_layers})")
     else:
         prefix = f"blk.{match['layer']}."
-        parts = _GEMMA_LAYER_PARTS if config.architecture == "gemma3" else _LAYER_PARTS
+        parts = _OWN_LAYER_PARTS.get(config.architecture, _LAYER_PARTS)
     if match["part"] not in parts:
         raise ModelError(f"tensor {name!r} is no part of a supported {config.model_type} model")
-    return prefix + parts[match["part"]] + (match["kind"] or ".weight")
+    name = prefix + parts[match["part"]]
+    return name if name.endswith(".scale") else name + (match["kind"] or ".weight")
 
 
 def _rearrange(name: str, weight: Weight, config: Config) -> Iterator[tuple[str, Weight]]:

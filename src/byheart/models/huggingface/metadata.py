@@ -7,6 +7,7 @@ import numpy as np
 
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
+from byheart.models.huggingface.gemma4 import gemma4_metadata
 from byheart.models.huggingface.rope import rope_metadata
 
 
@@ -24,7 +25,7 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
     }
     fields |= rope_metadata(config)
-    if config.architecture in ("olmoe", "qwen3moe", "granitemoe"):
+    if config.architecture in ("olmoe", "qwen3moe", "granitemoe") or config.enable_moe_block:
         fields |= _experts(config)
     if config.architecture in ("granite", "granitemoe"):
         fields |= {
@@ -35,6 +36,10 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         }
     if config.architecture == "gemma3":
         fields |= _gemma_attention(config)
+    if config.architecture == "gemma4":
+        fields |= gemma4_metadata(config)
+    if config.final_logit_softcapping:
+        fields["final_logit_softcapping"] = config.final_logit_softcapping
     # Qwen's configs carry a sliding_window too, which is not in use.
     if config.model_type in ("mistral", "phi3") and config.sliding_window:
         fields["attention.sliding_window"] = config.sliding_window
@@ -49,8 +54,8 @@ def _experts(config: Config) -> dict[str, Any]:
     fields = {
         "expert_count": config.num_experts,
         "expert_used_count": config.num_experts_per_tok,
-        # Granite takes its softmax over the chosen experts alone, which comes to the same.
-        "expert_weights_norm": config.norm_topk_prob or config.architecture == "granitemoe",
+        # These take their softmax over the chosen experts alone, which comes to the same.
+        "expert_weights_norm": config.norm_topk_prob or config.architecture in ("granitemoe", "gemma4"),
     }
     if config.moe_intermediate_size:
         fields["expert_feed_forward_length"] = config.moe_intermediate_size

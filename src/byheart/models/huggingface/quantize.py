@@ -15,6 +15,9 @@ _MAIN_TYPES = {"q8_0": Type.Q8_0, "q4": Type.Q4_0, "f16": Type.F16, "f32": Type.
 _WIDER_IN_Q4 = {
     "output": Type.Q8_0,
     "attn_v": Type.Q8_0,
+    "per_layer_model_proj": Type.Q8_0,
+    "inp_gate": Type.Q8_0,
+    "proj": Type.Q8_0,
     "attn_qkv": Type.Q5_0,
     "ffn_down": Type.Q5_0,
     "ffn_down_exps": Type.Q5_0,

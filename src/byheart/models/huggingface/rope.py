@@ -9,13 +9,15 @@ from typing import Any
 
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config, Rope
+from byheart.models.huggingface.gemma4 import full_head_size
 
 _PRECISION = Context(prec=34)
+_STANDSTILL = 1e30  # the divisor by which GGUF says that a pair does not turn
 
 
 def rope_metadata(config: Config) -> dict[str, Any]:
     rope = config.rope_parameters
-    fields: dict[str, Any] = {"rope.freq_base": rope.rope_theta, "rope.dimension_count": config.rotary_size}
+    fields: dict[str, Any] = {"rope.freq_base": rope.rope_theta, "rope.dimension_count": _turned(config)}
     if rope.rope_type in ("linear", "yarn"):
         fields["rope.scaling.type"] = rope.rope_type
         fields["rope.scaling.factor"] = _required_factor(rope)
@@ -28,7 +30,10 @@ def rope_metadata(config: Config) -> dict[str, Any]:
 
 def rope_factors(config: Config) -> dict[str, list[float]]:
     """Tensors by name, each with one divisor for each pair of rotated dimensions."""
-    rope, pairs = config.rope_parameters, config.rotary_size // 2
+    rope, pairs = config.rope_parameters, _turned(config) // 2
+    if rope.rope_type == "proportional":
+        turning = int(rope.partial_rotary_factor * pairs)
+        return {"rope_freqs.weight": [rope.factor or 1.0] * turning + [_STANDSTILL] * (pairs - turning)}
     if rope.rope_type == "llama3":
         return {"rope_freqs.weight": [_llama3_divisor(rope, pair, pairs) for pair in range(pairs)]}
     if rope.rope_type == "longrope":
@@ -36,6 +41,10 @@ def rope_factors(config: Config) -> dict[str, list[float]]:
             raise ModelError(f"short_factor and long_factor must have {pairs} values each")
         return {"rope_factors_short.weight": rope.short_factor, "rope_factors_long.weight": rope.long_factor}
     return {}
+
+
+def _turned(config: Config) -> int:
+    return full_head_size(config) if config.architecture == "gemma4" else config.rotary_size
 
 
 def _required_factor(rope: Rope) -> float:

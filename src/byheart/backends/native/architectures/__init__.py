@@ -1,12 +1,22 @@
 """One file for each architecture: `cache_specs` says what its layers keep, and `build` what they compute.
 
 In the shape comments, `tokens` are a step's tokens and `outputs` those of them that need logits. The last
-layer's attention drops the other rows.
+layer that keeps KV drops the other rows.
 """
 
 from types import ModuleType
 
-from byheart.backends.native.architectures import bert, gemma3, granite, llama, olmoe, phi3, qwen2, qwen3
+from byheart.backends.native.architectures import (
+    bert,
+    gemma3,
+    gemma4,
+    granite,
+    llama,
+    olmoe,
+    phi3,
+    qwen2,
+    qwen3,
+)
 from byheart.backends.native.cache_spec import KvSpec
 from byheart.backends.native.encoder_graph import EncoderGraph
 from byheart.backends.native.graph import Graph
@@ -16,6 +26,7 @@ from byheart.backends.native.shape import Shape
 # By GGUF's general.architecture.
 ARCHITECTURES: dict[str, ModuleType] = {
     "gemma3": gemma3,
+    "gemma4": gemma4,
     "granite": granite,
     "granitemoe": granite,
     "llama": llama,
