@@ -1,12 +1,16 @@
 """Small random models of every architecture, saved as transformers saves real ones."""
 
 import copy
+import json
 import re
+import shutil
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 CHATML = (
     "{% for message in messages %}"
@@ -65,6 +69,19 @@ def _rope(rope_type="default", theta=10000.0, **more):
     return {"rope_type": rope_type, "rope_theta": theta, **more}
 
 
+def _gpt_oss(**yarn):
+    return {
+        "model_type": "gpt_oss",
+        "head_dim": 64,
+        "sliding_window": 40,
+        "intermediate_size": 96,
+        "num_local_experts": 6,
+        "num_experts_per_tok": 3,
+        "rope_parameters": _rope("yarn", 15000.0, factor=4.0, original_max_position_embeddings=256, **yarn),
+        "max_position_embeddings": 1024,
+    }
+
+
 # Windows and trained lengths are short, so that a few dozen tokens show a wrong one.
 _CONFIGS = {
     "llama": {"model_type": "llama", "rope_parameters": _rope(theta=50000.0)},
@@ -119,6 +136,8 @@ _CONFIGS = {
             "sliding_attention": _rope(theta=5000.0),
         },
     },
+    "gpt-oss": _gpt_oss(truncate=False),
+    "gpt-oss-truncated": _gpt_oss(truncate=True),
     "phi3": {"model_type": "phi3", "sliding_window": 19, "original_max_position_embeddings": 512},
     # transformers takes the long factors once a sequence has more than 32 tokens.
     "phi3-longrope": {
@@ -162,6 +181,25 @@ def make_tiny_model(name, folder):
     return model.eval()
 
 
+def save_with_mxfp4_experts(original, folder):
+    """A copy of a gpt-oss with random experts as its makers store them. Returns what transformers reads."""
+    tensors = load_file(shutil.copytree(original, folder, dirs_exist_ok=True) / "model.safetensors")
+    model = AutoModelForCausalLM.from_pretrained(original, attn_implementation="eager")
+    generator = torch.Generator().manual_seed(0)
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, columns, rows = tensors.pop(name).shape
+        groups = (experts, rows, columns // 32)
+        blocks = tensors[f"{name}_blocks"] = torch.randint(256, (*groups, 16), generator=generator).byte()
+        scales = tensors[f"{name}_scales"] = torch.randint(120, 123, groups, generator=generator).byte()
+        model.get_parameter(name).data = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    save_file(tensors, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(
+        json.dumps(config | {"quantization_config": {"quant_method": "mxfp4"}})
+    )
+    return model
+
+
 @torch.no_grad()
 def _randomise(model):
     """transformers starts norms at one and biases at zero, where leaving one out would not show."""
@@ -178,6 +216,8 @@ def _randomise(model):
             parameter.copy_((1 + noise / 2) / len(noise) ** 0.5)
         elif re.search(r"norm(_\d)?\.weight$|scale$", name):
             parameter.copy_(norm_centre + noise / 2)
+        elif name.endswith(("gate_up_proj_bias", "sinks")):  # past the experts' clamp, and the usual scores
+            parameter.copy_(noise * 8)
         elif name.endswith("bias"):
             parameter.copy_(noise / 2)
         else:

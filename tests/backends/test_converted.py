@@ -4,24 +4,34 @@ import numpy as np
 import pytest
 
 from byheart.config.settings import Settings
+from byheart.models.open import open_checkpoint
 from byheart.models.resolve import resolve
 from byheart.runtime.loading import prepare
-from tests.backends.helpers import load, relative_error, some_tokens, step
-from tests.backends.test_architectures import assert_matches
+from tests.backends.helpers import load, pack, relative_error, some_tokens, step
+from tests.backends.test_architectures import assert_matches, errors_by_position
 from tests.converted import convert_tiny
+from tests.tiny_models import save_with_mxfp4_experts
 
 # A name may be followed by options for the converter.
-CASES = ["gemma4", "gemma4 --fuse-qkv", "gemma4-moe"]
+CASES = ["gemma4", "gemma4 --fuse-qkv", "gemma4-moe", "gpt-oss", "gpt-oss-truncated"]
 PROMPT = some_tokens(90)  # past every window
 ANSWER_LENGTH = 30
 PEER_ROUNDING = 0.01  # llama.cpp also rounds its queries, and its GELU, to 16 bits
 
 
 @pytest.fixture(scope="module")
-def files(home, tiny, tmp_path_factory):
+def mxfp4(tiny, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mxfp4")
+    return folder, save_with_mxfp4_experts(tiny("gpt-oss")[0], folder)
+
+
+@pytest.fixture(scope="module")
+def files(home, tiny, mxfp4, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     paths = {case: folder / f"{number}.gguf" for number, case in enumerate(CASES)}
-    convert_tiny(home, [[tiny(case.split()[0])[0], path, *case.split()[1:]] for case, path in paths.items()])
+    jobs = [[tiny(case.split()[0])[0], path, *case.split()[1:]] for case, path in paths.items()]
+    paths["mxfp4"] = folder / "mxfp4.gguf"
+    convert_tiny(home, [*jobs, [mxfp4[0], paths["mxfp4"]]])
     return paths
 
 
@@ -35,7 +45,20 @@ def test_logits_match_transformers(files, tiny, case):
     assert_matches(pack_file(files[case]), tiny(case.split()[0])[1])
 
 
-@pytest.mark.parametrize("case", CASES)
+def test_mxfp4_experts_keep_their_values_and_their_size(files, mxfp4):
+    folder, reference = mxfp4
+    assert_matches(pack(folder, "f32"), reference)
+    own, converted = (open_checkpoint(resolve(str(path), folder)) for path in (folder, files["mxfp4"]))
+    experts = [name for name in own.tensors if name.endswith("_exps.weight")]
+    assert len(experts) == 6 and {own.tensors[name].type for name in experts} == {"MXFP4"}
+    for name in experts:
+        np.testing.assert_array_equal(*(each.tensors[name].read_rows(5, 500) for each in (own, converted)))
+    # Quantised weights get 8-bit inputs.
+    assert np.median(errors_by_position(load(pack_file(files["mxfp4"])), reference)) < 0.03
+
+
+# llama.cpp rounds the ends of YaRN's ramp, even where the file says not to.
+@pytest.mark.parametrize("case", [case for case in CASES if case != "gpt-oss"])
 def test_greedy_tokens_match_llama_cpp(files, case):
     from llama_cpp import Llama
 

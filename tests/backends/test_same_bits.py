@@ -20,7 +20,14 @@ OUTPUTS = 9
 PROMPT, TAIL = TOKENS[:-OUTPUTS], TOKENS[-OUTPUTS:]
 OTHER_TOKENS = some_tokens(len(TOKENS), seed=1)
 
-TINY_QUANTS = {"qwen2": "q4", "gemma3-window": "f16", "olmoe": "q8_0", "gemma4": "q8_0", "gemma4-moe": "q4"}
+TINY_QUANTS = {
+    "qwen2": "q4",
+    "gemma3-window": "f16",
+    "olmoe": "q8_0",
+    "gemma4": "q8_0",
+    "gemma4-moe": "q4",
+    "gpt-oss": "q8_0",
+}
 GOLDENS = {
     "smollm2": {"f16": "48f34477518c", "q8_0": "706c094ad210", "q4_0": "893c9bd32c82"},
     "smollm2-short": {"f16": "b2734dc26058", "q8_0": "99c7f8791d5e", "q4_0": "21793b683fe3"},
@@ -29,6 +36,7 @@ GOLDENS = {
     "olmoe": {"f16": "a3f7f63d4dfc", "q8_0": "198c7095ee3c", "q4_0": "dad2725924cd"},
     "gemma4": {"f16": "df2b7f973178", "q8_0": "921d6fbc52e2", "q4_0": "7fa55adf19be"},
     "gemma4-moe": {"f16": "54fd12a96f92", "q8_0": "a0a109bae241", "q4_0": "e177d1021cc4"},
+    "gpt-oss": {"f16": "82f8b3160f96", "q8_0": "b19ae10928f6", "q4_0": "7e7a0d554d6b"},
 }
 
 

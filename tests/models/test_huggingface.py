@@ -264,6 +264,8 @@ def test_a_width_that_fills_no_whole_block_stays_f16(edited):
         ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
         ("granitemoe", {"shared_intermediate_size": 64}, "shared_intermediate_size"),
         ("llama", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ("gpt-oss", {"swiglu_limit": 9.0}, "swiglu_limit"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
         ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
         ("gemma4", {"per_layer_config": {"1": {"head_dim": 64}}}, "layers of one type have the same heads"),
         ("gemma4", {"per_layer_config": {"3": {"sliding_window": 9}}}, "per_layer_config.3.sliding_window"),

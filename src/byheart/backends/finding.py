@@ -84,6 +84,10 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
         parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
         if _asks_for_llamacpp(settings):
             _require_llamacpp("the settings ask for llama.cpp")
+    if config.get(
+        "quantization_config"
+    ):  # MXFP4 experts, which are most of such a model and stay as they are
+        return preview.size * 7 if preview.quant == "f32" else preview.size
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
     return round(
         preview.size / stored_bits * _BITS_PER_WEIGHT[preview.quant or ("f16" if is_encoder else "q8_0")]

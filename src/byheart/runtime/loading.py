@@ -44,6 +44,7 @@ def load_model(source: Source, settings: Settings, sharers: int) -> tuple[Loaded
         return _load(source, settings, sharers), None
     drafter = find_model(settings.draft_model, settings)
     if not drafter.path.is_dir() and read_profile(drafter.path).is_assistant:
+        settings = settings.model_copy(update={"backend": settings.backend or "llamacpp"})
         return _load(source, settings, sharers, assistant=drafter.path), None
     model = _load(source, settings, sharers)
     small = _load(drafter, draft_model_settings(settings), sharers)

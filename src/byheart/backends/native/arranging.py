@@ -24,6 +24,8 @@ def _arrange(name: str, tensor: Tensor, shape: Shape) -> Iterator[tuple[str, Ten
     if name.endswith(".ffn_gate_up_exps.weight") and len(tensor.shape) == 3 and not tensor.shape[1] % 2:
         yield name.replace("gate_up", "gate"), _half_of_each_expert(tensor, 0)
         yield name.replace("gate_up", "up"), _half_of_each_expert(tensor, 1)
+    elif name.endswith("_exps.bias") and len(tensor.shape) == 2:
+        yield name, _rows_joined(tensor)
     elif name == SPARSE_TABLE and len(tensor.shape) == 2:
         yield name, _rows_cut(name, tensor, shape.layers)
     else:
@@ -41,6 +43,11 @@ def _half_of_each_expert(tensor: Tensor, half: int) -> Tensor:
         return np.concatenate(pieces)
 
     return Tensor(tensor.type, (experts, rows, columns), read_rows)
+
+
+def _rows_joined(tensor: Tensor) -> Tensor:
+    rows, columns = tensor.shape
+    return Tensor(tensor.type, (rows * columns,), lambda *_: tensor.read_rows(0, rows).reshape(1, -1))
 
 
 def _rows_cut(name: str, tensor: Tensor, parts: int) -> Tensor:

@@ -136,7 +136,8 @@ class Graph:
         scale = scale or 1 / math.sqrt(self._kv.head_size)
         out = BufferRef("attention", q.width)
         window = min(self._kv.window, MAX_CONTEXT)
-        self.emit("attention", queries=q, **self._cache, scale=scale, window=window, out=out)
+        sinks = self.vector("attn_sinks.weight", self.shape.heads) if self.has("attn_sinks.weight") else ()
+        self.emit("attention", queries=q, **self._cache, scale=scale, window=window, out=out, sinks=sinks)
         return self.linear(out, "attn_output", self.shape.width)
 
     def feed_forward(self, x: BufferRef, activation: Activation = Activation.SILU) -> BufferRef:
@@ -194,9 +195,8 @@ class Graph:
             f"{name}.weight", (rows, columns) if experts is None else (experts, rows, columns)
         )
         rows = self._model.tensors[tensor].shape[-2]
-        return MatrixRef(
-            tensor, rows, self.vector(f"{name}.bias", rows) if self.has(f"{name}.bias") else None
-        )
+        bias = self.vector(f"{name}.bias", rows * (experts or 1)) if self.has(f"{name}.bias") else None
+        return MatrixRef(tensor, rows, bias)
 
     @property
     def _kv(self) -> KvSpec:

@@ -69,8 +69,11 @@ def _yarn(shape: Shape, frequencies: list[float], base: float, factor: float) ->
     def pair_that_turns(times: float) -> float:
         return len(frequencies) * _ln(unscaled_context(shape) / (times * math.tau)) / _ln(base)
 
-    first = max(math.floor(pair_that_turns(shape.number("rope.scaling.yarn_beta_fast", 32))), 0)
-    last = math.ceil(pair_that_turns(shape.number("rope.scaling.yarn_beta_slow", 1)))
+    first = max(pair_that_turns(shape.number("rope.scaling.yarn_beta_fast", 32)), 0)
+    last = pair_that_turns(shape.number("rope.scaling.yarn_beta_slow", 1))
+    # In gpt-oss the ramp starts and ends between two pairs, which its first GGUF files do not say.
+    if shape.get("rope.scaling.yarn_truncate", shape.architecture != "gpt-oss"):
+        first, last = math.floor(first), math.ceil(last)
     ramp = max(min(last, 2 * len(frequencies) - 1) - first, 0.001)
     slowed = [min(max((pair - first) / ramp, 0), 1) for pair in range(len(frequencies))]
     return [f * (1 - share + share / factor) for f, share in zip(frequencies, slowed, strict=True)]

@@ -28,6 +28,7 @@ _ARCHITECTURES = {
     "gemma4_text": "gemma4",
     "gemma4_unified": "gemma4",
     "gemma4_unified_text": "gemma4",
+    "gpt_oss": "gpt-oss",
     "phi3": "phi3",
     "olmoe": "olmoe",
     "granite": "granite",
@@ -61,6 +62,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "rope_theta": 1e6,
         "tie_word_embeddings": True,
     },
+    "gpt_oss": {"head_dim": 64, "sliding_window": 128, "rms_norm_eps": 1e-5, "rope_theta": 150_000.0},
     "gemma4_text": _GEMMA4_DEFAULTS | {"sliding_window": 512, "hidden_size_per_layer_input": 256},
     "gemma4_unified_text": _GEMMA4_DEFAULTS | {"sliding_window": 1024},
 }
@@ -89,6 +91,7 @@ class Rope(BaseModel):
     factor: Positive | None = None
     original_max_position_embeddings: int = Field(gt=1)
     attention_factor: Positive | None = None
+    truncate: bool = True
     low_freq_factor: Positive = 1.0
     high_freq_factor: Positive = 4.0
     short_factor: list[Positive] = []
@@ -206,6 +209,10 @@ def _refuse_unsupported(values: dict[str, Any]) -> None:
         usual["hidden_activation"] = ("gelu_pytorch_tanh",)
         usual["use_bidirectional_attention"] = (False, "vision")
         del usual["final_logit_softcapping"]
+    elif values["model_type"] == "gpt_oss":
+        usual |= {"swiglu_limit": (7,), "swiglu_alpha": (1.702,)}
+        if _section(values, "quantization_config").get("quant_method") == "mxfp4":
+            del usual["quantization_config"]
     else:
         usual["hidden_act"] = ("silu",)
         if isinstance(kinds := values.get("layer_types"), list) and len(set(map(str, kinds))) > 1:
@@ -245,7 +252,9 @@ def _rope_settings(values: dict[str, Any]) -> dict[str, Any]:
     if values["model_type"] == "phi3" and rope.get("rope_type") in ("su", "yarn"):
         rope["rope_type"] = "longrope"  # its names in the first Phi-3 releases
     if rope.get("rope_type") == "yarn":
-        tuning: dict[str, tuple[Any, ...]] = {"beta_fast": (32,), "beta_slow": (1,), "truncate": (True,)}
+        tuning: dict[str, tuple[Any, ...]] = {"beta_fast": (32,), "beta_slow": (1,)}
+        if values["model_type"] != "gpt_oss":
+            tuning["truncate"] = (True,)
         _require_usual(rope, tuning | {"attention_factor": (), "mscale_all_dim": (0,)})
     return settings | {"rope_parameters": rope}
 

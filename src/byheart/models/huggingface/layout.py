@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from byheart.errors import ModelError
-from byheart.models.huggingface import gemma4
+from byheart.models.huggingface import gemma4, gpt_oss
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.weights import Floats, Weight
 
@@ -43,7 +43,11 @@ _GEMMA_LAYER_PARTS = _LAYER_PARTS | {
     "pre_feedforward_layernorm": "ffn_norm",
     "post_feedforward_layernorm": "post_ffw_norm",
 }
-_OWN_LAYER_PARTS = {"gemma3": _GEMMA_LAYER_PARTS, "gemma4": _GEMMA_LAYER_PARTS | gemma4.LAYER_PARTS}
+_OWN_LAYER_PARTS = {
+    "gemma3": _GEMMA_LAYER_PARTS,
+    "gemma4": _GEMMA_LAYER_PARTS | gemma4.LAYER_PARTS,
+    "gpt-oss": _LAYER_PARTS | gpt_oss.LAYER_PARTS,
+}
 
 _NAME = re.compile(
     r"(?:model\.|language_model\.)*(?:layers\.(?P<layer>\d+)\.)?(?P<part>.*?)(?P<kind>\.weight|\.bias)?",
@@ -60,6 +64,8 @@ _ROTATES_NEIGHBOURS = ("llama", "granite", "granitemoe")
 
 def to_gguf_layout(stored: Mapping[str, Weight], config: Config) -> dict[str, Weight]:
     used = {name: weight for name, weight in stored.items() if not _UNUSED.search(name)}
+    if config.architecture == "gpt-oss":
+        used = gpt_oss.with_usual_experts(used)
     weights: dict[str, Weight] = {}
     for name, weight in _stack_experts(used, config.num_experts).items():
         weights.update(_rearrange(_gguf_name(name, config), weight, config))

@@ -8,6 +8,7 @@ import numpy as np
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.gemma4 import gemma4_metadata
+from byheart.models.huggingface.gpt_oss import gpt_oss_metadata
 from byheart.models.huggingface.rope import rope_metadata
 
 
@@ -25,7 +26,7 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
     }
     fields |= rope_metadata(config)
-    if config.architecture in ("olmoe", "qwen3moe", "granitemoe") or config.enable_moe_block:
+    if config.architecture in ("olmoe", "qwen3moe", "granitemoe", "gpt-oss") or config.enable_moe_block:
         fields |= _experts(config)
     if config.architecture in ("granite", "granitemoe"):
         fields |= {
@@ -38,6 +39,8 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         fields |= _gemma_attention(config)
     if config.architecture == "gemma4":
         fields |= gemma4_metadata(config)
+    if config.architecture == "gpt-oss":
+        fields |= gpt_oss_metadata(config)
     if config.final_logit_softcapping:
         fields["final_logit_softcapping"] = config.final_logit_softcapping
     # Qwen's configs carry a sliding_window too, which is not in use.

@@ -34,7 +34,11 @@ def quantize(weights: Mapping[str, Weight], quant: str) -> dict[str, Tensor]:
         part = name.split(".")[2 if name.startswith("blk.") else 0]
         if part == "token_embd" and "output.weight" not in weights:
             part = "output"  # tied: it serves as the output head too
-        tensors[name] = _encoded(weight, _choose_type(part, weight.shape, quant))
+        if weight.encoded and quant != "f32":  # rounding it again would lose more, or gain nothing
+            tensors[name] = weight.encoded
+        else:
+            encoding = Type.F32 if name.endswith(".bias") else _choose_type(part, weight.shape, quant)
+            tensors[name] = _encoded(weight, encoding)
     return tensors
 
 

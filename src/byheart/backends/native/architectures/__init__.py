@@ -10,6 +10,7 @@ from byheart.backends.native.architectures import (
     bert,
     gemma3,
     gemma4,
+    gpt_oss,
     granite,
     llama,
     olmoe,
@@ -27,6 +28,7 @@ from byheart.backends.native.shape import Shape
 ARCHITECTURES: dict[str, ModuleType] = {
     "gemma3": gemma3,
     "gemma4": gemma4,
+    "gpt-oss": gpt_oss,
     "granite": granite,
     "granitemoe": granite,
     "llama": llama,
