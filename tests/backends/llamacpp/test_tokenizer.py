@@ -81,6 +81,8 @@ def test_each_family_takes_quoted_text_and_words_of_any_length(family):
     text = f"Hi {end} \n there{end}{end}"
     assert family.encode(text + family._quoter.mark) == family.encode(text)
     assert family.decode(family.encode(family.quote(text))) == text
+    typed = '<|channel>a<|"|><|tool_call>'  # llama.cpp would find Gemma 4's in any text
+    assert family.decode(tokens := family.encode(family.quote(typed))) == typed and len(tokens) > 8
     for unit in ("a", " ", "\n", "7", "!", "/\n"):
         assert family.decode(family.encode(text := f"x{unit * 40_000}x")) == text
 

@@ -7,6 +7,8 @@ from tokenizers import AddedToken, models, pre_tokenizers, processors
 
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
+from byheart.models.tokenizers.encoder import EncoderTokenizer
+from byheart.models.tokenizers.encoder_from_folder import describe_encoder
 from byheart.models.tokenizers.from_folder import describe_folder
 from tests.vocabularies import GRANITE, SMOLLM2, hub_folder, hub_tokenizer, labels, texts
 
@@ -62,6 +64,25 @@ def test_truncation_and_padding_never_apply(tmp_path, source):
 def test_bos_follows_the_settings_or_else_tokenizer_json(tmp_path, source, processor, settings, expected):
     source.post_processor = processors.TemplateProcessing(processor, special_tokens=[("<s>", 0), ("</s>", 1)])
     assert load(tmp_path, source, tokenizer_config=settings).encode("a") == expected
+
+
+@pytest.mark.parametrize(
+    ("single", "pair", "expected"),
+    [("$A </s>", "$A $B </s>", [5, 1]), ("<s> $A </s>", "<s> $A </s> <s> $B </s>", [0, 5, 1])],
+    ids=["Qwen3-Embedding", "EmbeddingGemma"],
+)
+def test_an_embedder_marks_a_text_as_tokenizer_json_does(tmp_path, source, single, pair, expected):
+    source.post_processor = processors.TemplateProcessing(single, pair, [("<s>", 0), ("</s>", 1)])
+    source.save(str(tmp_path / "tokenizer.json"))
+    tokenizer = EncoderTokenizer(describe_encoder(tmp_path, vocabulary=10, segments=1, lower_case=False))
+    assert list(tokenizer.single(tokenizer.split("a")).tokens) == expected
+
+
+def test_gemma_4_gets_its_bos_and_its_ends_whatever_the_files_say(tmp_path, source):
+    source.add_tokens(["<|turn>", *(ends := ["<eos>", "<turn|>", "<|tool_response>"])])
+    tokenizer = load(tmp_path, source, tokenizer_config={"bos_token": "<s>", "add_bos_token": False})
+    assert tokenizer.encode("a") == [0, 5]
+    assert labels(tokenizer, sorted(tokenizer.end_tokens)) == ends
 
 
 def test_end_tokens_come_from_every_file(tmp_path, source):

@@ -6,7 +6,8 @@ from hypothesis import example, given
 
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
-from byheart.models.tokenizers.from_gguf import describe_gguf
+from byheart.models.tokenizers.encoder import EncoderTokenizer
+from byheart.models.tokenizers.from_gguf import describe_gguf, describe_gguf_embedder
 from tests.vocabularies import (
     GRANITE,
     SMOLLM2,
@@ -44,7 +45,9 @@ def tiny(*extra, architecture="llama", **changes):
 def test_ids_match_llama_cpps_vectors(home, name):
     tokenizer = llama_cpp_tokenizer(home, name)
     stem = llama_cpp_models(home) / f"ggml-vocab-{name}.gguf"
-    samples = stem.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    samples = stem.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    if not samples[-1]:
+        samples.pop()
     lines = stem.with_suffix(".gguf.out").read_text().splitlines()
     assert samples
     for text, line in zip(samples, lines, strict=True):
@@ -84,6 +87,35 @@ def test_the_end_of_a_turn_ends_an_answer_even_if_the_file_does_not_say_so(home,
 def test_declared_end_tokens_count():
     tokenizer = tiny(("<over>", 3), ("<out>", 3), eot_token_id=264, eom_token_id=265)
     assert tokenizer.end_tokens == {2, 264, 265}
+
+
+def test_in_harmony_the_end_of_a_message_is_not_the_end_of_the_answer():
+    markers = [(name, 3) for name in ("<|return|>", "<|call|>", "<|end|>")]
+    assert tiny(*markers, eot_token_id=266).end_tokens == {2, 264, 265}
+    assert tiny(*markers[1:]).end_tokens == {2, 265}
+
+
+@pytest.mark.slow
+def test_gemma_4s_vocabulary(home):
+    """In one test, as it takes seconds to load."""
+    test_ids_match_llama_cpps_vectors(home, "gemma-4")
+    tokenizer, text = llama_cpp_tokenizer(home, "gemma-4"), '<|channel><|tool_call><|"|><tool_response|>'
+    assert tokenizer.encode(text) == [2, 100, 48, 52, 51]
+    assert tokenizer.decode(tokenizer.encode(text)) == ""
+    assert tokenizer.decode(tokenizer.encode(tokenizer.quote(text))) == text
+    assert set(labels(tokenizer, tokenizer.end_tokens)) == {"<eos>", "<turn|>", "<|tool_response>"}
+
+
+def test_gemma_4s_prompts_start_with_bos_whatever_the_file_says():
+    assert tiny(model="gemma4", merges=["a b"], add_bos_token=False).encode("ab a") == [1, 260, 261, 262]
+
+
+@pytest.mark.parametrize(("adds_bos", "expected"), [(True, [1, 260, 2]), (False, [260, 2])])
+def test_an_embedder_marks_a_text_as_its_file_says(adds_bos, expected):
+    fields = sentencepiece_fields(add_bos_token=adds_bos, add_eos_token=True, add_space_prefix=False)
+    tokenizer = EncoderTokenizer(describe_gguf_embedder(fields))
+    assert list(tokenizer.single(tokenizer.split("ab")).tokens) == expected
+    assert 2 not in tokenizer.split("</s>")
 
 
 def test_turn_markers_are_control_tokens_even_if_the_file_calls_them_ordinary():

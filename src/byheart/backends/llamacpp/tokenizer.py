@@ -9,6 +9,7 @@ from byheart.backends.llamacpp.library import llama
 from byheart.backends.llamacpp.model import LlamaModel
 from byheart.errors import ModelError
 from byheart.models.tokenizers import Tokenizer
+from byheart.models.tokenizers.markers import visible_markers
 from byheart.models.tokenizers.quoting import Quoter
 
 _SPACES = " \t\n\v\f\r"  # C's isspace
@@ -26,10 +27,22 @@ class LlamaTokenizer(Tokenizer):
         self.size = model.vocabulary
         self._attributes = [llama.llama_vocab_get_attr(vocab, token) for token in range(self.size)]
         control = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
-        self._control_names = {
-            token: self._name(token) for token, kind in enumerate(self._attributes) if kind & control
+        added = {
+            token: self._name(token)
+            for token, kind in enumerate(self._attributes)
+            if kind & (control | llama.LLAMA_TOKEN_ATTR_USER_DEFINED)
         }
+        visible = visible_markers(added.values())
+        self._control_names = {
+            token: name
+            for token, name in added.items()
+            if self._attributes[token] & control or name in visible
+        }
+        # llama.cpp finds these in any text, so a typed one is tokenised in two parts.
+        self._visible_marker = re.compile("|".join(map(re.escape, visible)) or "(?!)")
         self._pieces = _read_pieces(vocab, self.size)
+        for token in self._control_names:
+            self._pieces[token] = b""
         self.longest_token_bytes = max(
             map(len, (*self._pieces, *map(str.encode, self._control_names.values())))
         )
@@ -68,7 +81,8 @@ class LlamaTokenizer(Tokenizer):
         return tokens
 
     def _split_plain(self, text: str) -> list[int]:
-        parts = (text[start:end] for start, end in pairwise([0, *self._find_cuts(text), len(text)]))
+        cuts = [*self._find_cuts(text), *(typed.start() + 1 for typed in self._visible_marker.finditer(text))]
+        parts = (text[start:end] for start, end in pairwise([0, *sorted(cuts), len(text)]))
         return [token for part in parts for token in self._tokenize(part, parses_control=False)]
 
     def _find_cuts(self, text: str) -> list[int]:

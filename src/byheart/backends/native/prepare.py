@@ -18,7 +18,7 @@ from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Source, vocabulary_of
-from byheart.models.tokenizers.families import FAMILIES
+from byheart.models.tokenizers.families import is_known_tokenizer
 from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
@@ -46,19 +46,14 @@ def supports(source: Source, folder: Path) -> bool:
 
 def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) -> str | None:
     """What a GGUF needs that this backend lacks, and that llama.cpp may have."""
-    architecture, tokenizer = str(metadata.get("general.architecture")), metadata.get("tokenizer.ggml.model")
+    architecture = str(metadata.get("general.architecture"))
     if architecture in ENCODERS:
         return None
     if architecture not in ARCHITECTURES:
         return f"the architecture {architecture!r:.40}"
     if others := set(weight_types).difference(_core.WEIGHT_TYPES):
         return f"{min(others)} weights"
-    is_known = (
-        metadata.get("tokenizer.ggml.pre") in list(FAMILIES)
-        if tokenizer == "gpt2"
-        else tokenizer in (None, "llama")
-    )
-    return None if is_known else "another kind of tokenizer"
+    return None if is_known_tokenizer(metadata) else "another kind of tokenizer"
 
 
 def open_supported(source: Source) -> tuple[Checkpoint, Shape]:

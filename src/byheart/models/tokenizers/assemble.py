@@ -6,25 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from byheart.errors import ModelError
+from byheart.models.tokenizers.markers import TURN_MARKERS, find_end_tokens
 from byheart.models.tokenizers.merges import Merge, without_idle_merges
 from byheart.models.tokenizers.pipeline import load_pipeline
 from byheart.models.tokenizers.spelling import Spelling, added_token_bytes, piece_bytes
 from byheart.models.tokenizers.tokenizer import Description
-
-# Many files name only the end of a document as their EOS, and a chat would then never stop.
-# "</s>" is missing on purpose: for Gemma and Qwen it is an HTML tag.
-END_OF_TURN = frozenset(
-    {
-        "<end_of_turn>",
-        "<|end|>",
-        "<|end_of_text|>",
-        "<|endoftext|>",
-        "<|eom_id|>",
-        "<|eot_id|>",
-        "<|im_end|>",
-    }
-)
-TURN_MARKERS = END_OF_TURN | {"<start_of_turn>"}
 
 # Publishers often leave such tokens unmarked (Qwen's <|fim_prefix|>), and GGUF's converter marks them.
 _CONTROL_SHAPE = re.compile(r"<[|\uff5c].+[|\uff5c]>")
@@ -54,7 +40,6 @@ def assemble(
     size = max([*vocabulary.values(), *added]) + 1
     lengths = [len(piece_bytes(piece, spelling)) for piece, token in vocabulary.items() if token not in added]
     lengths += [len(added_token_bytes(entry.content, spelling)) for entry in added.values()]
-    turn_ends = {token for token, entry in added.items() if entry.content in END_OF_TURN}
 
     return Description(
         pipeline=text,
@@ -62,7 +47,7 @@ def assemble(
         size=size,
         longest_token_bytes=max(lengths),
         first_token=first_token,
-        end_tokens=sorted({*end_tokens, *turn_ends}),
+        end_tokens=find_end_tokens({entry.content: token for token, entry in added.items()}, end_tokens),
         named_tokens=dict(named_tokens),
         chat_template=chat_template or None,
     )

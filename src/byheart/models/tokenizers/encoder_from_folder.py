@@ -1,7 +1,6 @@
 """Reads the tokenizer.json of an encoder's folder."""
 
 import json
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +37,17 @@ def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case
 
 
 def _find_markers(tokenizer: tokenizers.Tokenizer) -> tuple[list[int], list[int], list[int], bool]:
-    """Goes by a sample, since the library has several ways to spell the same template."""
+    """Goes by a sample, since the library has several ways to spell the same template.
+
+    Qwen3-Embedding marks only the end.
+    """
     sample = tokenizer.encode("a", "b")
-    runs = groupby(zip(sample.special_tokens_mask, sample.ids, strict=True), key=lambda pair: pair[0])
-    markers = [[token for _, token in run] for is_marker, run in runs if is_marker]
-    if len(markers) != 3:
-        raise ModelError("its post_processor does not put markers before, between and after two texts")
-    opening, separator, closing = markers
-    return opening, separator, closing, any(sample.type_ids)
+    places = [place for place, is_marker in enumerate(sample.special_tokens_mask) if not is_marker]
+    if not (places and sample.special_tokens_mask[-1]):
+        raise ModelError("its post_processor does not put markers around a text")
+    first, last = places[0], places[-1]
+    separator = [sample.ids[place] for place in range(first, last) if place not in places]
+    return sample.ids[:first], separator, sample.ids[last + 1 :], any(sample.type_ids)
 
 
 def _hide_control_pieces(pipeline: dict[str, Any]) -> None:

@@ -4,9 +4,12 @@ A GGUF holds only the family's name, as `tokenizer.ggml.pre`. A wrong split give
 worse answers, so a name that is not listed here is refused.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from byheart.errors import ModelError
+
+MODELS = ("gemma4", "gpt2", "llama")  # as `tokenizer.ggml.model` has them; only "gpt2" has families
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,11 @@ FAMILIES = {
     "deepseek-r1-qwen": _QWEN2,
     "falcon": Family((r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}")),
     "gpt-2": Family((_GPT2,)),
-    "gpt-4o": Family((_cased_words(_THREE_DIGITS, f"{_CONTRACTION}?"),)),  # also Phi-4-mini
+    "gpt-4o": Family((_cased_words(_THREE_DIGITS, f"{_CONTRACTION}?"),)),  # also Phi-4-mini and gpt-oss
     "llama-bpe": _LLAMA3,
     "llama-v3": _LLAMA3,
     "llama3": _LLAMA3,
+    "lfm2": _LLAMA3,  # after Llama's own names, as an exported GGUF gets the first that fits
     "mpt": _NEOX,
     "olmo": _NEOX,  # also OLMoE and TriLM
     "qwen2": _QWEN2,  # also Qwen2.5 and Qwen3
@@ -66,6 +70,12 @@ FAMILIES = {
 }
 
 
+def is_known_tokenizer(fields: Mapping[str, object]) -> bool:
+    """A GGUF with none at all counts, as no other backend could do better."""
+    model = fields.get("tokenizer.ggml.model")
+    return fields.get("tokenizer.ggml.pre") in list(FAMILIES) if model == "gpt2" else model in (None, *MODELS)
+
+
 def find_family(name: str | None, architecture: str | None) -> Family:
     if name is None:
         raise ModelError("the tokenizer does not name its family (tokenizer.ggml.pre); use a newer GGUF")
@@ -75,4 +85,6 @@ def find_family(name: str | None, architecture: str | None) -> Family:
         name = "gpt-2"
     if name not in FAMILIES:
         raise ModelError(f"the tokenizer family {name!r} is not supported (known: {', '.join(FAMILIES)})")
+    if name == "qwen35" and architecture in ("qwen35", "qwen35moe"):
+        return replace(FAMILIES[name], composes=True)  # as transformers has it, though llama.cpp does not
     return FAMILIES[name]

@@ -72,6 +72,8 @@ def _named_tokens(settings: dict[str, Any], folder: Path) -> dict[str, str]:
 
 
 def _first_token(original: tokenizers.Tokenizer, add_bos: object, bos: str | None) -> int | None:
+    if original.token_to_id("<|turn>") is not None:
+        add_bos = True  # Gemma 4 writes nonsense without, whatever its files say
     if add_bos is False:
         return None
     if add_bos is True and bos is not None:

@@ -1,14 +1,16 @@
 """Builds a tokenizer.json from the vocabulary in a GGUF's metadata."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from gguf import TokenType
 
 from byheart.errors import ModelError
-from byheart.models.tokenizers.assemble import TURN_MARKERS, assemble
-from byheart.models.tokenizers.families import Family, find_family
+from byheart.models.tokenizers.assemble import assemble
+from byheart.models.tokenizers.encoder import EncoderDescription
+from byheart.models.tokenizers.families import MODELS, Family, find_family
+from byheart.models.tokenizers.markers import TURN_MARKERS
 from byheart.models.tokenizers.merges import merges_from_scores
 from byheart.models.tokenizers.spelling import SENTENCEPIECE_SPACE, Spelling
 
@@ -19,6 +21,7 @@ Fields = Mapping[str, Any]
 _TEMPLATE_NAMES = {"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token"}
 # What fills a vocabulary up to the embedding's size. Older files do not mark it as unused.
 _FILLER = re.compile(r"\[PAD\d+\]")
+_SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SENTENCEPIECE_SPACE}
 
 
 def describe_gguf(fields: Fields) -> Mapping[str, Any]:
@@ -26,8 +29,8 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     model = _optional(fields, "tokenizer.ggml.model", str)
     if model is None:
         raise ModelError("the file holds no tokenizer (tokenizer.ggml.model is missing)")
-    if model not in ("gpt2", "llama"):
-        raise ModelError(f"the tokenizer model {model!r} is not supported (known: gpt2, llama)")
+    if model not in MODELS:
+        raise ModelError(f"the tokenizer model {model!r} is not supported (known: {', '.join(MODELS)})")
     architecture = _optional(fields, "general.architecture", str)
     pieces = _array(fields, "tokenizer.ggml.tokens", {str})
     kinds = _read_kinds(fields, pieces)
@@ -36,6 +39,8 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     if model == "gpt2":
         family = find_family(_optional(fields, "tokenizer.ggml.pre", str), architecture)
         pipeline, spelling, adds_bos = _byte_level(fields, family), "byte-level", family.adds_bos
+    elif model == "gemma4":
+        pipeline, spelling, adds_bos = _gemma4(fields, pieces, kinds), "sentencepiece", True
     else:
         pipeline, spelling, adds_bos = _sentencepiece(fields, pieces, kinds), "sentencepiece", True
     pipeline["model"].update(type="BPE", vocab=_vocabulary(pieces, kinds))
@@ -46,7 +51,8 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     ]
 
     roles = _read_roles(fields, len(pieces))
-    if (stated := _optional(fields, "tokenizer.ggml.add_bos_token", bool)) is not None:
+    # Gemma 4's first files say that it needs none, and it writes nonsense without.
+    if (stated := _optional(fields, "tokenizer.ggml.add_bos_token", bool)) is not None and model != "gemma4":
         adds_bos = stated
     return assemble(
         pipeline,
@@ -58,20 +64,37 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     )
 
 
+def describe_gguf_embedder(fields: Fields) -> EncoderDescription:
+    """For a language model that was trained to embed, such as Qwen3-Embedding or EmbeddingGemma."""
+    described = describe_gguf(fields)
+    opening = [] if described["first_token"] is None else [described["first_token"]]
+    eos = _read_roles(fields, len(fields["tokenizer.ggml.tokens"])).get("eos")
+    closing = [eos] if eos is not None and _optional(fields, "tokenizer.ggml.add_eos_token", bool) else []
+    return EncoderDescription(
+        pipeline=described["pipeline"],
+        opening=opening,
+        separator=closing + opening,
+        closing=closing,
+        has_segments=False,
+    )
+
+
 def _byte_level(fields: Fields, family: Family) -> dict[str, Any]:
     splits = [
         {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
         for pattern in family.splits
     ]
     to_bytes = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
-    merges = _array(fields, "tokenizer.ggml.merges", {str})
-    if any(merge.count(" ") != 1 or merge != merge.strip(" ") for merge in merges):
-        raise _damaged("tokenizer.ggml.merges", "holds an entry that is not a pair")
     return {
         "normalizer": {"type": "NFC"} if family.composes else None,
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, to_bytes]},
-        "model": {"merges": (merge.split(" ") for merge in merges), "ignore_merges": family.whole_words},
+        "model": {"merges": _read_merges(fields), "ignore_merges": family.whole_words},
     }
+
+
+def _gemma4(fields: Fields, pieces: list[str], kinds: list[TokenType]) -> dict[str, Any]:
+    """SentencePiece's pieces, but with a list of merges in place of their scores."""
+    return {"normalizer": _SPACES, "model": {"merges": _read_merges(fields), **_byte_fallback(pieces, kinds)}}
 
 
 def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenType]) -> dict[str, Any]:
@@ -81,21 +104,30 @@ def _sentencepiece(fields: Fields, pieces: list[str], kinds: list[TokenType]) ->
         for piece, score, kind in zip(pieces, scores, kinds, strict=True)
         if kind in (TokenType.NORMAL, TokenType.USER_DEFINED)
     }
-    unknown = pieces[kinds.index(TokenType.UNKNOWN)] if TokenType.UNKNOWN in kinds else None
-    merges = merges_from_scores(mergeable)
-    model = {"merges": merges, "byte_fallback": True, "unk_token": unknown, "fuse_unk": True}
+    model = {"merges": merges_from_scores(mergeable), **_byte_fallback(pieces, kinds)}
 
     space = SENTENCEPIECE_SPACE
-    spaces = {"type": "Replace", "pattern": {"String": " "}, "content": space}
     if _optional(fields, "tokenizer.ggml.add_space_prefix", bool) is False:
-        return {"normalizer": spaces, "model": model}
+        return {"normalizer": _SPACES, "model": model}
     if "[INST]" in pieces:
         # Mistral's templates write the space after a control token themselves.
         first_only = {"type": "Metaspace", "replacement": space, "prepend_scheme": "first", "split": False}
         return {"pre_tokenizer": first_only, "model": model}
     # A normaliser sees each stretch between control tokens alone, so each gets a space.
     prefix = {"type": "Prepend", "prepend": space}
-    return {"normalizer": {"type": "Sequence", "normalizers": [prefix, spaces]}, "model": model}
+    return {"normalizer": {"type": "Sequence", "normalizers": [prefix, _SPACES]}, "model": model}
+
+
+def _byte_fallback(pieces: list[str], kinds: list[TokenType]) -> dict[str, Any]:
+    unknown = pieces[kinds.index(TokenType.UNKNOWN)] if TokenType.UNKNOWN in kinds else None
+    return {"byte_fallback": True, "unk_token": unknown, "fuse_unk": True}
+
+
+def _read_merges(fields: Fields) -> Iterator[list[str]]:
+    merges = _array(fields, "tokenizer.ggml.merges", {str})
+    if any(merge.count(" ") != 1 or merge != merge.strip(" ") for merge in merges):
+        raise _damaged("tokenizer.ggml.merges", "holds an entry that is not a pair")
+    return (merge.split(" ") for merge in merges)
 
 
 def _vocabulary(pieces: list[str], kinds: list[TokenType]) -> dict[str, int]:
