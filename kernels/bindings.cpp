@@ -147,6 +147,20 @@ void bind_kv(nb::module_& m) {
       });
 }
 
+void bind_states(nb::module_& m) {
+  using Floats = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+  m.attr("STRIP_COLUMNS") = kStripColumns;
+  m.attr("MAX_KEY_SIZE") = kMaxKeySize;
+  nb::class_<States>(m, "States").def("__init__", [](States* self, Floats slots) {
+    require(slots.stride(1) == 1, "a state's floats must be adjacent");
+    new (self) States{{std::make_shared<Floats>(slots), slots.data()},
+                      int(slots.shape(0)),
+                      int(slots.shape(1)),
+                      size_t(slots.stride(0))};
+  });
+  nb::class_<Run>(m, "Run").def(nb::init<int, int, int, decltype(Run::saves)>());
+}
+
 void bind_ops(nb::module_& m) {
   nb::class_<Op>(m, "Op");
   nb::class_<Buffer>(m, "Buffer")
@@ -163,7 +177,9 @@ void bind_ops(nb::module_& m) {
       .value("CLAMPED_SWISH", Activation::kClampedSwish);
   nb::enum_<ExpertSoftmax>(m, "ExpertSoftmax")
       .value("OVER_USED", ExpertSoftmax::kOverUsed)
-      .value("OVER_ALL", ExpertSoftmax::kOverAll);
+      .value("OVER_ALL", ExpertSoftmax::kOverAll)
+      .value("SIGMOID_OVER_USED", ExpertSoftmax::kSigmoidOverUsed)
+      .value("SIGMOID", ExpertSoftmax::kSigmoid);
   nb::enum_<Pairing>(m, "Pairing").value("ADJACENT", Pairing::kAdjacent).value("HALVES", Pairing::kHalves);
 
   // An Operation in operations.py gives one of these names, and its arguments by keyword.
@@ -180,14 +196,20 @@ void bind_ops(nb::module_& m) {
   m.def("add", add, "target"_a, "addend"_a, "factor"_a);
   m.def("average_texts", average_texts, "target"_a);
   m.def("keep_outputs", keep_outputs, "buffers"_a);
+  m.def("split", split, "x"_a, "size"_a, "even"_a, "odd"_a);
   m.def("join", join, "first"_a, "second"_a, "out"_a);
   m.def("gate", gate, "target"_a, "gates"_a, "activation"_a.none());
   m.def("linear", linear, "x"_a, "outputs"_a);
   m.def("gated_linear", gated_linear, "x"_a, "gate"_a, "up"_a, "activation"_a, "out"_a);
   m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a,
-        "activation"_a = Activation::kSilu, "scales"_a = std::vector<float>());
+        "activation"_a = Activation::kSilu, "scales"_a = std::vector<float>(), "choice_bias"_a = std::vector<float>());
   m.def("rotary_angles", rotary_angles, "frequencies"_a, "magnitude"_a, "out"_a);
   m.def("rotate", byheart::rotate, "target"_a, "angles"_a, "head_size"_a, "pairing"_a);
+  m.def("convolve", convolve, "x"_a, "taps"_a, "activation"_a.none(), "states"_a, "out"_a);
+  m.def("delay", delay, "x"_a, "states"_a, "out"_a);
+  m.def("delta_rule", delta_rule, "qkv"_a, "alpha"_a, "beta"_a, "alpha_bias"_a, "decay_scale"_a, "key_size"_a,
+        "states"_a, "out"_a);
+  m.def("keep_drafts", keep_drafts, "x"_a, "out"_a);
   m.def("store_kv", store_kv, "keys"_a, "values"_a, "cache"_a, "layer"_a);
   m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a,
         "sinks"_a = std::vector<float>());
@@ -201,6 +223,7 @@ NB_MODULE(_core, m) {
   m.def("instruction_sets", instruction_sets);
   bind_weights(m);
   bind_kv(m);
+  bind_states(m);
   bind_ops(m);
   m.def("measure_bandwidth", measure_bandwidth, WithoutGil());
   m.def("measure_products", measure_products, WithoutGil());
@@ -208,10 +231,12 @@ NB_MODULE(_core, m) {
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, const std::string&, int, Placement>())
       .def(nb::init<std::vector<Op>, const std::string&, int>())
+      .def(nb::init<std::vector<Op>, const Program&>())
       .def_prop_rw(
           "tile_tokens", [](Program& program) { return program.step().tile_tokens; },
           [](Program& program, int tokens) { program.step().tile_tokens = tokens; })
-      .def("run", &Program::run, WithoutGil())
+      .def("run", &Program::run, "chunks"_a, "runs"_a = nb::tuple(), WithoutGil())
+      .def("replay", &Program::replay, WithoutGil())
       .def("encode", &Program::encode, WithoutGil())
       .def("sample", sample_draws);
 }

@@ -1,6 +1,7 @@
 // The loops that are compiled once for each instruction set. All sets give the same bits.
 #pragma once
 
+#include "delta.h"
 #include "kv.h"
 #include "weights.h"
 
@@ -51,6 +52,8 @@ struct Kernels {
   void (*attend)(const HeadLayout&, const uint8_t* const* heads, const uint8_t* upcoming, const Query* queries,
                  int count, float scale, AttentionScratch&);
   void (*merge)(const HeadLayout&, const Partial* next, Partial* total);
+
+  void (*delta_rule)(const DeltaTokens&, const float* strip_before, float* strip_after);
 
   float (*max)(const float* x, int count);
   // out[i] = exp(x[i] - shift), unless out is null. Returns their sum.

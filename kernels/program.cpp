@@ -7,16 +7,24 @@
 namespace byheart {
 
 Program::Program(std::vector<Op> ops, const std::string& instruction_set, int threads, Placement placement)
-    : ops_(std::move(ops)), step_(kernels_for(instruction_set), threads, std::move(placement)) {}
+    : ops_(std::move(ops)),
+      step_(std::make_shared<Step>(kernels_for(instruction_set), threads, std::move(placement))) {}
 
-void Program::run(const std::vector<Chunk>& chunks) {
-  step_.rows.clear();
+void Program::run(const std::vector<Chunk>& chunks, std::vector<Run> runs) {
+  step_->runs = std::move(runs);
+  step_->rows.clear();
   for (const auto& [tokens, start, blocks, outputs] : chunks) {
     const int count = int(tokens.size());
     require(start >= 0 && start + tokens.size() <= blocks.size() * kBlockTokens, "a chunk runs past its KV blocks");
     for (int i = 0; i < count; ++i)
-      step_.rows.push_back({tokens[i], start + i, start + i + 1, 0, &blocks, i >= count - outputs});
+      step_->rows.push_back({tokens[i], start + i, start + i + 1, 0, &blocks, i >= count - outputs});
   }
+  run_ops();
+}
+
+void Program::replay(std::vector<Run> runs) {
+  step_->rows.assign(runs.empty() ? 0 : runs.back().first_row + runs.back().count, {});
+  step_->runs = std::move(runs);
   run_ops();
 }
 
@@ -24,7 +32,7 @@ void Program::encode(const std::vector<Text>& texts) {
   std::vector<std::vector<int>> tables;
   tables.reserve(texts.size());  // rows point into it
   int next_block = 0;
-  step_.rows.clear();
+  step_->rows.clear();
   for (const auto& [tokens, second] : texts) {
     const int count = int(tokens.size());
     require(count > 0, "a text has no tokens");
@@ -32,16 +40,16 @@ void Program::encode(const std::vector<Text>& texts) {
     for (int& block : blocks)
       block = next_block++;
     for (int i = 0; i < count; ++i)
-      step_.rows.push_back({tokens[i], i, count, i >= second, &blocks, i == 0});
+      step_->rows.push_back({tokens[i], i, count, i >= second, &blocks, i == 0});
   }
   run_ops();
 }
 
 void Program::run_ops() {
   std::fesetenv(FE_DFL_ENV);  // another library may have left subnormals flushed to zero
-  step_.pool.settle_caller();
+  step_->pool.settle_caller();
   for (const Op& op : ops_)
-    op(step_);
+    op(*step_);
 }
 
 }  // namespace byheart

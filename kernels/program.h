@@ -18,17 +18,22 @@ using Text = std::pair<std::vector<int>, int>;
 class Program {
  public:
   Program(std::vector<Op> ops, const std::string& instruction_set, int threads, Placement placement = {});
-  void run(const std::vector<Chunk>& chunks);
+  // On the threads of another program. The two cannot run at once.
+  Program(std::vector<Op> ops, const Program& sibling) : ops_(std::move(ops)), step_(sibling.step_) {}
+  // A model with recurrent layers needs a run for each chunk.
+  void run(const std::vector<Chunk>& chunks, std::vector<Run> runs = {});
+  // For recurrent operations alone, on rows that keep_drafts has kept.
+  void replay(std::vector<Run> runs);
   // Each token attends to all of its own text, and the first one's row is the text's output. The
   // texts take the KV cache's blocks in order, as scratch space.
   void encode(const std::vector<Text>& texts);
-  Step& step() { return step_; }
+  Step& step() { return *step_; }
 
  private:
   void run_ops();
 
   std::vector<Op> ops_;
-  Step step_;
+  std::shared_ptr<Step> step_;
 };
 
 }  // namespace byheart

@@ -66,6 +66,23 @@ struct Row {
   bool wants_logits;
 };
 
+// One layer's part of every recurrent state: [slots][stride], of which `size` floats are its own.
+struct States {
+  std::shared_ptr<float> data;
+  int slots, size;
+  size_t stride;
+
+  float* slot(int index) const { return data.get() + index * stride; }
+};
+
+// One sequence's rows, which a recurrent layer reads in order, starting from the state in slot `source`.
+struct Run {
+  int first_row, count, source;
+  // After so many rows the state is written to this slot. Only the last may be `source`, and only if no other
+  // run reads that. The rows after the last are drafts.
+  std::vector<std::pair<int, int>> saves;
+};
+
 struct Step {
   Step(const Kernels& kernels, int threads, Placement placement)
       : kernels(kernels), pool(threads, std::move(placement)) {}
@@ -88,6 +105,7 @@ struct Step {
   Pool pool;
   int tile_tokens = 0;  // the most tokens that pass a panel together; 0: as many as the cache should hold
   std::vector<Row> rows;
+  std::vector<Run> runs;  // of no use once keep_outputs has moved the rows
   // Shared by all layers; no operation leaves anything here for the next.
   Scratch inputs[3], expert_hidden, expert_outputs, partials, attention;
 };

@@ -5,6 +5,21 @@
 
 namespace byheart {
 
+Op split(BufferPtr in, int size, BufferPtr even, BufferPtr odd) {
+  require(size > 0 && even->width % size == 0 && odd->width == even->width && in->width == 2 * even->width,
+          "a split's widths do not match");
+  return [=](Step& step) {
+    even->resize(step.size());
+    odd->resize(step.size());
+    step.for_each(step.size(), [&](int row) {
+      for (int at = 0; at < even->width; at += size) {
+        std::copy_n(in->row(row) + 2 * at, size, even->row(row) + at);
+        std::copy_n(in->row(row) + 2 * at + size, size, odd->row(row) + at);
+      }
+    });
+  };
+}
+
 Op join(BufferPtr first, BufferPtr second, BufferPtr out) {
   require(out->width == first->width + second->width, "a join's widths do not match");
   return [=](Step& step) {

@@ -30,6 +30,8 @@ Op average_texts(BufferPtr target);
 Op keep_outputs(std::vector<BufferPtr> buffers);
 
 // columns.cpp
+// Deals runs of `size` values to `even` and `odd` in turn.
+Op split(BufferPtr in, int size, BufferPtr even, BufferPtr odd);
 Op join(BufferPtr first, BufferPtr second, BufferPtr out);
 // target *= gates, which are first activated in place. A row may have one gate for all of its values.
 Op gate(BufferPtr target, BufferPtr gates, std::optional<Activation>);
@@ -43,15 +45,28 @@ Op gated_linear(BufferPtr in, Matrix gate, Matrix up, Activation, BufferPtr out)
 // experts.cpp
 // Each row takes its `used` best experts, weighed by a softmax over those alone or over all, and then
 // each by its own of the `scales`, if there are any.
-enum class ExpertSoftmax { kOverUsed, kOverAll };
+// The sigmoid kinds weigh by the scores' sigmoids instead, and choose by those plus any `choice_bias`.
+enum class ExpertSoftmax { kOverUsed, kOverAll, kSigmoidOverUsed, kSigmoid };
 Op experts(BufferPtr in, BufferPtr scores, Matrix gate, Matrix up, Matrix down, int used, ExpertSoftmax, BufferPtr out,
-           Activation = Activation::kSilu, std::vector<float> scales = {});
+           Activation = Activation::kSilu, std::vector<float> scales = {}, std::vector<float> choice_bias = {});
 
 // rotary.cpp
 // out: each row's cosines, then its sines, times `magnitude`.
 Op rotary_angles(std::vector<double> frequencies, double magnitude, BufferPtr out);
 enum class Pairing { kAdjacent, kHalves };
 Op rotate(BufferPtr target, BufferPtr angles, int head_size, Pairing);
+
+// recurrent.cpp
+// Each channel is a weighted sum of its latest values. taps: [channel][tap], with the token's own last.
+Op convolve(BufferPtr in, Matrix taps, std::optional<Activation>, States, BufferPtr out);
+// Each token gets the row of the token before it.
+Op delay(BufferPtr in, States, BufferPtr out);
+// See delta.h. qkv: all queries, all keys, all values; the value heads take the key heads in rotation. A head's
+// decay is exp(decay_scale * softplus(alpha + alpha_bias)), and its rate sigmoid(beta). It spoils its inputs.
+Op delta_rule(BufferPtr qkv, BufferPtr alpha, BufferPtr beta, std::vector<float> alpha_bias,
+              std::vector<float> decay_scale, int key_size, States, BufferPtr out);
+// Copies the rows that no saved state has read, for Program::replay.
+Op keep_drafts(BufferPtr in, BufferPtr out);
 
 // attention.cpp
 Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache>, int layer);

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, with BYHEART_ISA and BYHEART_ISA_HEADER naming it.
 #include "attend.h"
 #include "ceilings.h"
+#include "delta.h"
 #include "multiply.h"
 #include "quantize.h"
 #include "rows.h"
@@ -20,6 +21,7 @@ extern const Kernels kKernels = {
     .store_kv = store_kv,
     .attend = attend,
     .merge = merge,
+    .delta_rule = delta_rule,
     .max = max_of,
     .exp_sum = exp_sum,
     .read_lines = read_lines,

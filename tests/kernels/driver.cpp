@@ -192,6 +192,48 @@ Hash decoding(const std::string& instruction_set, KvType type, int heads, int he
   return hash;
 }
 
+// A convolution, the delta rule and experts routed by sigmoids: two sequences, a snapshot, and drafts.
+Hash recurrence(const std::string& instruction_set) {
+  constexpr int kHeads = 4;
+  constexpr int kKeySize = 20;
+  constexpr int kValues = kHeads * 40;
+  constexpr int kChannels = 4 * kKeySize + kValues;
+  constexpr int kSlots = 4;
+  constexpr int kExperts = 5;
+  Seeded seeded;
+  const auto states = [](int size) {
+    const auto memory = std::make_shared<std::vector<float>>(kSlots * size);
+    return States{{memory, memory->data()}, kSlots, size, size_t(size)};
+  };
+  const auto x = buffer(kChannels), qkv = buffer(kChannels), gates = buffer(2 * kHeads), scores = buffer(kExperts);
+  const auto alpha = buffer(kHeads), beta = buffer(kHeads), values = buffer(kValues), delayed = buffer(kValues);
+  const auto out = buffer(kValues);
+  const Matrix table = seeded.matrix("F16", kVocabulary, kChannels), taps = seeded.matrix("F32", kChannels, 4);
+  const Matrix to_gates = seeded.matrix("F16", 2 * kHeads, kChannels), router = seeded.matrix("F32", kExperts, kValues);
+  const Matrix up = seeded.matrix("Q8_0", kGroup, kValues, kExperts);
+  const Matrix down = seeded.matrix("Q8_0", kValues, kGroup, kExperts);
+  const std::vector<float> alpha_bias = seeded.floats(kHeads), choice_bias = seeded.floats(kExperts);
+  Program program({embed(table, x), linear(x, {{to_gates, gates}}), split(gates, kHeads, beta, alpha),
+                   convolve(x, taps, Activation::kSilu, states(3 * kChannels), qkv),
+                   delta_rule(qkv, alpha, beta, alpha_bias, {-0.01f, -0.1f, -1, -100}, kKeySize,
+                              states(kHeads * kKeySize * 2 * kStripColumns), values),
+                   delay(values, states(kValues), delayed), linear(delayed, {{router, scores}}),
+                   experts(values, scores, up, up, down, 2, ExpertSoftmax::kSigmoidOverUsed, out, Activation::kSilu, {},
+                           choice_bias)},
+                  instruction_set, kThreads);
+  Hash hash;
+  const auto step = [&](const std::vector<Run>& runs) {
+    const int count = runs.back().first_row + runs.back().count;
+    program.run({{seeded.tokens(count, kVocabulary), 0, {0, 1}, count}}, runs);
+    hash.add(*values);
+    hash.add(*out);
+  };
+  step({{0, 40, 0, {{17, 1}, {40, 2}}}});
+  step({{0, 5, 2, {{2, 2}}}, {5, 1, 1, {{1, 3}}}});
+  step({{0, 1, 2, {{1, 2}}}, {1, 2, 3, {{2, 3}}}});
+  return hash;
+}
+
 // One encoder layer over texts of one token, of part of a block and of more than a span.
 Hash encoding(const std::string& instruction_set) {
   constexpr int kHeads = 2;
@@ -243,4 +285,5 @@ int main(int argc, char** argv) {
   decoding(argv[1], KvType::kQ8_0, 1, 64).print("kv q8_0");
   decoding(argv[1], KvType::kQ4_0, 1, 40).print("kv q4_0");
   encoding(argv[1]).print("encoder");
+  recurrence(argv[1]).print("recurrent");
 }

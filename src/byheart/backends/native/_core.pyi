@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Sequence
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,10 @@ from byheart.backends.protocol import Draw
 
 BLOCK_TOKENS: int
 MAX_HEAD_SIZE: int
+MAX_KEY_SIZE: int
 NUMERICS_VERSION: int
 PANEL_ROWS: int
+STRIP_COLUMNS: int
 WEIGHT_TYPES: list[str]
 
 def instruction_sets() -> list[str]: ...
@@ -45,6 +48,14 @@ class KvCache:
     def export_block(self, block: int, tokens: int, /) -> NDArray[np.uint8]: ...
     def import_block(self, block: int, data: bytes | memoryview, /) -> None: ...
 
+class States:
+    def __init__(self, slots: NDArray[np.float32], /) -> None: ...
+
+class Run:
+    def __init__(
+        self, first_row: int, count: int, source: int, saves: Sequence[tuple[int, int]], /
+    ) -> None: ...
+
 class Buffer:
     def __init__(self, width: int, /) -> None: ...
     @property
@@ -63,6 +74,8 @@ class Activation(enum.Enum):
 class ExpertSoftmax(enum.Enum):
     OVER_USED = 0
     OVER_ALL = 1
+    SIGMOID_OVER_USED = 2
+    SIGMOID = 3
 
 class Pairing(enum.Enum):
     ADJACENT = 0
@@ -75,10 +88,16 @@ class ThreadPlacement:
 
 class Program:
     tile_tokens: int
+    @overload
+    def __init__(self, ops: Sequence[Op], sibling: Program, /) -> None: ...
+    @overload
     def __init__(
         self, ops: Sequence[Op], instruction_set: str, threads: int, placement: ThreadPlacement = ..., /
     ) -> None: ...
-    def run(self, chunks: Sequence[tuple[Sequence[int], int, Sequence[int], int]], /) -> None: ...
+    def run(
+        self, chunks: Sequence[tuple[Sequence[int], int, Sequence[int], int]], runs: Sequence[Run] = ()
+    ) -> None: ...
+    def replay(self, runs: Sequence[Run], /) -> None: ...
     def encode(self, texts: Sequence[tuple[Sequence[int], int]], /) -> None: ...
     def sample(
         self, logits: Buffer, draws: Sequence[Draw], /
