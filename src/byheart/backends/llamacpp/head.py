@@ -1,31 +1,22 @@
-"""Multi-token-prediction heads. From a token, and the model's state before it, a head guesses the next.
+"""Multi-token-prediction heads, as llama.cpp runs them.
 
-Its own state then stands in for the model's, so it can go on guessing. A head in the model's file is
-one more layer with KV of its own. An assistant is a file with several layers, which read the model's KV.
+A head in the model's file is one more layer with KV of its own. An assistant is a file with several
+layers, which read the model's KV.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
+from byheart.backends.guesses import Guesses
 from byheart.backends.llamacpp.context import Context, Floats, TokenRun
 from byheart.backends.llamacpp.sampler import Sampler
 from byheart.backends.protocol import Draw, Sample
 
-MAX_DRAFT_DEPTH = 6  # tokens past those that the model has computed
-_KEPT_STATES = 65  # a draft's, and the one before it
 
-
-@dataclass
-class _HeadSlot:
-    """The head's side of one sequence."""
-
-    states: dict[int, Floats] = field(default_factory=dict)  # the model's latest, by the length they had read
-    length: int = 0  # where the head's own KV ends, guesses aside
-    guessed: list[int] = field(default_factory=list)  # what it has read past the model
-    own_state: Floats | None = None  # after those
+class _HeadSlot(Guesses):
+    length = 0  # where the head's own KV ends, guesses aside
 
 
 class MtpHead:
@@ -50,23 +41,17 @@ class MtpHead:
         pass
 
     def cut(self, seq_id: int, length: int) -> None:
-        slot = self._slots[seq_id]
-        slot.states = {length: slot.states[length]} if length in slot.states else {}
-        slot.guessed = []
+        self._slots[seq_id].cut(length)
 
     def predict(self, seq_id: int, length: int, tokens: Sequence[int], draw: Draw) -> Sample | None:
         """What may follow `tokens`, which follow the `length` that the model has computed."""
-        slot = self._slots[seq_id]
-        if length not in slot.states or not 0 < len(tokens) <= MAX_DRAFT_DEPTH:
+
+        def run_head(token: int, before: Floats, depth: int) -> Floats:
+            self._context.decode([TokenRun(seq_id, self._place(seq_id, length, depth), [token], 1, before)])
+            return self._context.hidden(1)
+
+        if not self._slots[seq_id].read(length, tokens, run_head):
             return None
-        if len(slot.guessed) >= len(tokens) or slot.guessed != list(tokens[: len(slot.guessed)]):
-            slot.guessed = []
-        for token in tokens[len(slot.guessed) :]:
-            state = slot.own_state if slot.guessed else slot.states[length][None]
-            position = self._place(seq_id, length, len(slot.guessed))
-            self._context.decode([TokenRun(seq_id, position, [token], 1, state)])
-            slot.own_state = self._context.hidden(1)
-            slot.guessed.append(token)
         self._sampler.logits.write(self._context.logits(1))
         return self._sampler.sample([draw._replace(position=length + len(tokens))])[0]
 
@@ -80,10 +65,7 @@ class MtpHead:
         return np.split(states, np.cumsum(counts)[:-1])
 
     def _note(self, run: TokenRun, states: Floats) -> None:
-        slot, end = self._slots[run.id], run.position + len(run.tokens)
-        latest = states[-_KEPT_STATES:].copy()
-        slot.states = dict(zip(range(end + 1 - len(latest), end + 1), latest, strict=True))
-        slot.guessed = []
+        self._slots[run.id].note(run.position + len(run.tokens), states)
 
 
 class LayerMtpHead(MtpHead):

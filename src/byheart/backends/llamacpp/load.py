@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 
 from byheart.backends.budget import BLOCK_TOKENS, MB, weights_fit
+from byheart.backends.guesses import MAX_DRAFT_DEPTH
 from byheart.backends.llamacpp import piece_format
 from byheart.backends.llamacpp.backend import MOST_REPLAYED, LlamaBackend
 from byheart.backends.llamacpp.budget import LlamaPlan, plan_share
 from byheart.backends.llamacpp.cells import count_ids
 from byheart.backends.llamacpp.context import Context, Dimensions
 from byheart.backends.llamacpp.files import content_hash
-from byheart.backends.llamacpp.head import MAX_DRAFT_DEPTH, LayerMtpHead, MtpHead
+from byheart.backends.llamacpp.head import LayerMtpHead, MtpHead
 from byheart.backends.llamacpp.library import VERSION
 from byheart.backends.llamacpp.model import LlamaModel, choose_gpus
 from byheart.backends.llamacpp.profile import Profile, read_profile

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from byheart.backends import media
 from byheart.backends.blocks import PagedSequences
+from byheart.backends.branch_points import likely_branch_points
 from byheart.backends.budget import BLOCK_TOKENS
 from byheart.backends.llamacpp import piece_format
 from byheart.backends.llamacpp.budget import LlamaPlan
@@ -12,9 +13,6 @@ from byheart.backends.llamacpp.head import MtpHead
 from byheart.backends.llamacpp.slot import Slot
 from byheart.backends.llamacpp.snapshots import Snapshot, Snapshots
 from byheart.backends.protocol import Handle
-
-_MARK_PERIOD = 512  # tokens of a prompt; the most that a fork at any other place computes again
-_SHORT_END = 32  # tokens after a prompt's last mark that are not worth another
 
 
 class LlamaSequences(PagedSequences):
@@ -86,14 +84,7 @@ class LlamaSequences(PagedSequences):
             self._slots[handle].marks.update(lengths)
 
     def snapshot_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
-        """Chats diverge where the last message starts, after a picture, and where the answer is opened."""
-        if self._cells.has_state:
-            turns = [index for index, token in enumerate(prompt[:-1], 1) if token in self._turn_ends][-2:]
-            end = [] if turns and len(prompt) - turns[-1] <= _SHORT_END else [len(prompt) - 1]
-            picture = [index for index, token in enumerate(prompt, 1) if token < 0][-1:]
-            self.snapshot_at(
-                handle, [*range(_MARK_PERIOD, len(prompt), _MARK_PERIOD), *turns, *picture, *end]
-            )
+        self.snapshot_at(handle, likely_branch_points(prompt, self._turn_ends))
 
     def set_tenant(self, handle: Handle, tenant: str) -> None:
         self._slots[handle].tenant = tenant
