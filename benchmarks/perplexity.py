@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from byheart.backends.native.backend import NativeBackend
+from byheart.backends.native.hybrid import open_backend
 from byheart.backends.protocol import Chunk
 from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
@@ -36,7 +36,7 @@ def llama_perplexity(program: str, model: Path, text: Path, windows: int) -> tup
 
 def byheart_perplexity(model: Path, windows: list[list[int]]) -> float:
     settings = Settings(ctx_size=WINDOW)
-    backend = NativeBackend(prepare(resolve(str(model), settings.home), settings), settings)
+    backend = open_backend(prepare(resolve(str(model), settings.home), settings), settings)
     losses = []
     for tokens in windows:
         handle = backend.create()

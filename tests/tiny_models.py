@@ -9,7 +9,12 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 CHATML = (
@@ -63,6 +68,25 @@ _GEMMA4 = {
     "vocab_size_per_layer_input": VOCAB_SIZE,
     "tie_word_embeddings": True,
 }
+
+# Two value heads share each key head, and their size fills no whole strip of the state.
+_QWEN35 = {
+    "num_hidden_layers": 3,
+    "head_dim": 64,
+    "linear_key_head_dim": 48,
+    "linear_value_head_dim": 48,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "mtp_num_hidden_layers": 1,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 50000.0,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [3, 3, 2],
+        "mrope_interleaved": True,
+    },
+}
+_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 1, "out_hidden_size": 128}
 
 
 def _rope(rope_type="default", theta=10000.0, **more):
@@ -159,6 +183,53 @@ _CONFIGS = {
         "num_experts_per_tok": 3,
         "norm_topk_prob": True,
     },
+    # As its makers publish it: inside a model that also sees, and with a head.
+    "qwen35": {
+        "model_type": "qwen3_5",
+        "tie_word_embeddings": True,
+        "text_config": _COMMON
+        | _QWEN35
+        | {"layer_types": ["linear_attention"] * 2 + ["full_attention"], "tie_word_embeddings": True},
+        "vision_config": _VISION | {"patch_size": 2, "num_position_embeddings": 4},
+    },
+    "qwen35-moe": {
+        "model_type": "qwen3_5_moe_text",
+        **_QWEN35,
+        "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+        "moe_intermediate_size": 64,
+        "shared_expert_intermediate_size": 96,
+        "num_experts": 6,
+        "num_experts_per_tok": 2,
+    },
+    "lfm2": {
+        "model_type": "lfm2",
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "full_attention", "conv"],
+        "block_multiple_of": 32,
+        "tie_word_embeddings": True,
+    },
+    "lfm2-bias": {"model_type": "lfm2", "full_attn_idxs": [1], "conv_bias": True, "conv_L_cache": 5},
+    "lfm2-moe": {
+        "model_type": "lfm2_moe",
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "conv", "full_attention"],
+        "num_dense_layers": 1,
+        "tie_word_embeddings": True,
+        "moe_intermediate_size": 64,
+        "num_experts": 6,
+        "num_experts_per_tok": 2,
+    },
+    "lfm2-moe-scaled": {
+        "model_type": "lfm2_moe",
+        "layer_types": ["conv", "full_attention"],
+        "num_dense_layers": 0,
+        "moe_intermediate_size": 32,
+        "num_experts": 4,
+        "num_experts_per_tok": 2,
+        "norm_topk_prob": False,
+        "use_expert_bias": False,
+        "routed_scaling_factor": 1.5,
+    },
     "granite": {"model_type": "granite", **_GRANITE},
     "granitemoe": {
         "model_type": "granitemoe",
@@ -174,7 +245,10 @@ TINY_MODELS = tuple(_CONFIGS)
 def make_tiny_model(name, folder):
     """Saves the model called `name` in `folder` as float32, and returns it."""
     config = AutoConfig.for_model(**copy.deepcopy(_COMMON | _CONFIGS[name]))
-    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    kind = AutoModelForImageTextToText if "vision_config" in _CONFIGS[name] else AutoModelForCausalLM
+    model = kind.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    if name.startswith("qwen35"):
+        model.mtp = _head_of(model)
     _randomise(model)
     model.save_pretrained(folder)
     _save_tokenizer(Path(folder))
@@ -200,6 +274,16 @@ def save_with_mxfp4_experts(original, folder):
     return model
 
 
+def _head_of(model):
+    """transformers ignores Qwen3.5's head, but has all of its parts."""
+    decoder = model.get_decoder()
+    layer = next(layer for layer in decoder.layers if hasattr(layer, "self_attn"))
+    width = decoder.config.hidden_size
+    norms = dict.fromkeys(("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm"), decoder.norm)
+    parts = {"fc": torch.nn.Linear(2 * width, width, bias=False), "layers": torch.nn.ModuleList([layer])}
+    return torch.nn.ModuleDict({name: copy.deepcopy(part) for name, part in (parts | norms).items()})
+
+
 @torch.no_grad()
 def _randomise(model):
     """transformers starts norms at one and biases at zero, where leaving one out would not show."""
@@ -209,10 +293,18 @@ def _randomise(model):
     for name, scalar in model.named_buffers():
         if name.endswith("layer_scalar"):
             scalar.fill_(torch.randint(48, 80, (), generator=generator) / 64)
+        elif name.endswith("expert_bias"):
+            scalar.copy_(torch.randint(-16, 16, scalar.shape, generator=generator) / 64)
     for name, parameter in sorted(model.named_parameters()):
         # Integers, because torch's normal samples differ between instruction sets.
         noise = torch.randint(-(2**15), 2**15, parameter.shape, generator=generator) / 2**15
-        if is_gemma4 and name.endswith("q_norm.weight"):  # which stands in for the scores' usual scale
+        if name.endswith("A_log"):  # some heads forget within a few tokens, and others remember hundreds
+            parameter.copy_(torch.arange(len(noise)) * -2 + noise)
+        elif model.config.model_type.startswith("qwen3_5") and "norm" in name:
+            parameter.copy_(name.endswith("linear_attn.norm.weight") + noise / 2)
+        elif re.search(r"conv(1d)?\.weight$", name):
+            parameter.copy_(noise)
+        elif is_gemma4 and name.endswith("q_norm.weight"):  # which stands in for the scores' usual scale
             parameter.copy_((1 + noise / 2) / len(noise) ** 0.5)
         elif re.search(r"norm(_\d)?\.weight$|scale$", name):
             parameter.copy_(norm_centre + noise / 2)

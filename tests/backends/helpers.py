@@ -3,7 +3,7 @@
 import numpy as np
 
 from byheart.backends.native import _core
-from byheart.backends.native.backend import NativeBackend
+from byheart.backends.native.hybrid import open_backend
 from byheart.backends.protocol import Chunk
 from byheart.config.settings import Settings
 from byheart.models.resolve import resolve
@@ -25,7 +25,7 @@ def pack(folder, quant):
 
 
 def load(model, **settings):
-    return NativeBackend(model, Settings(**{"ctx_size": 512, "threads": 2} | settings))
+    return open_backend(model, Settings(**{"ctx_size": 512, "threads": 2} | settings))
 
 
 def step(backend, *chunks):

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 
+from byheart.backends.llamacpp.files import gguf_of
 from byheart.config.settings import Settings
 from byheart.models.open import open_checkpoint
 from byheart.models.resolve import resolve
@@ -14,6 +16,8 @@ from tests.tiny_models import save_with_mxfp4_experts
 
 # A name may be followed by options for the converter.
 CASES = ["gemma4", "gemma4 --fuse-qkv", "gemma4-moe", "gpt-oss", "gpt-oss-truncated"]
+CASES += ["qwen35", "qwen35 --fuse-qkv --no-mtp", "qwen35-moe", "qwen35-moe --fuse-gate-up-exps"]
+CASES += ["lfm2", "lfm2-moe"]
 PROMPT = some_tokens(90)  # past every window
 ANSWER_LENGTH = 30
 PEER_ROUNDING = 0.01  # llama.cpp also rounds its queries, and its GELU, to 16 bits
@@ -74,3 +78,15 @@ def test_greedy_tokens_match_llama_cpp(files, case):
         assert theirs.max() - theirs[answer[-1]] < PEER_ROUNDING
         ties += answer[-1] != theirs.argmax()
     assert ties <= 1
+
+
+@pytest.mark.parametrize("name", ["qwen35", "qwen35-moe", "lfm2", "lfm2-moe"])
+def test_llama_cpp_runs_our_own_copy_of_a_hybrid(tiny, tmp_path, name):
+    from llama_cpp import Llama
+
+    folder, reference = tiny(name)
+    path = gguf_of(resolve(f"{folder}:f32", tmp_path), tmp_path)
+    peer = Llama(str(path), n_ctx=256, n_threads=1, n_threads_batch=1, logits_all=True, verbose=False)
+    peer.eval(PROMPT)
+    expected = reference(torch.tensor([PROMPT])).logits[0].detach().numpy()
+    assert np.median(list(map(relative_error, peer.scores, expected))) < 0.01

@@ -27,12 +27,20 @@ TINY_QUANTS = {
     "gemma4": "q8_0",
     "gemma4-moe": "q4",
     "gpt-oss": "q8_0",
+    "qwen35": "q8_0",
+    "qwen35-moe": "q4",
+    "lfm2": "f16",
+    "lfm2-moe": "q8_0",
 }
 GOLDENS = {
     "smollm2": {"f16": "48f34477518c", "q8_0": "706c094ad210", "q4_0": "893c9bd32c82"},
     "smollm2-short": {"f16": "b2734dc26058", "q8_0": "99c7f8791d5e", "q4_0": "21793b683fe3"},
     "qwen2": {"f16": "8898c0f8f738", "q8_0": "d1d800907545", "q4_0": "12e43efcf787"},
     "gemma3-window": {"f16": "3f9339e9fbe9", "q8_0": "aa6969381fcb", "q4_0": "705b8d1d3069"},
+    "qwen35": {"f16": "b0d099d65714", "q8_0": "4f643245ac2c", "q4_0": "5a007b975a8c"},
+    "qwen35-moe": {"f16": "1d440bea6acb", "q8_0": "ea90372fc96e", "q4_0": "f330422fed05"},
+    "lfm2": {"f16": "cae899804eea", "q8_0": "c8e49246c5fa", "q4_0": "93f897fac91f"},
+    "lfm2-moe": {"f16": "53757a8e1d38", "q8_0": "13f4798c18ed", "q4_0": "51036697516b"},
     "olmoe": {"f16": "a3f7f63d4dfc", "q8_0": "198c7095ee3c", "q4_0": "dad2725924cd"},
     "gemma4": {"f16": "df2b7f973178", "q8_0": "921d6fbc52e2", "q4_0": "7fa55adf19be"},
     "gemma4-moe": {"f16": "54fd12a96f92", "q8_0": "a0a109bae241", "q4_0": "e177d1021cc4"},
@@ -77,6 +85,8 @@ def check(name, kv_type):
 
 def computed(backend, tokens):
     handle = backend.create()
+    if backend.snapshot_tokens:
+        backend.snapshot_prompt(handle, tokens)
     step(backend, (handle, tokens, 0))
     return handle
 
@@ -140,6 +150,15 @@ def test_in_recycled_blocks_and_after_a_rollback(start, check):
     check(step(backend, (handle, TOKENS[245:], OUTPUTS)))
 
 
+@pytest.mark.parametrize("right", [0, 2, 5])
+def test_after_drafts_of_which_some_were_right(start, check, right):
+    backend = start()
+    handle = computed(backend, PROMPT[:250])
+    step(backend, (handle, PROMPT[250:] + OTHER_TOKENS[: 5 - right], 6))
+    backend.truncate(handle, len(PROMPT))
+    check(step(backend, (handle, TAIL, OUTPUTS)))
+
+
 def test_from_kv_that_another_backend_exported(start, check):
     exporter, backend = start(), start()
     original, handle = computed(exporter, PROMPT), backend.create()
@@ -147,4 +166,7 @@ def test_from_kv_that_another_backend_exported(start, check):
     for first in range(0, len(PROMPT), backend.piece_tokens):
         count = min(backend.piece_tokens, len(PROMPT) - first)
         backend.import_piece(handle, exporter.export_piece(original, first, count), count)
+        if backend.snapshot_tokens and first + count == 256:
+            backend.import_piece(handle, exporter.export_piece(original, 256, 0), 0)
+            assert backend.resumable(handle, 256) == 256
     check(step(backend, (handle, TAIL, OUTPUTS)))

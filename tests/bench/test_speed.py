@@ -10,7 +10,7 @@ from byheart.bench.speed import Timing, decode_bytes, time_backend
 class Clocked:
     """A backend on whose clock a step takes a second, and each of its tokens a tenth."""
 
-    vocabulary, piece_bytes, piece_tokens = 100, 64, 32
+    vocabulary, piece_bytes, piece_tokens, snapshot_bytes = 100, 64, 32, 0
 
     def __init__(self):
         self.now, self.lengths, self.steps = 0.0, [], []
@@ -71,6 +71,8 @@ def test_the_deepest_prompt_is_read_once_and_steps_do_not_count_towards_it(monke
     ],
 )
 def test_a_token_reads_its_head_its_experts_and_the_kv_before_it(sizes, window, expected):
-    shape = SimpleNamespace(window=window, experts=8, count={"expert_used_count": 2}.get)
+    shape = SimpleNamespace(
+        is_in_head=lambda name: False, window=window, experts=8, count={"expert_used_count": 2}.get
+    )
     tensors = {name: Placed("Q8_0", (), 64, 64 + size) for name, size in sizes.items()}
     assert decode_bytes(SimpleNamespace(shape=shape, tensors=tensors), Clocked(), depth=84) == expected

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import math
+import re
 import shutil
 from functools import cache
 
@@ -67,11 +68,18 @@ def test_every_parameter_appears_once_under_a_name_that_gguf_knows(tiny, name):
     parts = gguf.MODEL_TENSORS[architectures[checkpoint.metadata["general.architecture"]]]
     parts = [*parts, *(part for part in gguf.MODEL_TENSOR if part.name.startswith("ROPE_"))]
     parts += [gguf.MODEL_TENSOR.FFN_GATE_EXP, gguf.MODEL_TENSOR.FFN_UP_EXP]  # where a file may fuse them
+    parts += [
+        gguf.MODEL_TENSOR.OUTPUT,
+        *(part for part in gguf.MODEL_TENSOR if part.name.startswith("NEXTN_")),
+    ]
     known = {gguf.TENSOR_NAMES[part].format(bid=layer) for part in parts for layer in range(4)}
-    assert {name.rpartition(".")[0] for name in checkpoint.tensors} <= known
+    assert {re.sub(r"\.(weight|bias|scale)$", "", name) for name in checkpoint.tensors} <= known
     sizes = [math.prod(t.shape) for name, t in checkpoint.tensors.items() if not name.startswith("rope_")]
-    scalars = [name for name, _ in model.named_buffers() if name.endswith("layer_scalar")]
-    assert sum(sizes) == model.num_parameters() + len(scalars)
+    stored = [
+        x.numel() for name, x in model.named_buffers() if name.endswith(("layer_scalar", "expert_bias"))
+    ]
+    stored += [x.numel() for name, x in model.named_parameters() if ".visual." not in name]
+    assert sum(sizes) == sum(stored)
 
 
 @pytest.mark.parametrize("name", ["llama-bias", "granitemoe", "olmoe"])

@@ -55,6 +55,10 @@ class Backend(Protocol):
     capacity: int  # the most tokens that all sequences can have together
     piece_tokens: int  # KV is exported and imported in pieces of this many tokens
     piece_bytes: int
+    # Unless this is 0, a sequence that is imported goes on only from a snapshot, and there can be one after
+    # every so many tokens. It is exported and imported as a piece of no tokens.
+    snapshot_tokens: int
+    snapshot_bytes: int
     fingerprint: str  # names everything that the logits depend on, besides the tokens
 
     @property

@@ -69,10 +69,14 @@ def decode_bytes(model: PackedModel, backend: Backend, depth: int) -> int | None
     shape, length = model.shape, depth + DECODED_TOKENS // 2
     if 0 < shape.window < length:  # which layers have one is up to the architecture
         return None
-    sizes = {name: tensor.end - tensor.start for name, tensor in model.tensors.items()}
+    sizes = {
+        name: tensor.end - tensor.start
+        for name, tensor in model.tensors.items()
+        if not shape.is_in_head(name)
+    }
     if "output.weight" in sizes:  # otherwise the embeddings are the output head too
         del sizes["token_embd.weight"]
     for name in sizes:
         if "_exps." in name:
             sizes[name] = sizes[name] * shape.count("expert_used_count") // shape.experts
-    return sum(sizes.values()) + length * backend.piece_bytes // backend.piece_tokens
+    return sum(sizes.values()) + length * backend.piece_bytes // backend.piece_tokens + backend.snapshot_bytes

@@ -8,6 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from byheart.backends.native.backend import NativeBackend
+from byheart.backends.native.hybrid import open_backend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import Tuning, is_open
 from byheart.backends.protocol import Backend, Chunk
@@ -121,7 +122,7 @@ class Tuner:
     def _load(self, **changes: int | None) -> NativeBackend:
         context = min(STEP_TOKENS[-1], self._model.shape.trained_context)
         settings = self.tuning.applied_to(self._settings).model_copy(update={"ctx_size": context, **changes})
-        return NativeBackend(self._model, settings)
+        return open_backend(self._model, settings)
 
     def _time(self, backend: Backend, tokens: int, step_tokens: int) -> float:
         prompt = self._rng.choices(range(backend.vocabulary), k=min(tokens, backend.context))

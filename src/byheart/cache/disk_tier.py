@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from byheart.backends.protocol import Backend, Handle
+from byheart.backends.protocol import Backend, Handle, Snapshotting
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.ledger import Tier
 from byheart.cache.loader import PendingLoad, PrefixLoader
@@ -42,11 +42,14 @@ class DiskTier:
         running: Mapping[Sequence, Handle],
         cache: DiskCache,
         others: Iterable[Forget] = (),
+        snapshots: Snapshotting | None = None,
     ) -> None:
         """`running` is the scheduler's. Clearing the cache empties `prefixes`, and calls `others`."""
-        ram = RamTier(backend, prefixes, running)
+        ram = RamTier(backend, prefixes, running, snapshots)
         shared = cache.tiered.shared if cache.tiered else None
-        pieces = PieceStore(cache.store, backend.fingerprint, backend.piece_tokens, shared)
+        pieces = PieceStore(
+            cache.store, backend.fingerprint, backend.piece_tokens, shared, backend.snapshot_tokens
+        )
         self._loader = PrefixLoader(ram, pieces, cache.worker, cache.ledger)
         self._saver = PrefixSaver(ram, pieces, cache.worker)
         self._cache = cache

@@ -131,7 +131,7 @@ class PrefixLoader:
 
     def _beats_computing(self, pieces: list[KvPiece], known: int) -> bool:
         computing = self._ledger.cost(pieces[-1].end - max(known, pieces[0].start))
-        loading = sum(self._rate_of(piece).seconds for piece in pieces)
+        loading = sum(self._rate_of(piece).seconds * self._ram.size_of(piece) for piece in pieces)
         return not computing or loading <= computing + _NEGLIGIBLE_SECONDS
 
     def _rate_of(self, piece: KvPiece) -> Rate:
@@ -157,7 +157,7 @@ class PrefixLoader:
                 if data is None or not self._ram.extend(tenant, tokens[: piece.end], piece.start, data):
                     return
                 seconds += time.perf_counter() - start
-                self._rate_of(piece).add(1, seconds)
+                self._rate_of(piece).add(self._ram.size_of(piece), seconds)
                 load.loaded = range(first, piece.end)
                 load.load_seconds += seconds
                 if piece.is_shared and load.shared_from is None:

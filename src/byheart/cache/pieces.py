@@ -8,6 +8,9 @@ A piece's key is a hash of everything before it, and then its own tokens:
 
 So the pieces that continue a prefix lie together in key order, and the one that shares most tokens
 with a prompt is next to where the prompt's own key would be.
+
+A snapshot is an entry of its own, under a hash of the key of the piece that it follows. So a prefix loads
+only its last one, and those that nobody uses are evicted while their pieces stay.
 """
 
 import bisect
@@ -32,38 +35,59 @@ class KvPiece(NamedTuple):
     end: int  # of the tokens that are wanted; the entry may hold others after them
     is_shared: bool = False  # only the shared store has it
 
+    @property
+    def is_snapshot(self) -> bool:
+        return self.start == self.end
+
 
 class PieceStore:
     """Used from the worker's thread."""
 
     def __init__(
-        self, store: DiskStore, fingerprint: str, piece_tokens: int, shared: "SharedStore | None" = None
+        self,
+        store: DiskStore,
+        fingerprint: str,
+        piece_tokens: int,
+        shared: "SharedStore | None" = None,
+        snapshot_tokens: int = 0,
     ) -> None:
         self._store = store
         self._fingerprint = fingerprint
         self._piece_tokens = piece_tokens
         self._shared = shared
+        self._snapshot_tokens = snapshot_tokens
 
     def longest_match(self, tenant: str, tokens: "array[int]") -> list[KvPiece]:
-        """The stored pieces that hold the most leading tokens. Those on the disk come first."""
-        pieces = list(self._cut(tenant, tokens))
-        # Chains are evicted from their ends, so halving finds the end. Reading finds a gap left by damage.
-        count = bisect.bisect(pieces, False, key=lambda piece: self._store.first_from(piece.key) != piece.key)
-        if count == len(pieces):
+        """The stored pieces that hold the most leading tokens, and then any snapshot that they need."""
+        pieces = self._match(list(self._cut(tenant, tokens)))
+        if not self._snapshot_tokens:
             return pieces
-        own = pieces[count].key
-        near = _best_part(pieces[count], (self._store.first_from(own), self._store.last_before(own)))
-        far = self._match_shared(pieces[count:])
-        return pieces[:count] + max(near, far, key=lambda more: more[-1].end if more else 0)
+        snapshots = [snapshot for snapshot, _ in self._snapshots_after(pieces)]
+        held = self._shared.are_held([snapshot.key for snapshot in snapshots]) if self._shared else None
+        for index, snapshot in enumerate(snapshots):
+            if (is_near := self._is_on_disk(snapshot)) or (held and held[index]):
+                before = [piece for piece in pieces if piece.end <= snapshot.end]
+                return [*before, snapshot._replace(is_shared=not is_near)]
+        return []
 
     def read(self, piece: KvPiece) -> memoryview | None:
         return self._store.get(piece.key)
 
-    def renew(self, tokens: "array[int]", origin: Origin) -> list[tuple[KvPiece, bytes | None]]:
-        """Mark the stored pieces of these tokens as used. The others remain, each with its parent's key."""
+    def renew(
+        self, tokens: "array[int]", origin: Origin, since: int = 0
+    ) -> list[tuple[KvPiece, bytes | None]]:
+        """Mark as used the stored pieces of these tokens, and their snapshots past the first `since`.
+
+        The others remain, each with its parent's key.
+        """
         pieces = list(self._cut(origin.tenant, tokens))
         keys: Sequence[bytes] = [piece.key for piece in pieces]
-        return list(zip(pieces, [None, *keys], strict=False))[self._store.renew(keys, origin) :]
+        missing = list(zip(pieces, [None, *keys], strict=False))[self._store.renew(keys, origin) :]
+        # The last comes first, since of entries with the same date the oldest is evicted last.
+        for snapshot, parent in self._snapshots_after(pieces):
+            if snapshot.end > since and not self._store.renew([snapshot.key], origin):
+                missing.append((snapshot, parent))
+        return missing
 
     def write(self, piece: KvPiece, parent: bytes | None, data: memoryview, origin: Origin) -> bool:
         if not self._store.put(piece.key, data, KIND, origin, parent):
@@ -73,9 +97,32 @@ class PieceStore:
             self._store.discard(shorter)  # such as the end of a chat's previous turn
         return True
 
-    def confirm(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
+    def confirm(self, tokens: "array[int]", origin: Origin, since: int) -> ByheartError | None:
         """Why these tokens, which were just written, are not on the disk as the origin asks."""
-        return self._store.confirm([piece.key for piece in self._cut(origin.tenant, tokens)], origin)
+        pieces = list(self._cut(origin.tenant, tokens))
+        snapshots = [snapshot for snapshot, _ in self._snapshots_after(pieces) if snapshot.end > since]
+        pieces += list(filter(self._is_on_disk, snapshots)) or snapshots  # one is enough
+        return self._store.confirm([piece.key for piece in pieces], origin)
+
+    def _match(self, pieces: list[KvPiece]) -> list[KvPiece]:
+        """Those on the disk come first."""
+        # Chains are evicted from their ends, so halving finds the end. Reading finds a gap left by damage.
+        count = bisect.bisect(pieces, False, key=lambda piece: not self._is_on_disk(piece))
+        if count == len(pieces):
+            return pieces
+        own = pieces[count].key
+        near = _best_part(pieces[count], (self._store.first_from(own), self._store.last_before(own)))
+        far = self._match_shared(pieces[count:])
+        return pieces[:count] + max(near, far, key=lambda more: more[-1].end if more else 0)
+
+    def _is_on_disk(self, piece: KvPiece) -> bool:
+        return self._store.first_from(piece.key) == piece.key
+
+    def _snapshots_after(self, pieces: list[KvPiece]) -> Iterator[tuple[KvPiece, bytes]]:
+        """All that there could be, the last first, each with its piece's key."""
+        for piece in reversed(pieces):
+            if self._snapshot_tokens and not piece.end % self._snapshot_tokens:
+                yield KvPiece(digest("snapshot", piece.key), piece.end, piece.end), piece.key
 
     def _match_shared(self, pieces: list[KvPiece]) -> list[KvPiece]:
         if self._shared is None:

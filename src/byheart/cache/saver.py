@@ -21,6 +21,7 @@ class PendingWrite:
 
     tokens: "array[int]"
     origin: Origin
+    since: int  # the snapshots past this many tokens go with them
     lacks_kv: bool = False  # the backend did not give a piece
 
 
@@ -39,17 +40,19 @@ class PrefixSaver:
     def enqueue(self, tokens: "array[int]", reused: int, origin: Origin) -> None:
         """The first `reused` tokens have served more than one request."""
         if whole := reused - reused % self._ram.piece_tokens:
-            _add(self.shared, PendingWrite(tokens[:whole], origin))
-        _add(self.tails, PendingWrite(tokens, origin))
+            _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.snapshot_tokens))
+        _add(self.tails, PendingWrite(tokens, origin, reused))
 
     def write_now(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
         """Says why they are not all on the disk. A pin comes last, so a refusal leaves none."""
         self._stop()
-        pending = PendingWrite(tokens, origin._replace(pin=False))
+        since = len(tokens) - 2 * self._ram.snapshot_tokens  # later prompts may part from it before its end
+        pending = PendingWrite(tokens, origin._replace(pin=False), since)
         KvTransfer(self._write(pending)).advance(None)
         if pending.lacks_kv:
             return RequestError("the prompt is in RAM, but llama.cpp cannot put its state on the disk")
-        return self._worker.submit(Priority.SPARE, partial(self._pieces.confirm, tokens, origin)).result()
+        confirm = partial(self._pieces.confirm, tokens, origin, since)
+        return self._worker.submit(Priority.SPARE, confirm).result()
 
     def forget(self, tenant: str | None) -> None:
         self._stop()
@@ -75,15 +78,18 @@ class PrefixSaver:
 
     def _write(self, pending: PendingWrite) -> Steps:
         origin = pending.origin
-        renewal = self._worker.submit(Priority.SPARE, partial(self._pieces.renew, pending.tokens, origin))
+        renew = partial(self._pieces.renew, pending.tokens, origin, pending.since)
+        renewal = self._worker.submit(Priority.SPARE, renew)
         yield renewal
         writes: deque[Future[bool | None]] = deque()
         for piece, parent in renewal.result() or ():
-            if len(writes) == self._ram.staged_pieces:
+            while writes and len(writes) + self._ram.size_of(piece) > self._ram.staged_pieces:
                 yield writes[0]
                 if not writes.popleft().result():
-                    break
+                    return
             data = self._ram.export(origin.tenant, pending.tokens[: piece.end], piece.start)
+            if data is None and piece.is_snapshot:  # not every place has one
+                continue
             if data is None:
                 pending.lacks_kv = True
                 break

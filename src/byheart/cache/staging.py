@@ -6,7 +6,8 @@ from collections.abc import Generator, Mapping
 from concurrent.futures import Future, wait
 from typing import Any
 
-from byheart.backends.protocol import Backend, Handle
+from byheart.backends.protocol import Backend, Handle, Snapshotting
+from byheart.cache.pieces import KvPiece
 from byheart.cache.prefixes import PrefixCache, common_length
 from byheart.decoding.sequence import Sequence
 
@@ -37,16 +38,29 @@ class KvTransfer:
 class RamTier:
     """The KV in RAM, cached or running, found by its tokens. It holds no blocks between calls."""
 
-    def __init__(self, backend: Backend, prefixes: PrefixCache, running: Mapping[Sequence, Handle]) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        prefixes: PrefixCache,
+        running: Mapping[Sequence, Handle],
+        snapshots: Snapshotting | None,
+    ) -> None:
         self._backend = backend
+        self._snapshots = snapshots if backend.snapshot_tokens else None
         self._prefixes = prefixes
         self.running = running
         self.piece_tokens = backend.piece_tokens
+        self.snapshot_tokens = backend.snapshot_tokens
         self.staged_pieces = max(2, _STAGING_BYTES // backend.piece_bytes)
 
     def length(self, tenant: str, tokens: "array[int]") -> int:
-        """How many of the leading tokens are computed."""
-        return self._longest_match(tenant, tokens)[0]
+        """How many of the leading tokens need nothing from the disk."""
+        length, source = self._longest_match(tenant, tokens)
+        return self._snapshots.resumable(source, length) if self._snapshots and source is not None else length
+
+    def size_of(self, piece: KvPiece) -> int:
+        """In pieces of KV."""
+        return -(-self._backend.snapshot_bytes // self._backend.piece_bytes) if piece.is_snapshot else 1
 
     def export(self, tenant: str, tokens: "array[int]", start: int) -> memoryview | None:
         """The piece from `start` to the last token, unless it has been evicted."""

@@ -11,8 +11,10 @@ from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
 from byheart.backends.finding import uses_llamacpp
 from byheart.backends.llamacpp.budget import LlamaPlan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
+from byheart.backends.native.architectures import cache_specs_of
 from byheart.backends.native.backend import choose_instruction_set
 from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
+from byheart.backends.native.cache_spec import bytes_per_state
 from byheart.backends.native.encoder import encoder_context, step_bytes
 from byheart.backends.native.packed import SPARSE_TABLE
 from byheart.backends.native.packing import packed_bytes
@@ -77,7 +79,7 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Fact
     yield "trained on", f"{profile.trained_context:,} tokens of context"
     yield "f16 KV", f"{profile.token_bytes('f16') / 1024:,.1f} KB a token"
     if profile.state_bytes:
-        yield "state", f"{profile.state_bytes / MB:,.1f} MB for each sequence and each snapshot"
+        yield "state", _state_cost(profile.state_bytes)
     if profile.has_head or profile.is_assistant:
         yield "drafts", "with its own head" if profile.has_head else "for another model, as --draft-model"
     yield "backend", _LLAMACPP
@@ -106,8 +108,17 @@ def _describe_decoding(shape: Shape, weight_bytes: int, settings: Settings, memo
     room = kv_room(weight_bytes, shape.vocabulary, memory)
     for kv_type in ("f16", "q8_0", "q4_0"):
         yield f"{kv_type} KV", _kv_cost(shape, kv_type, room)
+    specs = cache_specs_of(shape)
+    if state := bytes_per_state(specs):
+        yield "state", _state_cost(state)
+    if len(specs) > shape.layers:
+        yield "drafts", "with its own head"
     make_plan = partial(plan_kv, shape, weight_bytes, settings, memory)
     yield from _verdict(make_plan, weights_fit(weight_bytes, shape.vocabulary, memory))
+
+
+def _state_cost(size: int) -> str:
+    return f"{size / MB:,.1f} MB for each sequence and each snapshot"
 
 
 def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:

@@ -146,6 +146,8 @@ class Scheduler:
         snapshots.set_tenant(handle, sequence.request.tenant)
         if branch_point >= sequence.computed + _WORTH_WAITING:
             snapshots.snapshot_at(handle, [branch_point])
+        if sequence.request.family:
+            snapshots.snapshot_at(handle, [sequence.prompt_length - 1])
         if self._prefixes is not None:
             snapshots.snapshot_prompt(handle, sequence.request.prompt)
 

@@ -31,7 +31,10 @@ def export_gguf(checkpoint: Checkpoint, path: Path) -> None:
         raise ModelError(f"its sliding window cannot be written as GGUF; {_ADVICE}")
     writer = GGUFWriter(path, architecture)
     for key, value in metadata.items():
-        writer.add_key_value(key, value, GGUFValueType[_VALUE_TYPES[type(value)]])
+        if isinstance(value, list):
+            writer.add_array(key, value)
+        else:
+            writer.add_key_value(key, value, GGUFValueType[_VALUE_TYPES[type(value)]])
     add_tokenizer(writer, checkpoint.describe_tokenizer(), checkpoint.tensors["token_embd.weight"].shape[0])
     for name, tensor in checkpoint.tensors.items():
         encoding = GGMLQuantizationType[tensor.type]

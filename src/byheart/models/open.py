@@ -11,6 +11,7 @@ from byheart.models.huggingface.encoder_folder import open_encoder_folder
 from byheart.models.huggingface.layout import to_gguf_layout
 from byheart.models.huggingface.metadata import gguf_metadata
 from byheart.models.huggingface.quantize import quantize
+from byheart.models.huggingface.qwen35 import with_head_as_layer
 from byheart.models.huggingface.rope import rope_factors
 from byheart.models.huggingface.weights import constant, read_safetensors
 from byheart.models.tokenizers.from_folder import describe_folder
@@ -30,12 +31,15 @@ def open_folder(folder: Path, quant: str | None) -> Checkpoint:
     config_path = folder / "config.json"
     with blaming(config_path):
         config = parse_config(read_json(config_path))
-        metadata = gguf_metadata(config)
         computed = {name: constant(values) for name, values in rope_factors(config).items()}
     with blaming(folder):
         stored = {}
         for shard in safetensors_shards(folder):
             stored.update(read_safetensors(shard))
+        if config.architecture in ("qwen35", "qwen35moe"):
+            stored, config = with_head_as_layer(stored, config)
         weights = to_gguf_layout(stored, config) | computed
         tensors = quantize(weights, quant or "q8_0")
+    with blaming(config_path):
+        metadata = gguf_metadata(config)
     return Checkpoint(metadata, tensors, partial(describe_folder, folder))

@@ -113,7 +113,7 @@ class Runtime:
             # These too keep something of past requests in RAM, and drop it when the cache is cleared.
             parts = (archive, small.prefixes if small else None, self.projector, self.grammars)
             forget = [part.forget for part in parts if part]
-            disk = DiskTier(backend, prefixes, scheduler.running, self._cache, forget)
+            disk = DiskTier(backend, prefixes, scheduler.running, self._cache, forget, model.snapshots)
         return Engine(Stepper(backend, scheduler, self.tokenizer, drafts), disk)
 
 

@@ -8,7 +8,7 @@ from byheart.backends.copies import remove_orphans
 from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.llamacpp.profile import read_profile
-from byheart.backends.native.backend import NativeBackend
+from byheart.backends.native.hybrid import HybridBackend, open_backend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming, open_packed
 from byheart.backends.protocol import LoadedModel
@@ -76,10 +76,14 @@ def _load(source: Source, settings: Settings, sharers: int, assistant: Path | No
 
 
 def _load_packed(model: PackedModel, settings: Settings, sharers: int) -> LoadedModel:
-    backend, description = NativeBackend(model, settings, sharers), model.describe_tokenizer()
+    backend, description = open_backend(model, settings, sharers), model.describe_tokenizer()
     # Answers depend on the tokenizer too, which the fingerprint does not cover.
     identity = digest(backend.fingerprint, json.dumps(description, sort_keys=True))
-    return LoadedModel(backend, Tokenizer(description), identity, settings.parallel)
+    tokenizer, predict = Tokenizer(description), backend.head.predict if backend.head else None
+    snapshots = backend if isinstance(backend, HybridBackend) else None
+    if snapshots:
+        snapshots.turn_ends = tokenizer.end_tokens
+    return LoadedModel(backend, tokenizer, identity, backend.parallel, snapshots=snapshots, predict=predict)
 
 
 def _recommended_sampling(source: Source, prepared: PackedModel | Path) -> dict[str, float]:

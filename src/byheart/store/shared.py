@@ -58,11 +58,15 @@ class SharedStore:
         return self._link.call(commands.execute, len(value)) is not None
 
     def count_held(self, keys: Sequence[bytes]) -> int:
-        """How many of the leading keys have an entry. It takes one round trip, however many they are."""
+        """How many of the leading keys have an entry."""
+        return [*self.are_held(keys), False].index(False)
+
+    def are_held(self, keys: Sequence[bytes]) -> list[bool]:
+        """It takes one round trip, however many they are."""
         commands = self._client.pipeline(transaction=False)
         for key in keys:
             commands.exists(_entry(key))
-        return [*(self._link.call(commands.execute) or ()), 0].index(0)
+        return list(map(bool, self._link.call(commands.execute) or [0] * len(keys)))
 
     def renew(self, keys: Sequence[bytes]) -> list[bytes]:
         """Mark keys as used, and return those that are known to have no entry."""

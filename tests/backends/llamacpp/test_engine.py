@@ -126,7 +126,7 @@ def test_more_requests_than_sequence_ids_or_cells(models, tmp_path, name):
 
 def test_a_chat_on_a_hybrid_resumes_at_its_last_message(models, tmp_path):
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": "One"}]
-    with byheart.load(models["qwen35"], home=tmp_path, threads=1, ctx_size=1024) as model:
+    with byheart.load(models["qwen35"], home=tmp_path, threads=1, ctx_size=1024, backend="llamacpp") as model:
         model.chat(messages, max_tokens=4)
         second = model.chat([messages[0], {"role": "user", "content": "Two"}], max_tokens=4)
         assert second.cached_tokens >= len(SYSTEM)

@@ -68,11 +68,15 @@ def test_a_bad_value_is_named(given):
         Settings.load(given)
 
 
-def test_inspect_names_the_backend_the_state_and_the_head(models, tmp_path):
-    facts = dict(_describe(resolve(str(models["qwen35"]), tmp_path), Settings(), 8 * GB))
-    assert facts["backend"] == "llamacpp; identical bits are the native backend's promise alone"
+@pytest.mark.parametrize(
+    ("backend", "named"),
+    [(None, "native"), ("llamacpp", "llamacpp; identical bits are the native backend's promise alone")],
+)
+def test_inspect_names_the_backend_the_state_and_the_head(models, tmp_path, backend, named):
+    facts = dict(_describe(resolve(str(models["qwen35"]), tmp_path), Settings(backend=backend), 8 * GB))
+    assert facts["backend"] == named
     assert facts["drafts"] == "with its own head" and "state" in facts
-    assert facts["fits"] == "yes, with a context of 2,048 tokens in f16"
+    assert facts["fits"].startswith("yes, with a context of 2,048 tokens in f16")
 
 
 @pytest.mark.parametrize(("family", "backend"), [(b"gpt-2", "native"), (b"phi-2", "llamacpp")])
@@ -90,7 +94,7 @@ def test_a_known_architecture_goes_to_llama_cpp_only_for_what_native_lacks(tmp_p
 
 
 def test_the_weights_are_freed_with_the_model(models, tmp_path):
-    with byheart.load(models["qwen35"], home=tmp_path, threads=1, ctx_size=256) as loaded:
+    with byheart.load(models["qwen35"], home=tmp_path, threads=1, ctx_size=256, backend="llamacpp") as loaded:
         loaded.complete("Hi", max_tokens=3)
         weights = weakref.ref(loaded._runtime.backend.llama_context.model)
     del loaded

@@ -24,6 +24,8 @@ class TileReader(Protocol):
 
 
 class LlamaBackend(LlamaSequences):
+    snapshot_tokens = snapshot_bytes = 0  # its pieces hold their snapshots
+
     def __init__(
         self,
         context: Context,

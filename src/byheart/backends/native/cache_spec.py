@@ -6,10 +6,17 @@ A block of the cache holds 32 tokens of every layer, side by side:
 
 Forking, saving and rolling back move whole blocks, and memory is planned in blocks. So they depend on
 the layers only through `bytes_per_block` and `allocate_cache`.
+
+A recurrent state has one size however many tokens it has read. All layers' lie side by side in a slot.
 """
 
+import mmap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from byheart.backends.native import _core
 from byheart.backends.native.shape import Shape
@@ -23,6 +30,11 @@ class KvSpec:
     head_size: int
     window: int = 0  # a token attends to this many positions, its own included; 0: to all before it
     source: int | None = None  # it keeps nothing, and attends to this earlier layer's KV
+    state: int = 0  # floats of recurrent state
+    state_inputs: int = 0  # floats that a token brings to that state, which are kept while it is a draft
+
+    def with_state(self, floats: int, *, inputs: int) -> "KvSpec":
+        return replace(self, state=floats, state_inputs=inputs)
 
     @property
     def kept_heads(self) -> int:
@@ -46,9 +58,40 @@ def alternating_windows(shape: Shape, period: int) -> list[KvSpec]:
     ]
 
 
+def recurrent_state(floats: int, *, inputs: int) -> KvSpec:
+    """In place of keys and values."""
+    return KvSpec(heads=0, head_size=1).with_state(floats, inputs=inputs)
+
+
+def convolution_state(channels: int, taps: int) -> int:
+    return _rounded_up(channels * (taps - 1), _core.PANEL_ROWS)  # whole cache lines
+
+
+def delta_state(heads: int, key_size: int, value_size: int) -> int:
+    return heads * key_size * _rounded_up(value_size, _core.STRIP_COLUMNS)
+
+
+def bytes_per_state(specs: Sequence[KvSpec]) -> int:
+    return 4 * sum(spec.state for spec in specs)
+
+
+def allocate_states(specs: Sequence[KvSpec], slots: int) -> NDArray[np.float32]:
+    """[slots][floats] of zeros. A slot takes memory when it is first written."""
+    if not slots:
+        return np.empty((0, 0), np.float32)
+    memory = mmap.mmap(-1, slots * bytes_per_state(specs), mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # a system without huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, np.float32).reshape(slots, -1)
+
+
 def bytes_per_block(specs: Sequence[KvSpec], kv_type: str) -> int:
     return sum(spec.kept_heads * _core.kv_head_bytes(_core.KvType[kv_type], spec.head_size) for spec in specs)
 
 
 def allocate_cache(specs: Sequence[KvSpec], kv_type: str, blocks: int) -> _core.KvCache:
     return _core.KvCache(_core.KvType[kv_type], blocks, [(spec.kept_heads, spec.head_size) for spec in specs])
+
+
+def _rounded_up(count: int, step: int) -> int:
+    return count + -count % step

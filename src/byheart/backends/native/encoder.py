@@ -9,7 +9,7 @@ from byheart.backends.native import _core
 from byheart.backends.native.architectures import graph_of
 from byheart.backends.native.cache_spec import allocate_cache
 from byheart.backends.native.packed import PackedModel
-from byheart.backends.native.program import compile_graph
+from byheart.backends.native.program import Compiler
 from byheart.backends.native.shape import Shape
 from byheart.config.settings import Settings
 from byheart.models.tokenizers.encoder import EncoderInput
@@ -38,7 +38,11 @@ class NativeEncoder:
         # Texts share no block, so at worst there is one for each token. Unused ones take no memory.
         blocks = max(step_tokens, context // _core.BLOCK_TOKENS + 1)
         cache = allocate_cache(graph.cache_specs[:1], "f16", blocks)  # every layer uses the first's
-        self._program, self._outputs = compile_graph(graph, model, cache, isa, threads)
+        compiler = Compiler(cache, isa, threads)
+        self._program, self._outputs = (
+            compiler.compile(graph.operations, model),
+            compiler.buffer(graph.output),
+        )
 
         self.width = self._outputs.width
         self.fingerprint = f"{model.content[:16]}-native-v{_core.NUMERICS_VERSION}"

@@ -1,8 +1,9 @@
 """The building blocks of an architecture. Each call checks its tensors' shapes and records operations."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from byheart.backends.budget import MAX_CONTEXT
 from byheart.backends.native._core import Activation, ExpertSoftmax, Pairing
@@ -26,9 +27,11 @@ class Graph:
         self.cache_specs = cache_specs
         self.operations: list[Operation] = []
         self.output = self._stream = BufferRef("stream", self.shape.width)
+        self.hidden = self._stream  # what the logits are made of, for a head to go on from
         self.variant = ""  # names any choice that the context's length made, for the fingerprint
         self._model, self._context = model, context
         self._unused = set(model.tensors) - {_LONG_FACTORS, _SHORT_FACTORS}
+        self._unused -= {name for name in model.tensors if model.shape.is_in_head(name)}
         self._layer: int | None = None
         self._carried = [self._stream]
 
@@ -56,7 +59,7 @@ class Graph:
 
     def layers(self) -> Iterator[KvSpec]:
         """Enters each layer in turn, and gives its cache spec."""
-        for layer, spec in enumerate(self.cache_specs):
+        for layer, spec in enumerate(self.cache_specs[: self.shape.layers]):
             self._layer = layer
             yield spec
         self._layer = None
@@ -92,13 +95,23 @@ class Graph:
         """Queries, keys and values, from three matrices or from one that holds them all."""
         queries, keys = self.shape.heads * self._kv.head_size, self._kv.heads * self._kv.head_size
         rows = {"attn_q": queries, "attn_k": keys, "attn_v": keys}
-        if not self.has("attn_qkv.weight"):
-            names = list(rows)[:2] if values_are_keys else rows
-            q, k, *v = self._products(x, {name: self.matrix(name, x.width, rows[name]) for name in names})
-            return [q, k, *(v or [k])]
-        fused = self.matrix("attn_qkv", x.width, queries + 2 * keys)
-        starts = zip(rows, (0, queries, queries + keys), strict=True)
-        return self._products(x, {name: replace(fused, first_row=at, rows=rows[name]) for name, at in starts})
+        if values_are_keys and not self.has("attn_qkv.weight"):
+            q, k = self.projections(x, "attn_qkv", rows, ["attn_q", "attn_k"])
+            return [q, k, k]
+        return self.projections(x, "attn_qkv", rows)
+
+    def projections(
+        self, x: BufferRef, fused: str, rows: Mapping[str, int], wanted: Sequence[str] | None = None
+    ) -> list[BufferRef]:
+        """By matrices of these names and heights, or by one, `fused`, that holds them all."""
+        names = wanted or list(rows)
+        if not self.has(f"{fused}.weight"):
+            return self._products(x, {name: self.matrix(name, x.width, rows[name]) for name in names})
+        whole = self.matrix(fused, x.width, sum(rows.values()))
+        starts = dict(zip(rows, accumulate(rows.values(), initial=0), strict=False))
+        return self._products(
+            x, {name: replace(whole, first_row=starts[name], rows=rows[name]) for name in names}
+        )
 
     def queries(self, x: BufferRef) -> BufferRef:
         """For a layer that keeps no KV. Some files hold tensors for it all the same."""
@@ -123,40 +136,61 @@ class Graph:
     def turn(self, x: BufferRef, angles: BufferRef, pairing: Pairing) -> None:
         self.emit("rotate", target=x, angles=angles, head_size=self._kv.head_size, pairing=pairing)
 
-    def attend(self, q: BufferRef, k: BufferRef, v: BufferRef, *, scale: float | None = None) -> BufferRef:
-        """Attention, as the layer's cache spec says, and its output projection."""
+    def store_kv(self, k: BufferRef, v: BufferRef) -> None:
         self.emit("store_kv", keys=k, values=v, **self._cache)
-        if self._is_last_to_keep and self.shape.get("pooling") != "mean":
-            # Later tokens need nothing more of a token whose output nobody reads.
-            self.emit("keep_outputs", buffers=[*self._carried, q])
-        return self.attend_to_cache(q, scale=scale)
 
-    def attend_to_cache(self, q: BufferRef, *, scale: float | None = None) -> BufferRef:
+    def drop_unread(self, *buffers: BufferRef) -> None:
+        """Once every layer has kept its part, nothing more is needed of a token without an output."""
+        if self._is_last_to_keep and self.shape.get("pooling") != "mean":
+            self.emit("keep_outputs", buffers=[*self._carried, *buffers])
+
+    def attend(
+        self,
+        q: BufferRef,
+        k: BufferRef,
+        v: BufferRef,
+        *,
+        scale: float | None = None,
+        gates: BufferRef | None = None,
+    ) -> BufferRef:
+        """Attention, as the layer's cache spec says, and its output projection."""
+        self.store_kv(k, v)
+        self.drop_unread(*filter(None, (q, gates)))
+        return self.attend_to_cache(q, scale=scale, gates=gates)
+
+    def attend_to_cache(
+        self, q: BufferRef, *, scale: float | None = None, gates: BufferRef | None = None
+    ) -> BufferRef:
         """The same, once the keys and values are stored."""
         scale = scale or 1 / math.sqrt(self._kv.head_size)
         out = BufferRef("attention", q.width)
         window = min(self._kv.window, MAX_CONTEXT)
         sinks = self.vector("attn_sinks.weight", self.shape.heads) if self.has("attn_sinks.weight") else ()
         self.emit("attention", queries=q, **self._cache, scale=scale, window=window, out=out, sinks=sinks)
+        if gates:
+            self.gate(out, gates, Activation.SIGMOID)
         return self.linear(out, "attn_output", self.shape.width)
 
-    def feed_forward(self, x: BufferRef, activation: Activation = Activation.SILU) -> BufferRef:
+    def feed_forward(
+        self, x: BufferRef, activation: Activation = Activation.SILU, suffix: str = ""
+    ) -> BufferRef:
         """A gated MLP. Without a gate of its own, the first half of "ffn_up" is the gate."""
-        up = self.matrix("ffn_up", x.width)
-        if self.has("ffn_gate.weight"):
-            gate = self.matrix("ffn_gate", x.width, up.rows)
+        up = self.matrix(f"ffn_up{suffix}", x.width)
+        if self.has(f"ffn_gate{suffix}.weight"):
+            gate = self.matrix(f"ffn_gate{suffix}", x.width, up.rows)
         else:
             half = up.rows // 2
             gate, up = replace(up, first_row=0, rows=half), replace(up, first_row=half, rows=half)
         hidden = BufferRef("ffn_up", up.rows)
         self.emit("gated_linear", x=x, gate=gate, up=up, activation=activation, out=hidden)
-        return self.linear(hidden, "ffn_down", self.shape.width)
+        return self.linear(hidden, f"ffn_down{suffix}", self.shape.width)
 
     def experts(
         self,
         x: BufferRef,
         *,
         renormalised: bool = True,
+        sigmoid: bool = False,
         routed_by: BufferRef | None = None,
         activation: Activation = Activation.SILU,
     ) -> BufferRef:
@@ -165,6 +199,8 @@ class Graph:
         used = self.shape.count("expert_used_count", most=count)
         renormalised = self.shape.get("expert_weights_norm", renormalised)
         softmax = ExpertSoftmax.OVER_USED if renormalised else ExpertSoftmax.OVER_ALL
+        if sigmoid:
+            softmax = ExpertSoftmax.SIGMOID_OVER_USED if renormalised else ExpertSoftmax.SIGMOID
         scores = self.linear(routed_by or x, "ffn_gate_inp", count)
         gate = self.matrix("ffn_gate_exps", x.width, experts=count)
         up = self.matrix("ffn_up_exps", x.width, gate.rows, experts=count)
@@ -172,12 +208,17 @@ class Graph:
         out = BufferRef("ffn_down_exps", x.width)
         scales = self.vector("ffn_down_exps.scale", count) if self.has("ffn_down_exps.scale") else ()
         routing = {"scores": scores, "used": used, "softmax": softmax, "scales": scales}
+        if sigmoid and self.has("exp_probs_b.bias"):
+            routing["choice_bias"] = self.vector("exp_probs_b.bias", count)
         self.emit("experts", x=x, **routing, gate=gate, up=up, down=down, activation=activation, out=out)
         return out
 
     def logits(self, x: BufferRef, scale: float = 1.0) -> BufferRef:
         """The final norm and the output head."""
-        x = self.scale(self.norm(x, "output_norm"), scale)
+        return self.output_head(self.scale(self.norm(x, "output_norm"), scale))
+
+    def output_head(self, x: BufferRef) -> BufferRef:
+        self.hidden = x
         x = self.linear(x, "output" if self.has("output.weight") else "token_embd", self.shape.vocabulary)
         if cap := self.shape.number("final_logit_softcapping", 0.0):
             self.emit("soft_cap", target=x, cap=cap)
@@ -194,7 +235,7 @@ class Graph:
         tensor = self._take(
             f"{name}.weight", (rows, columns) if experts is None else (experts, rows, columns)
         )
-        rows = self._model.tensors[tensor].shape[-2]
+        rows = rows or self._model.tensors[tensor].shape[-2]
         bias = self.vector(f"{name}.bias", rows * (experts or 1)) if self.has(f"{name}.bias") else None
         return MatrixRef(tensor, rows, bias)
 
@@ -244,6 +285,8 @@ class Graph:
         if name not in self._model.tensors:
             raise ModelError(f"it lacks the tensor {name}")
         found = self._model.tensors[name].shape
+        if shape[0] == 1 and len(found) == len(shape) - 1:  # GGUF may drop such an axis
+            shape = shape[1:]
         if len(found) != len(shape) or any(
             size not in (None, got) for size, got in zip(shape, found, strict=True)
         ):

@@ -48,6 +48,19 @@ class CacheRef:
 
 
 @dataclass(frozen=True)
+class StateRef:
+    """So many floats of each recurrent state."""
+
+    start: int
+    size: int
+
+
+def hidden_input(width: int) -> BufferRef:
+    """Where a head finds the hidden state before its token."""
+    return BufferRef("hidden_input", width)
+
+
+@dataclass(frozen=True)
 class Operation:
     name: str  # of a function in kernels/ops/ops.h, which says what it does
     arguments: Mapping[str, object]  # references, numbers and enums, or lists of them

@@ -93,6 +93,9 @@ class PackedModel:
 
     def matrix(self, name: str) -> _core.Matrix:
         type_, shape, start, end = self.tensors[name]
+        if len(shape) == 1:  # GGUF drops the rows of a matrix that has one
+            row = _core.repack("F32", self._bytes[start:end], 1, shape[0])
+            return _core.Matrix("F32", row, 1, 1, shape[0])
         experts, rows, columns = (1, *shape)[-3:]
         return _core.Matrix(type_, self._bytes[start:end], experts, rows, columns)
 

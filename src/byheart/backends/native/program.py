@@ -1,47 +1,73 @@
 """Turns a graph's records into the core's operations, on real weights and a real cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from byheart.backends.native import _core
-from byheart.backends.native.graph import Graph
-from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, OnesRef, VectorRef
+from byheart.backends.native.operations import (
+    BufferRef,
+    CacheRef,
+    MatrixRef,
+    OnesRef,
+    Operation,
+    StateRef,
+    VectorRef,
+)
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.protocol import Draw, Sample
 from byheart.config import host
 from byheart.errors import SettingsError
 
 
-def compile_graph(
-    graph: Graph, model: PackedModel, cache: _core.KvCache, isa: str, threads: int, *, pinned: bool = False
-) -> tuple[_core.Program, _core.Buffer]:
-    """The program, and the buffer in which each run leaves its outputs."""
-    buffers: dict[BufferRef, _core.Buffer] = {}
+class Compiler:
+    """Its programs share their threads, their buffers and the cache, so they run one at a time."""
 
-    def resolve(value: object) -> object:
+    def __init__(
+        self,
+        cache: _core.KvCache,
+        isa: str,
+        threads: int,
+        *,
+        pinned: bool = False,
+        states: NDArray[np.float32] | None = None,
+    ) -> None:
+        self._cache, self._states = cache, states
+        self._buffers: dict[BufferRef, _core.Buffer] = {}
+        placement = _core.ThreadPlacement(*(host.place_threads(threads) if pinned else ([], [])))
+        try:
+            self._threads = _core.Program([], isa, threads, placement)
+        except RuntimeError as error:
+            raise SettingsError(f"cannot start {threads} threads: {error}") from None
+
+    def buffer(self, ref: BufferRef) -> _core.Buffer:
+        return self._buffers.setdefault(ref, _core.Buffer(ref.width))
+
+    def compile(self, operations: Iterable[Operation], model: PackedModel) -> _core.Program:
+        ops = []
+        for operation in operations:
+            arguments = {key: self._resolve(value, model) for key, value in operation.arguments.items()}
+            ops.append(getattr(_core, operation.name)(**arguments))
+        return _core.Program(ops, self._threads)
+
+    def _resolve(self, value: object, model: PackedModel) -> object:
         match value:
             case BufferRef():
-                return buffers.setdefault(value, _core.Buffer(value.width))
+                value = self.buffer(value)
             case VectorRef():
-                return model.vector(value.tensor)
+                value = model.vector(value.tensor)
             case OnesRef():
-                return [1.0] * value.size
+                value = [1.0] * value.size
             case MatrixRef():
-                return _matrix(model, value)
+                value = _matrix(model, value)
             case CacheRef():
-                return cache
+                value = self._cache
+            case StateRef() if self._states is not None:
+                value = _core.States(self._states[:, value.start : value.start + value.size])
             case list() | tuple():
-                return list(map(resolve, value))
+                value = [self._resolve(each, model) for each in value]
         return value
-
-    ops = [
-        getattr(_core, operation.name)(**{key: resolve(value) for key, value in operation.arguments.items()})
-        for operation in graph.operations
-    ]
-    placement = _core.ThreadPlacement(*(host.place_threads(threads) if pinned else ([], [])))
-    try:
-        return _core.Program(ops, isa, threads, placement), buffers[graph.output]
-    except RuntimeError as error:
-        raise SettingsError(f"cannot start {threads} threads: {error}") from None
 
 
 def sample_logits(program: _core.Program, logits: _core.Buffer, draws: Sequence[Draw]) -> list[Sample]:

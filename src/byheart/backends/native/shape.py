@@ -15,12 +15,15 @@ class Shape:
         self.architecture = str(metadata.get("general.architecture"))
         self.is_encoder = self.architecture == "bert"
         self._metadata = metadata
-        self.layers = self.count("block_count", most=1024)
+        blocks = self.count("block_count", most=1024)
+        # A head in the model's file comes after its layers, and is counted with them.
+        self.head_layers = self.count("nextn_predict_layers", 0, least=0) % blocks
+        self.layers = blocks - self.head_layers
         self.width = self.count("embedding_length")
         self.trained_context = self.count("context_length", most=MAX_CONTEXT)
         self.heads = self.count("attention.head_count", most=1024)
-        self.kv_heads_by_layer = self.counts("attention.head_count_kv", self.heads)
-        self.kv_heads = max(self.kv_heads_by_layer)
+        self.kv_heads_by_layer = self.counts("attention.head_count_kv", self.heads, least=0)  # 0: recurrent
+        self.kv_heads = self._whole("attention.head_count_kv", max(self.kv_heads_by_layer), 1, 2**20)
         self.head_size = self.count(
             "attention.key_length", self.width // self.heads, most=_core.MAX_HEAD_SIZE
         )
@@ -29,10 +32,14 @@ class Shape:
         )
         self.experts = self.count("expert_count", 0, least=0)
         self.window = self.count("attention.sliding_window", 0, least=0, most=2**32)
-        if uneven := [heads for heads in self.kv_heads_by_layer if self.heads % heads]:
+        if uneven := [heads for heads in self.kv_heads_by_layer if heads and self.heads % heads]:
             raise ModelError(f"its {self.heads} heads cannot share {uneven[0]} KV heads evenly")
         if self.count("attention.value_length", self.head_size) != self.head_size:
             raise ModelError("its keys and values differ in size, which is not supported")
+
+    def is_in_head(self, tensor: str) -> bool:
+        layers = range(self.layers, self.layers + self.head_layers)
+        return tensor.startswith(tuple(f"blk.{layer}." for layer in layers))
 
     def get(self, key: str, default: Any = None) -> Any:
         return self._metadata.get(f"{self.architecture}.{key}", default)

@@ -14,6 +14,7 @@ T = TypeVar("T", bound=BaseModel)
 Positive = Annotated[float, Field(gt=1e-38, lt=1e38)]
 # Bounded, because rotary factors are computed for each dimension of a head.
 Width = Annotated[int, Field(gt=0, le=1 << 16)]
+Size = Annotated[int, Field(gt=0, le=1 << 10)]  # of a head, or a number of them
 
 # model_type: GGUF's name for the architecture.
 _ARCHITECTURES = {
@@ -22,6 +23,13 @@ _ARCHITECTURES = {
     "qwen2": "qwen2",
     "qwen3": "qwen3",
     "qwen3_moe": "qwen3moe",
+    "qwen3_5": "qwen35",
+    "qwen3_5_text": "qwen35",
+    "qwen3_5_moe": "qwen35moe",
+    "qwen3_5_moe_text": "qwen35moe",
+    "lfm2": "lfm2",
+    "lfm2_vl": "lfm2",
+    "lfm2_moe": "lfm2moe",
     "gemma3": "gemma3",
     "gemma3_text": "gemma3",
     "gemma4": "gemma4",
@@ -42,11 +50,25 @@ _GEMMA4_DEFAULTS = {
     "rope_parameters": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6},
 }
 
+_QWEN35_DEFAULTS = {"head_dim": 256, "partial_rotary_factor": 0.25}
+_LFM2_DEFAULTS = {"num_key_value_heads": 8, "norm_eps": 1e-5, "rope_theta": 1e6, "tie_word_embeddings": True}
+# Other names that a model gives to some settings, which count where it has both.
+_LFM2_NAMES = {
+    "norm_eps": "rms_norm_eps",
+    "tie_embedding": "tie_word_embeddings",
+    "block_ff_dim": "intermediate_size",
+    "conv_L_cache": "conv_l_cache",
+}
+
 # What transformers assumes for an absent key, where that differs from `Config`'s default.
 # Gemma's multimodal checkpoints leave out every value that equals one of these.
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "mistral": {"sliding_window": 4096, "num_key_value_heads": 8},
     "qwen3": {"head_dim": 128},
+    "qwen3_5_text": _QWEN35_DEFAULTS,
+    "qwen3_5_moe_text": _QWEN35_DEFAULTS | {"intermediate_size": 512, "norm_topk_prob": True},
+    "lfm2": _LFM2_DEFAULTS,
+    "lfm2_moe": _LFM2_DEFAULTS | {"norm_topk_prob": True},
     "phi3": {"rms_norm_eps": 1e-5},
     "olmoe": {"rms_norm_eps": 1e-5},
     "gemma3_text": {
@@ -82,6 +104,13 @@ _UNSUPPORTED: dict[str, tuple[Any, ...]] = {
     "mlp_only_layers": ([],),
     "decoder_sparse_step": (1,),
 }
+# The kind of layer that a family mixes with full attention.
+_OTHER_LAYER_TYPES = {
+    "gemma": "sliding_attention",
+    "gpt_oss": "sliding_attention",
+    "lfm2": "conv",
+    "qwen3_5": "linear_attention",
+}
 
 
 class Rope(BaseModel):
@@ -96,6 +125,7 @@ class Rope(BaseModel):
     high_freq_factor: Positive = 4.0
     short_factor: list[Positive] = []
     long_factor: list[Positive] = []
+    mrope_section: list[NonNegativeInt] = [11, 11, 10]
 
 
 class LayerSettings(BaseModel, extra="forbid"):
@@ -129,7 +159,9 @@ class Config(BaseModel):
     query_pre_attn_scalar: Positive = 256
     rope_local_base_freq: Positive = 10000.0
     sliding_window_pattern: PositiveInt = 6
-    layer_types: list[Literal["sliding_attention", "full_attention"]] | None = None
+    layer_types: list[Literal["sliding_attention", "full_attention", "linear_attention", "conv"]] | None = (
+        None
+    )
 
     # Gemma 4
     global_head_dim: Width = 512
@@ -140,6 +172,25 @@ class Config(BaseModel):
     hidden_size_per_layer_input: NonNegativeInt = 0
     enable_moe_block: bool = False
     final_logit_softcapping: Positive | None = None
+
+    # Qwen3.5
+    full_attention_interval: PositiveInt = 4
+    linear_conv_kernel_dim: PositiveInt = 4
+    linear_key_head_dim: Size = 128
+    linear_value_head_dim: Size = 128
+    linear_num_key_heads: Size = 16
+    linear_num_value_heads: Size = 32
+    shared_expert_intermediate_size: NonNegativeInt | None = 512
+    head_layers: Literal[0, 1] = 0  # as its tensors show
+
+    # LFM2
+    full_attn_idxs: list[int] | None = None
+    conv_l_cache: PositiveInt = 3
+    block_auto_adjust_ff_dim: bool = True
+    block_ffn_dim_multiplier: Positive | None = 1.0
+    block_multiple_of: PositiveInt = 256
+    num_dense_layers: NonNegativeInt = 2
+    routed_scaling_factor: Positive = 1.0
 
     # Granite
     attention_multiplier: Positive = 1.0
@@ -162,7 +213,8 @@ class Config(BaseModel):
     @property
     def rotary_size(self) -> int:
         # Elsewhere transformers rotates whole heads, whatever the factor says.
-        share = self.rope_parameters.partial_rotary_factor if self.architecture == "phi3" else 1
+        is_partial = self.architecture in ("phi3", "qwen35", "qwen35moe")
+        share = self.rope_parameters.partial_rotary_factor if is_partial else 1
         return int(self.head_size * share)
 
 
@@ -195,12 +247,16 @@ def _text_settings(values: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(model_type, str) or model_type not in _ARCHITECTURES:
         known = ", ".join([*_ARCHITECTURES, *ENCODER_TYPES])
         raise ModelError(f"model_type {model_type!r} is not supported, only {known}; others need a GGUF")
-    if f"{model_type}_text" in _ARCHITECTURES:
-        model_type = f"{model_type}_text"
-        values = values | _section(values, "text_config")
+    if f"{model_type}_text" in _ARCHITECTURES or model_type == "lfm2_vl":
+        model_type = "lfm2" if model_type == "lfm2_vl" else f"{model_type}_text"
+        tied = {"tie_word_embeddings": True} if values.get("tie_word_embeddings") else {}
+        values = values | _section(values, "text_config") | tied
     if _ARCHITECTURES[model_type] == "gemma4":  # it writes null for the settings of what it does not have
         values = {key: value for key, value in values.items() if value is not None}
-    return _DEFAULTS.get(model_type, {}) | values | {"model_type": model_type}
+    values = _DEFAULTS.get(model_type, {}) | values | {"model_type": model_type}
+    if model_type.startswith("lfm2"):
+        values |= {name: values[own] for own, name in _LFM2_NAMES.items() if own in values}
+    return values
 
 
 def _refuse_unsupported(values: dict[str, Any]) -> None:
@@ -215,9 +271,23 @@ def _refuse_unsupported(values: dict[str, Any]) -> None:
             del usual["quantization_config"]
     else:
         usual["hidden_act"] = ("silu",)
-        if isinstance(kinds := values.get("layer_types"), list) and len(set(map(str, kinds))) > 1:
-            raise ModelError(f"mixed layer_types are not supported for {values['model_type']}")
+    if values["model_type"].startswith("qwen3_5"):
+        usual |= {"attn_output_gate": (True,), "output_gate_type": ("swish", "silu")}
+        del usual["shared_expert_intermediate_size"]
+    _check_layer_types(values)
     _require_usual(values, usual)
+
+
+def _check_layer_types(values: dict[str, Any]) -> None:
+    model_type, kinds = values["model_type"], values.get("layer_types")
+    if not isinstance(kinds, list):
+        return
+    others = set(map(str, kinds)) - {"full_attention"}
+    own = next((kind for family, kind in _OTHER_LAYER_TYPES.items() if model_type.startswith(family)), None)
+    if own is None and len(set(map(str, kinds))) > 1:
+        raise ModelError(f"mixed layer_types are not supported for {model_type}")
+    if unknown := others - {own or "sliding_attention"}:
+        raise ModelError(f"{model_type} has no layer_types of the kind {min(unknown)!r}")
 
 
 def _require_usual(values: dict[str, Any], usual: dict[str, tuple[Any, ...]]) -> None:

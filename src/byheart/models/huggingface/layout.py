@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from byheart.errors import ModelError
-from byheart.models.huggingface import gemma4, gpt_oss
+from byheart.models.huggingface import gemma4, gpt_oss, lfm2, qwen35
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.weights import Floats, Weight
 
@@ -48,6 +48,8 @@ _OWN_LAYER_PARTS = {
     "gemma4": _GEMMA_LAYER_PARTS | gemma4.LAYER_PARTS,
     "gpt-oss": _LAYER_PARTS | gpt_oss.LAYER_PARTS,
 }
+_OWN_LAYER_PARTS |= dict.fromkeys(("qwen35", "qwen35moe"), _LAYER_PARTS | qwen35.LAYER_PARTS)
+_OWN_LAYER_PARTS |= dict.fromkeys(("lfm2", "lfm2moe"), _LAYER_PARTS | lfm2.LAYER_PARTS)
 
 _NAME = re.compile(
     r"(?:model\.|language_model\.)*(?:layers\.(?P<layer>\d+)\.)?(?P<part>.*?)(?P<kind>\.weight|\.bias)?",
@@ -56,7 +58,7 @@ _NAME = re.compile(
 _EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)(\d+)\.")
 _UNUSED = re.compile(
     r"(?:vision|audio)_tower\.|multi_modal_projector\.|embed_(?:vision|audio)\.|vision_embedder\."
-    r"|rotary_emb\.inv_freq"
+    r"|visual\.|rotary_emb\.inv_freq"
 )
 # GGUF rotates neighbouring dimensions in these; transformers pairs the two halves of a head.
 _ROTATES_NEIGHBOURS = ("llama", "granite", "granitemoe")
@@ -83,8 +85,8 @@ def _gguf_name(name: str, config: Config) -> str:
     match = _NAME.fullmatch(name)
     assert match  # every group is optional
     if match["layer"] is None:
-        prefix, parts = "", _MODEL_PARTS | gemma4.MODEL_PARTS
-    elif int(match["layer"]) >= config.num_hidden_layers:
+        prefix, parts = "", _MODEL_PARTS | gemma4.MODEL_PARTS | lfm2.MODEL_PARTS
+    elif int(match["layer"]) >= config.num_hidden_layers + config.head_layers:
         raise ModelError(f"tensor {name!r} is beyond num_hidden_layers ({config.num_hidden_layers})")
     else:
         prefix = f"blk.{match['layer']}."
@@ -92,10 +94,12 @@ def _gguf_name(name: str, config: Config) -> str:
     if match["part"] not in parts:
         raise ModelError(f"tensor {name!r} is no part of a supported {config.model_type} model")
     name = prefix + parts[match["part"]]
-    return name if name.endswith(".scale") else name + (match["kind"] or ".weight")
+    return name if name.endswith((".scale", ".bias")) else name + (match["kind"] or ".weight")
 
 
 def _rearrange(name: str, weight: Weight, config: Config) -> Iterator[tuple[str, Weight]]:
+    if len(weight.shape) == 3 and name.endswith(("conv.weight", "conv1d.weight")):  # [channels][1][taps]
+        weight = weight.slice(0, weight.rows)
     if ".ffn_gate_up_exps." in name:
         if len(weight.shape) != 3 or weight.shape[1] % 2:
             raise ModelError(f"{name} cannot have the shape {weight.shape}")
@@ -110,6 +114,8 @@ def _rearrange(name: str, weight: Weight, config: Config) -> Iterator[tuple[str,
         yield name, _interleave_halves(weight, config.head_size)
     elif config.architecture == "gemma3" and name.endswith("norm.weight"):
         yield name, Weight(weight.shape, lambda start, stop: weight.read(start, stop) + np.float32(1))
+    elif config.architecture in ("qwen35", "qwen35moe"):
+        yield qwen35.rearranged(name, weight, config)
     else:
         yield name, weight
 

@@ -9,7 +9,11 @@ from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.gemma4 import gemma4_metadata
 from byheart.models.huggingface.gpt_oss import gpt_oss_metadata
+from byheart.models.huggingface.lfm2 import lfm2_metadata
+from byheart.models.huggingface.qwen35 import qwen35_metadata
 from byheart.models.huggingface.rope import rope_metadata
+
+_MIXTURES = ("gpt-oss", "granitemoe", "lfm2moe", "olmoe", "qwen35moe", "qwen3moe")
 
 
 def gguf_metadata(config: Config) -> dict[str, Any]:
@@ -26,7 +30,7 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         "attention.layer_norm_rms_epsilon": config.rms_norm_eps,
     }
     fields |= rope_metadata(config)
-    if config.architecture in ("olmoe", "qwen3moe", "granitemoe", "gpt-oss") or config.enable_moe_block:
+    if config.architecture in _MIXTURES or config.enable_moe_block:
         fields |= _experts(config)
     if config.architecture in ("granite", "granitemoe"):
         fields |= {
@@ -41,6 +45,10 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         fields |= gemma4_metadata(config)
     if config.architecture == "gpt-oss":
         fields |= gpt_oss_metadata(config)
+    if config.architecture in ("qwen35", "qwen35moe"):
+        fields |= qwen35_metadata(config)
+    if config.architecture in ("lfm2", "lfm2moe"):
+        fields |= lfm2_metadata(config)
     if config.final_logit_softcapping:
         fields["final_logit_softcapping"] = config.final_logit_softcapping
     # Qwen's configs carry a sliding_window too, which is not in use.

@@ -18,12 +18,15 @@ _WIDER_IN_Q4 = {
     "per_layer_model_proj": Type.Q8_0,
     "inp_gate": Type.Q8_0,
     "proj": Type.Q8_0,
+    "ssm_alpha": Type.Q8_0,
+    "ssm_beta": Type.Q8_0,
+    "ssm_out": Type.Q5_0,
     "attn_qkv": Type.Q5_0,
     "ffn_down": Type.Q5_0,
     "ffn_down_exps": Type.Q5_0,
 }
-# Rounding a router would change which experts run. The others are an encoder's, and tiny.
-_NEVER_ROUNDED = ("ffn_gate_inp", "position_embd", "token_types", "cls")
+# Rounding a router would change which experts run. The others are tiny.
+_NEVER_ROUNDED = ("ffn_gate_inp", "ffn_gate_inp_shexp", "ssm_conv1d", "position_embd", "token_types", "cls")
 # Encoding makes several float copies, so a long read goes in pieces that stay in cache.
 _VALUES_PER_PIECE = 1 << 18
 
@@ -37,7 +40,8 @@ def quantize(weights: Mapping[str, Weight], quant: str) -> dict[str, Tensor]:
         if weight.encoded and quant != "f32":  # rounding it again would lose more, or gain nothing
             tensors[name] = weight.encoded
         else:
-            encoding = Type.F32 if name.endswith(".bias") else _choose_type(part, weight.shape, quant)
+            is_exact = name.endswith((".bias", ".shortconv.conv.weight"))
+            encoding = Type.F32 if is_exact else _choose_type(part, weight.shape, quant)
             tensors[name] = _encoded(weight, encoding)
     return tensors
 
