@@ -7,7 +7,13 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
+from tests.tiny_models import make_tiny_model
+
 CONTEXT = 300  # more than one span of attention
+QWEN_PROMPTS = {
+    "query": "Instruct: Given a web search query, retrieve relevant passages that answer the query\nQuery:",
+    "document": "",
+}
 
 
 def make_tiny_encoder(folder, model_type, pooling):
@@ -35,6 +41,23 @@ def make_tiny_encoder(folder, model_type, pooling):
     return model.eval(), tokenizer
 
 
+def make_tiny_embedder(folder):
+    """A Qwen3 as Qwen3-Embedding is published: without its output head, and with a marker after each text."""
+    model = make_tiny_model("qwen3", folder).model
+    model.config.tie_word_embeddings = False
+    model.save_pretrained(folder)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    end = "<|endoftext|>"
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"$A {end}", pair=f"$A $B {end}", special_tokens=[(end, tokenizer.token_to_id(end))]
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    write_json(folder / "modules.json", modules(Transformer="", Pooling="1_Pooling", Normalize="2_Normalize"))
+    write_json(folder / "1_Pooling/config.json", {"pooling_mode_lasttoken": True, "include_prompt": True})
+    write_json(folder / "config_sentence_transformers.json", {"prompts": QWEN_PROMPTS})
+    return model, tokenizer
+
+
 def modules(**paths):
     return [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in paths.items()]
 
@@ -51,7 +74,8 @@ def reference(model, encoding, pooling):
     if pooling == "rank":
         return output.logits.item()
     rows = output.last_hidden_state[0]
-    return torch.nn.functional.normalize(rows.mean(0) if pooling == "mean" else rows[0], dim=0).numpy()
+    row = {"mean": rows.mean(0), "cls": rows[0], "last": rows[-1]}[pooling]
+    return torch.nn.functional.normalize(row, dim=0).numpy()
 
 
 @torch.no_grad()

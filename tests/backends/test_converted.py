@@ -1,5 +1,7 @@
 """The GGUF files that llama.cpp's converter makes of small random models, against both references."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import torch
@@ -9,9 +11,13 @@ from byheart.config.settings import Settings
 from byheart.models.open import open_checkpoint
 from byheart.models.resolve import resolve
 from byheart.runtime.loading import prepare
+from byheart.runtime.models import load_runtime
 from tests.backends.helpers import load, pack, relative_error, some_tokens, step
 from tests.backends.test_architectures import assert_matches, errors_by_position
 from tests.converted import convert_tiny
+from tests.runtime.test_embedder import TEXTS, vectors
+from tests.tiny_encoders import QWEN_PROMPTS, make_tiny_embedder
+from tests.tiny_encoders import reference as reference_vector
 from tests.tiny_models import save_with_mxfp4_experts
 
 # A name may be followed by options for the converter.
@@ -30,12 +36,20 @@ def mxfp4(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def files(home, tiny, mxfp4, tmp_path_factory):
+def embedder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("Qwen3-Embedding-")  # the converter names a model after its folder
+    return folder, *make_tiny_embedder(folder)
+
+
+@pytest.fixture(scope="module")
+def files(home, tiny, mxfp4, embedder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     paths = {case: folder / f"{number}.gguf" for number, case in enumerate(CASES)}
     jobs = [[tiny(case.split()[0])[0], path, *case.split()[1:]] for case, path in paths.items()]
-    paths["mxfp4"] = folder / "mxfp4.gguf"
-    convert_tiny(home, [*jobs, [mxfp4[0], paths["mxfp4"]]])
+    for name, made in {"mxfp4": mxfp4, "embedder": embedder}.items():
+        paths[name] = folder / f"{name}.gguf"
+        jobs.append([made[0], paths[name]])
+    convert_tiny(home, jobs)
     return paths
 
 
@@ -90,3 +104,17 @@ def test_llama_cpp_runs_our_own_copy_of_a_hybrid(tiny, tmp_path, name):
     peer.eval(PROMPT)
     expected = reference(torch.tensor([PROMPT])).logits[0].detach().numpy()
     assert np.median(list(map(relative_error, peer.scores, expected))) < 0.01
+
+
+def test_an_embedder_has_its_prompts_and_matches_both(files, embedder, tmp_path):
+    from llama_cpp import Llama
+
+    (_, model, tokenizer), path = embedder, str(files["embedder"])
+    queries = [QWEN_PROMPTS["query"] + text for text in TEXTS]
+    # An encoder is the native backend's, whatever the settings ask for a language model beside it.
+    with closing(load_runtime(path, Settings(home=tmp_path, backend="llamacpp", threads=1))) as encoder:
+        found = vectors(encoder, TEXTS, input_type="query")
+    expected = [reference_vector(model, tokenizer.encode(query), "last") for query in queries]
+    np.testing.assert_allclose(found, expected, atol=5e-4)
+    peer = Llama(path, embedding=True, n_threads=1, n_threads_batch=1, verbose=False)
+    np.testing.assert_allclose(found, [peer.embed(query, normalize=True) for query in queries], atol=2e-3)

@@ -178,11 +178,6 @@ def test_an_encoder_cannot_chat(tiny, tmp_path):
         ("1_Pooling/config.json", {"pooling_mode": None, "pooling_mode_lasttoken": True}, "lasttoken"),
         ("modules.json", modules(Transformer="", Dense="2_Dense"), "module 'Dense' in '2_Dense'"),
         ("modules.json", [1], "modules.json: 0 cannot be 1"),
-        (
-            "config_sentence_transformers.json",
-            {"prompts": {"query": "query: "}, "default_prompt_name": "query"},
-            "default_prompt_name is not supported",
-        ),
     ],
 )
 def test_what_would_change_the_vectors_is_refused_by_name(tiny, load, tmp_path, file, change, message):

@@ -28,9 +28,10 @@ def find_model(model: str, settings: Settings) -> Source:
 
 def uses_llamacpp(source: Source, settings: Settings) -> bool:
     """The settings decide if they can. Otherwise llama.cpp gets what the native backend does not support."""
-    if _asks_for_llamacpp(settings):
-        return llamacpp.supports(source)
-    return settings.backend is None and not native.supports(source, settings.packed_folder)
+    is_wanted = _asks_for_llamacpp(settings) or (
+        settings.backend is None and not native.supports(source, settings.packed_folder)
+    )
+    return is_wanted and llamacpp.supports(source)
 
 
 def _asks_for_llamacpp(settings: Settings) -> bool:
@@ -89,9 +90,8 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
     ):  # MXFP4 experts, which are most of such a model and stay as they are
         return preview.size * 7 if preview.quant == "f32" else preview.size
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
-    return round(
-        preview.size / stored_bits * _BITS_PER_WEIGHT[preview.quant or ("f16" if is_encoder else "q8_0")]
-    )
+    quant = preview.quant or ("f16" if is_encoder or preview.is_pooled else "q8_0")
+    return round(preview.size / stored_bits * _BITS_PER_WEIGHT[quant])
 
 
 def _missing_by_name(file: str) -> str | None:

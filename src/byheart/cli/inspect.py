@@ -94,7 +94,7 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Fact
 
 
 def _describe_encoding(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> _Facts:
-    pooling = shape.get("pooling")
+    pooling = shape.pooling
     embeddings = f"/v1/embeddings, {shape.width} dimensions by {pooling} pooling"
     needed = weight_bytes + step_bytes(shape, settings)
     fits = "yes" if weights_fit(needed, shape.vocabulary, memory) else "no, but it runs"

@@ -12,7 +12,7 @@ from huggingface_hub.utils import build_hf_headers, http_backoff, httpx  # type:
 from rich.filesize import decimal
 
 from byheart.errors import ModelError
-from byheart.models.files import SETTINGS_FILES
+from byheart.models.files import POOLING_FILE, SETTINGS_FILES
 from byheart.models.repository import Preflight, Preview, Repository, repository_folder
 from byheart.models.transfer import FileDownload
 
@@ -31,6 +31,7 @@ def download(repository_id: str, quant: str | None, home: Path, preflight: Prefl
         ]
         weights = [transfer for transfer in transfers if transfer.file not in SETTINGS_FILES]
         preview = Preview(repository_id, weights[0].path.name, quant, sum(each.size or 0 for each in weights))
+        preview = preview._replace(is_pooled=POOLING_FILE in files)
         copy_bytes = preflight(preview)
 
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ SAFETENSORS_QUANTS = ("q8_0", "q4", "f16", "f32")
 SAFETENSORS_INDEX = "model.safetensors.index.json"
 POOLING_FILE = "1_Pooling/config.json"
 ENCODER_TYPES = ("bert", "xlm-roberta")  # as config.json's model_type
+_EMBEDDER_TYPES = ("qwen3",)  # language models, unless they come with a pooling
 # What a safetensors folder may hold, besides weights, that changes how the model runs.
 SETTINGS_FILES = (
     "config.json",
@@ -79,9 +80,12 @@ def safetensors_shards(folder: Path) -> list[Path]:
 
 def holds_encoder(folder: Path) -> bool:
     try:
-        return read_json(folder / "config.json").get("model_type") in ENCODER_TYPES
+        model_type = read_json(folder / "config.json").get("model_type")
     except ModelError:
         return False  # opening the model says what is wrong
+    return model_type in ENCODER_TYPES or (
+        model_type in _EMBEDDER_TYPES and (folder / POOLING_FILE).is_file()
+    )
 
 
 @contextmanager

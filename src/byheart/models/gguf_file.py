@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Tensor, vocabulary_of
+from byheart.models.embedders import known_embedder, pooling_of
 from byheart.models.files import WeightsFile, blaming, gguf_shards
-from byheart.models.tokenizers.from_gguf import describe_gguf
+from byheart.models.tokenizers.from_gguf import describe_gguf, describe_gguf_embedder
 
 VOCABULARY_KEY = "byheart.vocabulary"  # in an outline; few files state it, so it is read off a tensor
 
@@ -42,7 +43,10 @@ def open_gguf(path: Path) -> Checkpoint:
     with blaming(first.path):
         _check_whole(metadata, len(files), len(tensors))
     metadata = {key: value for key, value in metadata.items() if not key.startswith("split.")}
-    return Checkpoint(metadata, tensors, partial(_describe_tokenizer, first))
+    describe = describe_gguf
+    if pooling_of(metadata):
+        describe = partial(describe_gguf_embedder, known=known_embedder(metadata))
+    return Checkpoint(metadata, tensors, partial(_describe_tokenizer, first, describe))
 
 
 def read_outline(path: Path) -> tuple[dict[str, Any], dict[str, str]]:
@@ -74,11 +78,13 @@ def _is_tokenizer_key(key: str) -> bool:
     return key.startswith("tokenizer.") or key in ("general.name", "general.architecture")
 
 
-def _describe_tokenizer(file: WeightsFile) -> Mapping[str, Any]:
+def _describe_tokenizer(
+    file: WeightsFile, describe: Callable[[Mapping[str, Any]], Mapping[str, Any]] = describe_gguf
+) -> Mapping[str, Any]:
     # A second pass, so that the vocabulary is not held in memory while the weights are read.
     fields, _, _ = _read_entries(file, _is_tokenizer_key)
     with blaming(file.path):
-        return describe_gguf(fields)
+        return describe(fields)
 
 
 def _check_whole(metadata: dict[str, Any], shards: int, tensors: int) -> None:

@@ -4,9 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from byheart.models.checkpoint import Checkpoint, Source
-from byheart.models.files import blaming, holds_encoder, read_json, safetensors_shards
+from byheart.models.files import ENCODER_TYPES, blaming, holds_encoder, read_json, safetensors_shards
 from byheart.models.gguf_file import open_gguf
 from byheart.models.huggingface.config import parse_config
+from byheart.models.huggingface.embedder_folder import as_embedder
 from byheart.models.huggingface.encoder_folder import open_encoder_folder
 from byheart.models.huggingface.layout import to_gguf_layout
 from byheart.models.huggingface.metadata import gguf_metadata
@@ -21,12 +22,14 @@ def open_checkpoint(source: Source) -> Checkpoint:
     """Reads and checks the headers. Weights are read only when their rows are asked for."""
     if not source.path.is_dir():
         return open_gguf(source.path)
-    if holds_encoder(source.path):
+    if not holds_encoder(source.path):
+        return open_folder(source.path, source.quant)
+    if read_json(source.path / "config.json")["model_type"] in ENCODER_TYPES:
         return open_encoder_folder(source.path, source.quant)
-    return open_folder(source.path, source.quant)
+    return as_embedder(open_folder(source.path, source.quant or "f16", has_output=False), source.path)
 
 
-def open_folder(folder: Path, quant: str | None) -> Checkpoint:
+def open_folder(folder: Path, quant: str | None, *, has_output: bool = True) -> Checkpoint:
     """For a folder that holds config.json, safetensors and a tokenizer."""
     config_path = folder / "config.json"
     with blaming(config_path):
@@ -38,6 +41,9 @@ def open_folder(folder: Path, quant: str | None) -> Checkpoint:
             stored.update(read_safetensors(shard))
         if config.architecture in ("qwen35", "qwen35moe"):
             stored, config = with_head_as_layer(stored, config)
+        if not has_output:
+            stored.pop("lm_head.weight", None)
+            config.tie_word_embeddings = True
         weights = to_gguf_layout(stored, config) | computed
         tensors = quantize(weights, quant or "q8_0")
     with blaming(config_path):

@@ -34,6 +34,7 @@ class Preview(NamedTuple):
     quant: str | None  # as it was asked for
     size: int  # of all the weights
     header: Path | None = None  # config.json, or the start of the GGUF, once that is here
+    is_pooled: bool = False  # it has sentence-transformers' files
 
 
 # Raises for a model that cannot be run. Otherwise it says how many bytes the model's prepared copy takes.

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from byheart.backends.finding import find_model
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, ModelError
+from byheart.models.tokenizers.encoder import DEFAULT_PROMPT
 from byheart.runtime.encoder import EncoderRuntime, EncoderTask
 from byheart.runtime.loading import prepare
 from byheart.store.disk import DiskStore
@@ -90,8 +91,10 @@ class Embedder(_Encoder):
     _task = "embed"
     _kind = "embedding"
 
-    def embed(self, texts: Sequence[str]) -> Floats:
+    def embed(self, texts: Sequence[str], prompt_name: str = DEFAULT_PROMPT) -> Floats:
         """[texts][width], each of length 1. Of a text that does not fit, only the start is read."""
+        prefix = self._runtime.tokenizer.prefix(prompt_name) or ""
+        texts = [prefix + text for text in texts]
         rows: list[Floats] = []
         for start in range(0, len(texts), _TEXTS_PER_JOB):
             rows += self._once(texts[start : start + _TEXTS_PER_JOB], self._compute)

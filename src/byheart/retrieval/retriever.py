@@ -81,7 +81,7 @@ class Retriever:
             if time.monotonic() > reported + _REPORT_SECONDS:
                 progress.info("embedded %s of %s passages", f"{start:,}", f"{len(texts):,}")
                 reported = time.monotonic()
-            parts.append(self._embedder.embed(texts[start : start + _TEXTS_PER_REPORT]))
+            parts.append(self._embedder.embed(texts[start : start + _TEXTS_PER_REPORT], "document"))
         return np.concatenate(parts)
 
 

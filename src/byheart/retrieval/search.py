@@ -54,6 +54,6 @@ class Search:
         return self._rankings[query]
 
     def _shortlist(self, query: str) -> list[int]:
-        (vector,) = self.embedder.embed([query])
+        (vector,) = self.embedder.embed([query], "query")
         by_meaning = self.index.by_meaning(vector, max(_BY_MEANING, 2 * self.count))
         return sorted({*by_meaning, *self.index.by_words(query, _BY_WORDS)})

@@ -41,7 +41,7 @@ class EncoderRuntime:
     def __init__(self, source: Source, packed: PackedModel, settings: Settings) -> None:
         isa, threads = choose_instruction_set(settings), settings.threads or host.default_threads()
         self.name = source.name
-        self.task: EncoderTask = "rerank" if packed.shape.get("pooling") == "rank" else "embed"
+        self.task: EncoderTask = "rerank" if packed.shape.pooling == "rank" else "embed"
         self._step_tokens = settings.step_tokens
         with naming(source):
             self.context = encoder_context(packed.shape, settings)
@@ -61,7 +61,13 @@ class EncoderRuntime:
         self._worker.close()
 
     async def embed(
-        self, texts: Sequence[str], *, dimensions: int | None = None, truncate: bool = False, tenant: str = ""
+        self,
+        texts: Sequence[str],
+        *,
+        prefix: str = "",
+        dimensions: int | None = None,
+        truncate: bool = False,
+        tenant: str = "",
     ) -> Encoded:
         """Vectors of length 1, from the first `dimensions` of the model's values."""
         if self.task != "embed":
@@ -74,6 +80,7 @@ class EncoderRuntime:
                 param="dimensions",
             )
         cut_to = self.truncation if truncate else None
+        texts = [prefix + text for text in texts]
         marked = await self._tokenise(texts, lambda text: self.tokenizer.single(text, cut_to), "input")
         return await self._run(marked, lambda rows: _unit_length(rows[:, :dimensions]), tenant)
 
@@ -97,6 +104,8 @@ class EncoderRuntime:
 
         def tokenise(index: int) -> EncoderInput:
             text = mark(self.tokenizer.split(texts[index]))
+            if not text.tokens:  # only a model without markers
+                raise RequestError(f"{field}[{index}] is empty", param=field)
             if len(text.tokens) > self.context:
                 raise RequestError(
                     f"{field}[{index}] has {len(text.tokens)} tokens"

@@ -12,6 +12,7 @@ from filelock import FileLock
 
 from byheart.backends.native.packed import signature
 from byheart.models.checkpoint import Source
+from byheart.models.embedders import pooling_of
 from byheart.models.files import blaming, holds_encoder
 from byheart.store.atomic import atomic_write
 
@@ -20,7 +21,11 @@ progress = logging.getLogger("byheart.progress")
 
 def supports(source: Source) -> bool:
     """An encoder is always the native backend's, so that one server can have both kinds of model."""
-    return not (source.path.is_dir() and holds_encoder(source.path))
+    if source.path.is_dir():
+        return not holds_encoder(source.path)
+    from byheart.models.gguf_file import read_outline  # slow to import
+
+    return pooling_of(read_outline(source.path)[0]) is None
 
 
 def gguf_of(source: Source, folder: Path) -> Path:

@@ -17,6 +17,8 @@ def arranged(checkpoint: Checkpoint, shape: Shape) -> Checkpoint:
     tensors: dict[str, Tensor] = {}
     for name, tensor in checkpoint.tensors.items():
         tensors.update(_arrange(name, tensor, shape))
+    if shape.is_encoder:
+        tensors.pop("output.weight", None)  # left over from the language model that it was made of
     return replace(checkpoint, tensors=tensors)
 
 

@@ -6,11 +6,6 @@ from byheart.backends.native.operations import BufferRef
 
 
 class EncoderGraph(Graph):
-    @property
-    def pooling(self) -> str:
-        """How a text's rows become one: "mean", "cls" for the first, or "rank" for a score of the first."""
-        return str(self.shape.get("pooling"))
-
     def positions(self) -> BufferRef:
         table = self.matrix("position_embd", self.shape.width, self.shape.trained_context)
         out = BufferRef("embedding", self.shape.width)
@@ -32,6 +27,6 @@ class EncoderGraph(Graph):
 
     def pool(self, x: BufferRef) -> None:
         """From here on, each text has one row."""
-        if self.pooling == "mean":
+        if self.shape.pooling == "mean":
             self.emit("average_texts", target=x)
             self.emit("keep_outputs", buffers=[x])

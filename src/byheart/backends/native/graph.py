@@ -141,7 +141,7 @@ class Graph:
 
     def drop_unread(self, *buffers: BufferRef) -> None:
         """Once every layer has kept its part, nothing more is needed of a token without an output."""
-        if self._is_last_to_keep and self.shape.get("pooling") != "mean":
+        if self._is_last_to_keep and self.shape.pooling != "mean":
             self.emit("keep_outputs", buffers=[*self._carried, *buffers])
 
     def attend(

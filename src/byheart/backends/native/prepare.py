@@ -23,9 +23,6 @@ from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
 
-# Nothing else in such a file shows that the inputs of its matrices must be rotated too.
-_ROTATED_KEY, _ROTATED = "prism.hadamard.version", "Hadamard-rotated weights"
-
 
 @contextlib.contextmanager
 def naming(source: Source) -> Iterator[None]:
@@ -54,11 +51,18 @@ def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) ->
         return None
     if architecture not in ARCHITECTURES:
         return f"the architecture {architecture!r:.40}"
-    if _ROTATED_KEY in metadata:
-        return _ROTATED
+    if variant := _foreign_variant(metadata):
+        return variant
     if others := set(weight_types).difference(_core.WEIGHT_TYPES):
         return f"{min(others)} weights"
     return None if is_known_tokenizer(metadata) else "another kind of tokenizer"
+
+
+def _foreign_variant(metadata: Mapping[str, Any]) -> str | None:
+    """Of a known architecture. Its tensors are the usual ones, so it would run, and be wrong."""
+    if metadata.get(f"{metadata['general.architecture']}.attention.causal") is False:
+        return "attention in both directions"
+    return "Hadamard-rotated weights" if "prism.hadamard.version" in metadata else None
 
 
 def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
@@ -74,8 +78,8 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
             raise ModelError(
                 f"its architecture, {architecture!r:.40}, is not one of {', '.join(ARCHITECTURES)}"
             )
-        if _ROTATED_KEY in checkpoint.metadata:
-            raise ModelError(f"it has {_ROTATED}, which only llama.cpp runs")
+        if architecture in ARCHITECTURES and (variant := _foreign_variant(checkpoint.metadata)):
+            raise ModelError(f"it has {variant}, which only llama.cpp runs")
         shape = Shape(checkpoint.metadata, vocabulary_of(checkpoint.tensors))
         for name, tensor in checkpoint.tensors.items():
             if tensor.type not in _core.WEIGHT_TYPES:

@@ -7,13 +7,15 @@ from typing import Any
 from byheart.backends.budget import MAX_CONTEXT
 from byheart.backends.native import _core
 from byheart.errors import ModelError
+from byheart.models.embedders import pooling_of
 
 
 class Shape:
     def __init__(self, metadata: Mapping[str, Any], vocabulary: int = 0) -> None:
         self.vocabulary = vocabulary
         self.architecture = str(metadata.get("general.architecture"))
-        self.is_encoder = self.architecture == "bert"
+        self.pooling = pooling_of(metadata)
+        self.is_encoder = self.pooling is not None
         self._metadata = metadata
         blocks = self.count("block_count", most=1024)
         # A head in the model's file comes after its layers, and is counted with them.
@@ -27,9 +29,8 @@ class Shape:
         self.head_size = self.count(
             "attention.key_length", self.width // self.heads, most=_core.MAX_HEAD_SIZE
         )
-        self.epsilon = self.number(
-            "attention.layer_norm_epsilon" if self.is_encoder else "attention.layer_norm_rms_epsilon"
-        )
+        norm = "layer_norm" if self.architecture == "bert" else "layer_norm_rms"
+        self.epsilon = self.number(f"attention.{norm}_epsilon")
         self.experts = self.count("expert_count", 0, least=0)
         self.window = self.count("attention.sliding_window", 0, least=0, most=2**32)
         if uneven := [heads for heads in self.kv_heads_by_layer if heads and self.heads % heads]:

@@ -8,9 +8,14 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, RootModel
 from byheart.errors import ModelError
 from byheart.models.files import POOLING_FILE, blaming, read_json, read_json_value
 from byheart.models.huggingface.config import Positive, Width, read_settings, validated
+from byheart.models.tokenizers.encoder import DEFAULT_PROMPT
 
 # Older versions of sentence-transformers wrote one flag for each kind of pooling.
-_POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
+_POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
 
 
 class ScoreSettings(BaseModel):
@@ -63,9 +68,9 @@ class _ModelSettings(ScoreSettings):
     prompts: dict[str, str | None] = {}
     default_prompt_name: str | None = None
 
-    @property
-    def default_prompt(self) -> str | None:
-        return self.prompts.get(self.default_prompt_name or "")
+
+class _PoolingSettings(BaseModel):
+    include_prompt: bool = True
 
 
 class _Module(BaseModel):
@@ -74,8 +79,6 @@ class _Module(BaseModel):
 
 
 def read_text_settings(folder: Path) -> TextSettings:
-    if read_settings(_ModelSettings, path := folder / "config_sentence_transformers.json").default_prompt:
-        raise ModelError(f"{path}: default_prompt_name is not supported")
     settings = read_settings(TextSettings, folder / "sentence_bert_config.json")
     if settings.max_seq_length is None:
         length = read_settings(_TokenizerSettings, folder / "tokenizer_config.json").model_max_length
@@ -83,18 +86,38 @@ def read_text_settings(folder: Path) -> TextSettings:
     return settings
 
 
+def read_prompts(folder: Path, pooling: str) -> dict[str, str]:
+    """The prefixes that it was trained with, by name. It has none if all are empty."""
+    settings = read_settings(_ModelSettings, path := folder / "config_sentence_transformers.json")
+    prompts = {name: prefix or "" for name, prefix in settings.prompts.items()}
+    if default := prompts.get(settings.default_prompt_name or ""):
+        prompts[DEFAULT_PROMPT] = default
+    is_left_out = not read_settings(_PoolingSettings, folder / POOLING_FILE).include_prompt
+    if pooling == "rank" or (is_left_out and pooling != "last"):
+        if default:
+            raise ModelError(f"{path}: default_prompt_name is not supported with this model's pooling")
+        return {}
+    return prompts if any(prompts.values()) else {}
+
+
 def read_pooling(folder: Path, config: EncoderConfig) -> str:
     """One of "mean", "cls" and, for a cross-encoder, "rank"."""
+    assumed = "rank" if config.is_cross_encoder else "mean"  # as in sentence-transformers
+    return read_pooling_mode(folder, ("mean", "cls")) or assumed
+
+
+def read_pooling_mode(folder: Path, supported: tuple[str, ...]) -> str | None:
+    """None if it has no module for pooling."""
     if not _has_pooling_module(folder / "modules.json"):
-        return "rank" if config.is_cross_encoder else "mean"  # as sentence-transformers assumes
+        return None
     with blaming(folder / POOLING_FILE):
         values = read_json(folder / POOLING_FILE)
         flags = [key for key, value in values.items() if key.startswith("pooling_mode_") and value]
         modes: Any = values.get("pooling_mode") or [_POOLING_FLAGS.get(key, key) for key in flags] or "mean"
         mode = modes[0] if isinstance(modes, list) and len(modes) == 1 else modes
-        if mode not in ("mean", "cls"):
-            raise ModelError(f"pooling by {mode!r} is not supported, only by mean or cls")
-        return str(mode)
+        if (pooling := "last" if mode == "lasttoken" else mode) not in supported:
+            raise ModelError(f"pooling by {mode!r} is not supported, only by {' or '.join(supported)}")
+        return str(pooling)
 
 
 def has_sigmoid_scores(folder: Path, config: EncoderConfig) -> bool:

@@ -13,6 +13,7 @@ from byheart.models.huggingface.encoder_config import (
     EncoderConfig,
     has_sigmoid_scores,
     read_pooling,
+    read_prompts,
     read_text_settings,
 )
 from byheart.models.huggingface.quantize import quantize
@@ -70,6 +71,7 @@ def open_encoder_folder(folder: Path, quant: str | None) -> Checkpoint:
         vocabulary=config.vocab_size,
         segments=config.type_vocab_size,
         lower_case=text.do_lower_case,
+        prompts=read_prompts(folder, pooling),
     )
     return Checkpoint(metadata, tensors, describe)
 

@@ -2,9 +2,13 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, NotRequired, TypedDict, cast
 
 from byheart.models.tokenizers.pipeline import require_unicode, shared_pipeline
+
+DEFAULT_PROMPT = ""  # the name of the prefix for a text of no stated kind
+# What models, and the clients of other servers, call the two sides of a search.
+_SYNONYMS = (("query", "search_query"), ("document", "passage", "corpus", "search_document"))
 
 
 class EncoderDescription(TypedDict):
@@ -15,6 +19,7 @@ class EncoderDescription(TypedDict):
     separator: list[int]
     closing: list[int]
     has_segments: bool  # whether the model is told which tokens are B's
+    prompts: NotRequired[dict[str, str]]  # prefixes that tell it what a text is for, by name
 
 
 class EncoderInput(NamedTuple):
@@ -29,8 +34,18 @@ class EncoderTokenizer:
         described = cast(EncoderDescription, description)
         self._opening, self._closing = described["opening"], described["closing"]
         self._separator, self._has_segments = described["separator"], described["has_segments"]
+        self.prompts = described.get("prompts", {})
         self._pipeline = shared_pipeline(described["pipeline"])
         self._pipeline.encode_special_tokens = True  # a "[SEP]" that someone typed is text
+
+    def prefix(self, name: str) -> str | None:
+        """What goes before a text of this kind. None if the model knows no such kind."""
+        if name in self.prompts:
+            return self.prompts[name]
+        synonyms = next((names for names in _SYNONYMS if name in names), ())
+        if name != DEFAULT_PROMPT and not synonyms:
+            return None
+        return next((self.prompts[each] for each in (*synonyms, DEFAULT_PROMPT) if each in self.prompts), "")
 
     def split(self, text: str) -> list[int]:
         """A text's tokens, without markers."""

@@ -12,7 +12,9 @@ from byheart.models.tokenizers.encoder import EncoderDescription
 from byheart.models.tokenizers.pipeline import load_pipeline
 
 
-def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case: bool) -> EncoderDescription:
+def describe_encoder(
+    folder: Path, *, vocabulary: int, segments: int, lower_case: bool, prompts: dict[str, str]
+) -> EncoderDescription:
     """`vocabulary` and `segments` are how many of each the model has embeddings for."""
     path = folder / "tokenizer.json"
     with blaming(path):
@@ -27,13 +29,16 @@ def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case
         pipeline["normalizer"] = {"type": "Sequence", "normalizers": list(filter(None, steps))}
     if pipeline["model"]["type"] == "Unigram":
         _hide_control_pieces(pipeline)
-    return EncoderDescription(
+    described = EncoderDescription(
         pipeline=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
         opening=opening,
         separator=separator,
         closing=closing,
         has_segments=has_segments and segments > 1,
     )
+    if prompts:
+        described["prompts"] = prompts
+    return described
 
 
 def _find_markers(tokenizer: tokenizers.Tokenizer) -> tuple[list[int], list[int], list[int], bool]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from gguf import TokenType
 
 from byheart.errors import ModelError
+from byheart.models.embedders import KnownEmbedder
 from byheart.models.tokenizers.assemble import assemble
 from byheart.models.tokenizers.encoder import EncoderDescription
 from byheart.models.tokenizers.families import MODELS, Family, find_family
@@ -64,18 +65,21 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
     )
 
 
-def describe_gguf_embedder(fields: Fields) -> EncoderDescription:
+def describe_gguf_embedder(fields: Fields, known: KnownEmbedder | None = None) -> EncoderDescription:
     """For a language model that was trained to embed, such as Qwen3-Embedding or EmbeddingGemma."""
     described = describe_gguf(fields)
     opening = [] if described["first_token"] is None else [described["first_token"]]
     eos = _read_roles(fields, len(fields["tokenizer.ggml.tokens"])).get("eos")
     closing = [eos] if eos is not None and _optional(fields, "tokenizer.ggml.add_eos_token", bool) else []
+    if known and known.closing in fields["tokenizer.ggml.tokens"]:
+        closing = [fields["tokenizer.ggml.tokens"].index(known.closing)]
     return EncoderDescription(
         pipeline=described["pipeline"],
         opening=opening,
         separator=closing + opening,
         closing=closing,
         has_segments=False,
+        prompts=known.prompts if known else {},
     )
 
 

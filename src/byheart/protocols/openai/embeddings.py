@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, StrictBool, field_validator
 from pydantic_core import to_json
 
+from byheart.errors import RequestError
+from byheart.models.tokenizers.encoder import DEFAULT_PROMPT
 from byheart.protocols.body import Body, read_as
 from byheart.protocols.unread_fields import ENCODER_FIELDS, refuse_fields
 from byheart.runtime.encoder import Encoded, EncoderRuntime
 
 MAX_TEXTS = 2048  # in one request, as at OpenAI
 MAX_CHARACTERS = 250_000  # in one text; counting a longer one's tokens would take seconds
+_PROMPT_FIELDS = ("prompt_name", "input_type")  # sentence-transformers' name, and that of Cohere and Voyage
 
 InputText = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 Count = Annotated[int, Field(strict=True, ge=1)]
@@ -25,6 +28,8 @@ class _Fields(BaseModel):
     encoding_format: Literal["float", "base64"] | None = None
     dimensions: Count | None = None
     truncate: StrictBool | None = None
+    prompt_name: str | None = None
+    input_type: str | None = None
 
     @field_validator("input", mode="before")
     @classmethod
@@ -39,16 +44,31 @@ class _Fields(BaseModel):
 
 
 async def embed(encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
-    refuse_fields(body, ENCODER_FIELDS)
+    refuse_fields(body, ENCODER_FIELDS, reads=_PROMPT_FIELDS if encoder.tokenizer.prompts else ())
     fields = read_as(_Fields, body)
     embedded = await encoder.embed(
-        fields.input, dimensions=fields.dimensions, truncate=bool(fields.truncate), tenant=tenant
+        fields.input,
+        prefix=_prefix(encoder, fields),
+        dimensions=fields.dimensions,
+        truncate=bool(fields.truncate),
+        tenant=tenant,
     )
     return await asyncio.to_thread(_reply, encoder.name, embedded, fields)
 
 
 def encoder_usage(encoded: Encoded) -> dict[str, int]:
     return {"prompt_tokens": encoded.tokens, "total_tokens": encoded.tokens}
+
+
+def _prefix(encoder: EncoderRuntime, fields: _Fields) -> str:
+    if fields.prompt_name and fields.input_type:
+        raise RequestError("give prompt_name or input_type, not both", param="input_type")
+    name = fields.prompt_name or fields.input_type or DEFAULT_PROMPT
+    if (prefix := encoder.tokenizer.prefix(name)) is None:
+        field = "prompt_name" if fields.prompt_name else "input_type"
+        names = ", ".join(filter(None, encoder.tokenizer.prompts))
+        raise RequestError(f"{field} cannot be {name!r:.40}: {encoder.name} has {names}", param=field)
+    return prefix
 
 
 def _reply(model: str, embedded: Encoded, fields: _Fields) -> bytes:

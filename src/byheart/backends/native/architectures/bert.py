@@ -21,7 +21,7 @@ def build(g: EncoderGraph) -> BufferRef:
         g.add(x, g.linear(hidden, "ffn_down", x.width))
         g.layer_norm(x, "layer_output_norm")
     g.pool(x)  # [texts][width]
-    if g.pooling != "rank":
+    if g.shape.pooling != "rank":
         return x
     score = g.linear(g.activate(g.linear(x, "cls"), Activation.TANH), "cls.output", 1)  # [texts][1]
     return g.activate(score, Activation.SIGMOID) if g.shape.get("sigmoid_scores") else score

@@ -1,4 +1,4 @@
-"""Qwen3, dense or a mixture of experts: a norm on each head of Q and K."""
+"""Qwen3, dense or a mixture of experts, and Qwen3-Embedding: a norm on each head of Q and K."""
 
 from byheart.backends.native._core import Pairing
 from byheart.backends.native.cache_spec import full_attention
@@ -18,4 +18,6 @@ def build(g: Graph) -> BufferRef:
         g.add(x, g.attend(q, k, v))
         h = g.norm(x, "ffn_norm")  # [tokens][width]
         g.add(x, g.experts(h) if g.shape.experts else g.feed_forward(h))
+    if g.shape.is_encoder:
+        return g.norm(x, "output_norm")  # [texts][width], of each one's last token
     return g.logits(x)  # [outputs][vocabulary]
