@@ -11,6 +11,7 @@ from byheart.chat.capabilities import Capabilities
 from byheart.chat.formats import granite, llama, mistral
 from byheart.chat.formats.generic import GENERIC
 from byheart.chat.formats.hermes import HERMES
+from byheart.chat.formats.qwen_xml import QWEN_XML
 from byheart.chat.options import Defaults
 from byheart.chat.reply import ReplyBuilder
 from byheart.chat.requests import RequestBuilder
@@ -44,7 +45,7 @@ FORMATS = {
     GRANITE: granite.GRANITE,
     GEMMA: GENERIC,
     PHI: GENERIC,
-    "Qwen3-Coder": GENERIC,
+    "Qwen3-Coder": QWEN_XML,
 }
 CONTROLS = [
     "<|im_end|>",
@@ -67,19 +68,20 @@ CALLS = [("weather", r'{"city": "}\"é\\"}'), ("weather_map", "{}")]
 HI = [{"role": "user", "content": "Hi"}]
 
 
+def real_template(home, name):
+    return (llama_cpp_models(home) / "templates" / f"{name}.jinja").read_text(encoding="utf-8-sig")
+
+
+def requests_with(template, controls):
+    fields = sentencepiece_fields(*((name, 3) for name in controls), add_space_prefix=False)
+    tokenizer = Tokenizer(describe_gguf(fields | {"tokenizer.chat_template": template}))
+    grammars, defaults = GrammarCompiler(tokenizer, tokenizer.size), Defaults.from_settings(Settings())
+    return RequestBuilder(tokenizer, ChatTemplate(tokenizer), grammars, 10**6, defaults)
+
+
 @pytest.fixture(scope="module")
 def builder(home):
-    @functools.cache
-    def build(name):
-        fields = sentencepiece_fields(*((name, 3) for name in CONTROLS), add_space_prefix=False)
-        source = (llama_cpp_models(home) / "templates" / f"{name}.jinja").read_text(encoding="utf-8-sig")
-        tokenizer = Tokenizer(describe_gguf(fields | {"tokenizer.chat_template": source}))
-        grammars = GrammarCompiler(tokenizer, tokenizer.size)
-        return RequestBuilder(
-            tokenizer, ChatTemplate(tokenizer), grammars, 10**6, Defaults.from_settings(Settings())
-        )
-
-    return build
+    return functools.cache(lambda name: requests_with(real_template(home, name), CONTROLS))
 
 
 def allowed(constraint):

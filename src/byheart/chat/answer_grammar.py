@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,21 +23,24 @@ _MOST_PROPERTIES_TRIED = 64  # of a tool's faulty schema, each of which is compi
 
 def answer_grammar(
     grammars: GrammarCompiler, syntax: Syntax, tokenizer: Tokenizer, tools: Toolset, forms: Sequence[Form]
-) -> Grammar | None:
+) -> tuple[Grammar | None, Syntax]:
+    """The grammar, and the syntax by which to read an answer that follows it."""
     alone = compile_form(grammars, forms)  # so that a fault in the form is reported under its own name
-    if syntax.calls is None and (alone is None or syntax.thought is None):
-        return alone
+    if syntax.calls is None and not syntax.text_opener and (alone is None or syntax.thought is None):
+        return alone, syntax
     controls = syntax.control_tokens(tokenizer)
 
-    def compile_with(schemas: Iterable[Subgrammar]) -> Grammar:
+    def compile_with(schemas: Iterable[Subgrammar]) -> tuple[Grammar, Syntax]:
         lark = Lark(controls)
         if forms:
             lark.parts["form"] = forms[0].kind, forms[0].source
         start = _start_rule(lark, syntax)
-        names = [function.name for function in tools.callable]
-        lark.rules["answer"] = _answer_rule(lark, syntax, tools, dict(zip(names, schemas, strict=True)))
-        finder = partial(_Finder, syntax, tokenizer, frozenset(controls.values()), lark.json_parts)
-        return grammars.compose(lark.text(start), lark.parts, controls.values(), finder)
+        by_name = dict(zip((function.name for function in tools.callable), schemas, strict=True))
+        lark.rules["answer"] = _answer_rule(lark, syntax, tools, by_name)
+        known = replace(syntax, calls=syntax.calls and syntax.calls.knowing(by_name))
+        finder = partial(_Finder, known, tokenizer, frozenset(controls.values()), lark.json_parts)
+        grammar = grammars.compose(lark.text(start), lark.parts, controls.values(), finder, lark.translated)
+        return grammar, known
 
     try:
         return compile_with(_as_part(function, function.arguments_schema) for function in tools.callable)
@@ -45,7 +49,7 @@ def answer_grammar(
     try:
         return compile_with(schemas)
     except RequestError as error:
-        param = "tools" if tools.offered else forms[0].param
+        param = "tools" if tools.offered else forms[0].param if forms else "model"
         raise RequestError(f"{param}: {error}", param=param) from None
 
 
@@ -113,14 +117,19 @@ def _start_rule(lark: Lark, syntax: Syntax) -> str:
         return "answer"
     lark.rules["reasoning[lazy]"] = f"ANY {literal(thought.closer)}"
     ends = ["reasoning", *(f"SOME? {token}" for token in lark.tokens([thought.closer]))]
-    lark.rules["thought"] = f"({' | '.join(ends)}) {lark.fixed(thought.gap)}"
+    gap = lark.fixed(thought.gap)
+    lark.rules["thought"] = f"({' | '.join(ends)}) {gap if thought.needs_gap else f'({gap})?'}"
     opener = lark.any_spelling([thought.opener])
     return "thought answer" if syntax.starts_in_thought else f"(({opener}) thought)? answer"
 
 
 def _answer_rule(lark: Lark, syntax: Syntax, tools: Toolset, schemas: Mapping[str, Subgrammar]) -> str:
+    text = "@form" if "form" in lark.parts else "SOME?"
+    opener = lark.fixed(syntax.text_opener)
     if (calls := syntax.calls) is None:
-        return "@form"
+        return f"{opener} {text}".lstrip()
+    if opener and not calls.is_message:  # the calls are a part of the text
+        return f"{opener} ({_answer_rule(lark, replace(syntax, text_opener=''), tools, schemas)})"
     lark.rules["OPENER"] = " | ".join(map(literal, calls.openers))
     if not tools.callable:
         lark.rules["TEXT"] = _not_a_thought(syntax, "SOME & ~(ANY OPENER ANY)")
@@ -128,6 +137,8 @@ def _answer_rule(lark: Lark, syntax: Syntax, tools: Toolset, schemas: Mapping[st
     lark.rules["calls"] = calls.grammar(lark, schemas, tools.most_calls)
     if tools.required:
         return f"{lark.fixed(calls.openers[0])} calls"
+    if opener:
+        return f"{opener} {text} | {lark.fixed(calls.openers[0])} calls"
     if "form" in lark.parts:
         return f"@form | ({lark.any_spelling(calls.openers)}) calls"
     if not syntax.calls_follow_text:

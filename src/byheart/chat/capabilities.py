@@ -7,11 +7,15 @@ from weakref import WeakKeyDictionary
 from byheart.chat.formats import NATIVE_FORMATS
 from byheart.chat.formats.base import CallFormat
 from byheart.chat.formats.generic import GENERIC
+from byheart.chat.formats.keyword_calls import KeywordCallFormat
 from byheart.chat.formats.reasoning import REASONING_ENDS, REASONING_FORMATS, THINK, ReasoningFormat
 from byheart.chat.template import ChatTemplate
 from byheart.chat.tools import Function
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
+
+NO_EFFORT = ("none", "minimal")
+_EFFORTS = (*NO_EFFORT, "low", "medium", "high", "xhigh", "max")
 
 _TOOL = Function(
     name="probe",
@@ -26,7 +30,7 @@ _CALL = {
     "type": "function",
     "function": {"name": "probe", "arguments": {"a": "PROBE-CALL"}},
 }
-_ROUND = [
+_ROUND: list[dict[str, Any]] = [
     _QUESTION,
     {"role": "assistant", "content": "", "tool_calls": [_CALL]},
     {"role": "tool", "content": "PROBE-RESULT", "tool_call_id": "call00000", "name": "probe"},
@@ -45,6 +49,7 @@ class Capabilities:
     writes_calls: bool = False
     writes_results: bool = False
     writes_text_with_calls: bool = True
+    says_thinking: bool = False  # for `reasoning_content`
 
     @classmethod
     def of(cls, template: ChatTemplate) -> "Capabilities":
@@ -58,7 +63,7 @@ class Capabilities:
         first = _try(template, [_SYSTEM, _QUESTION])
         later = _try(template, [_QUESTION, _ANSWER, _SYSTEM, _QUESTION])
         generic = cls(
-            thought=next((format for format in REASONING_FORMATS if format.closer in template.source), None),
+            thought=next((format for format in REASONING_FORMATS if format.end in template.source), None),
             has_system_role="PROBE-SYSTEM" in first,
             takes_later_system="system" in first.lower().replace("probe-system", "")
             or "PROBE-SYSTEM" in later,
@@ -69,19 +74,23 @@ class Capabilities:
             return generic
         writes_calls = "PROBE-CALL" in prompt
         with_text = _try(template, [_QUESTION, {**_ANSWER, "tool_calls": [_CALL]}, _ROUND[-1]])
+        before_call = with_text.partition("PROBE-CALL")[0]  # Gemma 4's puts it after the results
+        thinking = _try(template, [_QUESTION, {**_ROUND[1], "thinking": "PROBE-THOUGHT"}, _ROUND[-1]])
         for format in NATIVE_FORMATS:
             if writes_calls:
                 matches = format.appears_in(prompt, ("probe", '{"a": "PROBE-CALL"}'))
-            else:  # its instructions may still name the format
-                matches = format.openers[0] in prompt and not format.is_bare
+            else:
+                matches = format.is_named_in(prompt)
             if matches:
                 return replace(
                     generic,
+                    thought=generic.thought and (format.thought or generic.thought),
                     calls=format,
                     writes_tools=True,
                     writes_calls=writes_calls,
                     writes_results="PROBE-RESULT" in prompt,
-                    writes_text_with_calls=not writes_calls or "PROBE-ANSWER" in with_text,
+                    writes_text_with_calls=not writes_calls or "PROBE-ANSWER" in before_call,
+                    says_thinking="PROBE-THOUGHT" in thinking,
                 )
         return generic
 
@@ -105,11 +114,26 @@ def revised(identity: bytes, template: ChatTemplate) -> bytes:
         revisions.append("the system message is kept")
     if THINK.closer not in source and any(end in source for end in REASONING_ENDS):
         revisions.append("reasoning is told from the answer")
+    caps = Capabilities.of(template)
+    if isinstance(caps.calls, KeywordCallFormat) or (caps.thought and caps.thought.text_opener):
+        revisions.append("calls are in the model's own format")
     return digest(identity, *revisions) if revisions else identity
 
 
-def _try(template: ChatTemplate, messages: list[Any]) -> str:
+def nearest_effort(effort: str, template: ChatTemplate) -> str:
+    """Models know few of the levels: gpt-oss has no "none", and Qwen3.8's template refuses "high"."""
+    if "reasoning_effort" not in template.source:
+        return effort
+    thought, wanted = Capabilities.of(template).thought, _EFFORTS.index(effort)
+    known = thought.efforts if thought and thought.efforts else _EFFORTS
+    for level in sorted(known, key=lambda level: abs(_EFFORTS.index(level) - wanted - 0.1)):  # a tie goes up
+        if _try(template, [_QUESTION], reasoning_effort=level, enable_thinking=effort not in NO_EFFORT):
+            return level
+    return effort
+
+
+def _try(template: ChatTemplate, messages: list[Any], **variables: Any) -> str:
     try:
-        return template.render(messages, [_TOOL.definition])
+        return template.render(messages, [_TOOL.definition], variables)
     except RequestError:
         return ""

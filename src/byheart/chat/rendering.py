@@ -25,6 +25,7 @@ class Prompt(NamedTuple):
     thought: ReasoningFormat | None = None  # None: the model does not reason, or is past it
     in_thought: bool = False
     in_text: bool = False  # a prefill has begun the answer's text
+    text_opener: str = ""  # what the model has yet to write before its text
 
 
 @dataclass(frozen=True)
@@ -42,17 +43,23 @@ class Renderer:
         if thought and (content or reasoning):
             variables = {**variables, "enable_thinking": bool(reasoning)}
         text = self._render_whole(messages, tools, variables)
+        text_opener = thought.text_opener if thought else ""
+        is_off = variables.get("enable_thinking") is False
         if thought and not text.rstrip().endswith(thought.closer):
             in_thought = text.rstrip().endswith(thought.opener)
             if reasoning:
-                text += ("" if in_thought else f"{thought.opener}\n") + self.template.quote(reasoning)
+                text += ("" if in_thought else thought.opener + thought.padding) + self.template.quote(
+                    reasoning
+                )
                 in_thought = True
             # Some templates open a thought whatever they are told.
-            if in_thought and (content or variables.get("enable_thinking") is False):
-                text += f"\n{thought.closer}{thought.gap}"
-            elif not content:
-                return Prompt(text, thought, in_thought)
-        return Prompt(text + self.template.quote(content), in_text=bool(content))
+            if in_thought and (content or is_off):
+                text += thought.padding + thought.closer + thought.gap
+            elif not content and not (text_opener and is_off):
+                return Prompt(text, thought, in_thought, text_opener=text_opener)
+        if self.caps.calls.is_message and tools and not content:  # a call may come in place of the text
+            return Prompt(text, text_opener=text_opener)
+        return Prompt(text + text_opener + self.template.quote(content), in_text=bool(content))
 
     def _render_whole(self, messages: list[Message], tools: list[Message], variables: Variables) -> str:
         """In the first layout that the template takes whole."""
@@ -79,17 +86,18 @@ class Renderer:
         return layouts(turns, self.caps, joins_turns=self.joins_turns)
 
     def _render(self, turns: list[Message], tools: list[Message], variables: Variables) -> str:
-        """Where the template drops the text before a turn's calls, it is put back as the model wrote it."""
+        """Where the template drops or moves the text before a turn's calls, it is put back in its place."""
         caps, shown = self.caps, tools if self.caps.writes_tools else ()
         if caps.writes_text_with_calls:
-            return self.template.render(turns, shown, variables)
+            return caps.calls.as_written(self.template.render(turns, shown, variables))
         marked = [_with_place_marked(turn, index) for index, turn in enumerate(turns)]
         opening = caps.calls.openers[0] + caps.calls.lead
-        return re.sub(
+        text = re.sub(
             re.escape(opening) + _PLACE + _NUMBER,
             lambda place: self.template.quote(turns[int(place[1])]["content"]) + caps.calls.gap + opening,
-            self.template.render(marked, shown, variables),
+            caps.calls.as_written(self.template.render(marked, shown, variables)),
         )
+        return re.sub(_PLACE + _NUMBER, "", text)  # a result may repeat its call's name
 
 
 def _with_place_marked(turn: Message, index: int) -> Message:
@@ -97,7 +105,7 @@ def _with_place_marked(turn: Message, index: int) -> Message:
         return turn
     first, *others = turn["tool_calls"]
     function = {**first["function"], "name": f"{_PLACE}{index:08}{first['function']['name']}"}
-    return {**turn, "tool_calls": [{**first, "function": function}, *others]}
+    return {**turn, "content": "", "tool_calls": [{**first, "function": function}, *others]}
 
 
 class _StandIns:

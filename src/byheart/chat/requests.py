@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from byheart.chat.answer_grammar import answer_grammar
 from byheart.chat.attachments import Attachments
-from byheart.chat.capabilities import Capabilities
-from byheart.chat.formats import Syntax
+from byheart.chat.capabilities import NO_EFFORT, Capabilities, nearest_effort
+from byheart.chat.formats import Syntax, control_tokens
 from byheart.chat.forms import Form, compile_form, forms_in_options
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.options import ChatOptions, Defaults, Options, check_chat_options, check_options
@@ -54,24 +54,28 @@ class RequestBuilder:
             caps = caps.generic()  # or a call could not be told from an answer in JSON
         prompt, attachments = self._write(messages, checked, tools, caps)
         tokens = self._encode_to_answer(prompt, attachments)
-        if forms and prompt.in_text:
+        if prompt.in_text and (forms or (tools.required and caps.calls.is_message)):
+            param = forms[0].param if forms else "tool_choice"
             raise RequestError(
-                f"{forms[0].param} is for a whole answer, so the last message cannot be the assistant's",
-                param=forms[0].param,
+                f"{param} is for a whole answer, so the last message cannot be the assistant's", param=param
             )
 
-        thinking_is_off = _template_variables(checked).get("enable_thinking") is False
+        thinking_is_off = _template_variables(checked, self.template).get("enable_thinking") is False
         if thinking_is_off and (forms or tools.required) and not prompt.in_thought:
             prompt = prompt._replace(thought=None)  # the grammar enforces it, if the template has no switch
 
         syntax = _syntax(prompt, caps, tools, has_form=bool(forms))
-        grammar = answer_grammar(self._grammars, syntax, self.tokenizer, tools, forms)
+        grammar, syntax = answer_grammar(self._grammars, syntax, self.tokenizer, tools, forms)
         request = replace(
             self._request(tokens, checked),
             grammar=grammar,
             starts_text=not prompt.in_text,
             markers=tuple(syntax.control_tokens(self.tokenizer).values()),
         )
+        if caps.thought and caps.thought.text_opener and not syntax.text_opener:
+            # The prompt has opened the last message, so its end is the answer's.
+            ends = control_tokens([caps.thought.closer], self.tokenizer).values()
+            request = replace(request, stop_tokens=[*request.stop_tokens, *ends])
         return Chat(attachments.held_by(request), syntax)
 
     def completion(
@@ -119,7 +123,7 @@ class RequestBuilder:
         turns = _without_past_reasoning(attachments.as_text(parse_messages(messages)))
         if self.defaults.system is not None and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": self.defaults.system})
-        variables = _template_variables(options)
+        variables = _template_variables(options, self.template)
         extras = [tools.shown, *variables.values(), *(turn.get("tool_calls") for turn in turns)]
         texts = [turn["content"] + turn.get("reasoning_content", "") for turn in turns]
         texts += [json.dumps(extra, ensure_ascii=False, default=str) for extra in extras if extra]
@@ -179,14 +183,15 @@ def _tools(options: ChatOptions) -> Toolset:
     return parse_tools(options.get("tools"), options.get("tool_choice"), options.get("parallel_tool_calls"))
 
 
-def _template_variables(options: ChatOptions) -> dict[str, Any]:
+def _template_variables(options: ChatOptions, template: ChatTemplate) -> dict[str, Any]:
     variables = options.get("chat_template_kwargs") or {}
     if not isinstance(variables.get("enable_thinking", True), bool):
         param = "chat_template_kwargs.enable_thinking"
         raise RequestError(f"{param} must be true or false", param=param)
     if (effort := options.get("reasoning_effort")) is None:
         return variables
-    return {"reasoning_effort": effort, "enable_thinking": effort not in ("none", "minimal"), **variables}
+    level = nearest_effort(effort, template)
+    return {"reasoning_effort": level, "enable_thinking": effort not in NO_EFFORT, **variables}
 
 
 def _without_past_reasoning(turns: list[Message]) -> list[Message]:
@@ -199,12 +204,15 @@ def _without_past_reasoning(turns: list[Message]) -> list[Message]:
 
 def _syntax(prompt: Prompt, caps: Capabilities, tools: Toolset, *, has_form: bool) -> Syntax:
     calls = caps.calls
-    follow_text = not (calls.is_bare or has_form)
+    follow_text = not (calls.is_bare or calls.is_message or has_form)
     # With `tool_choice: "none"`, a marker in free text is what the grammar has to forbid.
     watches_calls = tools.callable or (tools.offered and follow_text)
+    if calls.is_message and prompt.in_text:
+        watches_calls = False
     return Syntax(
         thought=prompt.thought,
         starts_in_thought=prompt.in_thought,
+        text_opener=prompt.text_opener,
         calls=calls if watches_calls else None,
         calls_follow_text=follow_text,
     )

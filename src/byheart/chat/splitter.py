@@ -25,6 +25,12 @@ class Splitter(Scanner):
         thought, calls = syntax.thought, syntax.calls
         if thought and (syntax.starts_in_thought or (yield from self.skip([thought.opener]))):
             yield from self._parse_thought(thought)
+        if syntax.text_opener:
+            if calls and calls.is_message and (yield from self.skip(calls.openers)):
+                yield from calls.parse(self)
+                return
+            yield from self.take_until(syntax.text_opener)
+            calls = None if calls and calls.is_message else calls
         if calls and syntax.calls_follow_text:
             if (yield from self.emit_until(calls.openers, "text")):
                 yield from calls.parse(self)

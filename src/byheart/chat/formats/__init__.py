@@ -6,7 +6,7 @@ A new tool-call format is a file here with a `CallFormat`, and an entry in `NATI
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from byheart.chat.formats import granite, hermes, llama, mistral
+from byheart.chat.formats import gemma, granite, harmony, hermes, lfm, llama, mistral, qwen_xml
 from byheart.chat.formats.base import CallFormat
 from byheart.chat.formats.lark import MARKER
 from byheart.chat.formats.reasoning import ReasoningFormat
@@ -20,6 +20,10 @@ NATIVE_FORMATS: tuple[CallFormat, ...] = (
     mistral.MINISTRAL,
     granite.GRANITE,
     llama.LLAMA,
+    qwen_xml.QWEN_XML,
+    gemma.GEMMA,
+    lfm.LFM,
+    harmony.HARMONY,
 )
 
 
@@ -29,11 +33,13 @@ class Syntax:
 
     thought: ReasoningFormat | None = None
     starts_in_thought: bool = False  # the prompt has the opener
+    text_opener: str = ""  # comes before the answer's text, and is not in the prompt
     calls: CallFormat | None = None
     calls_follow_text: bool = False  # otherwise an answer is text or calls, as its start decides
 
     def control_tokens(self, tokenizer: Tokenizer) -> dict[str, int]:
-        texts = [self.thought.opener, self.thought.closer] if self.thought else []
+        texts = [self.thought.opener, self.thought.closer, self.thought.gap] if self.thought else []
+        texts.append(self.text_opener)
         return control_tokens([*texts, *(self.calls.fixed_texts if self.calls else ())], tokenizer)
 
 

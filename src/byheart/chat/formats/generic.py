@@ -2,7 +2,7 @@
 
 from byheart.chat.formats.json_calls import JsonCallFormat
 
-GENERIC = JsonCallFormat(openers=("<tool_call>",), lead='[{"name": "', end="}]</tool_call>")
+GENERIC = JsonCallFormat(openers=("<tool_call>",), lead='[{"name": "', end="}]</tool_call>", gap="\n")
 
 INSTRUCTIONS = """\
 You can call these functions:

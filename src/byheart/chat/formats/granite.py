@@ -2,4 +2,4 @@
 
 from byheart.chat.formats.json_calls import JsonCallFormat
 
-GRANITE = JsonCallFormat(openers=("<|tool_call|>", "<tool_call>"), lead='[{"name": "', end="}]")
+GRANITE = JsonCallFormat(openers=("<|tool_call|>", "<tool_call>"), lead='[{"name": "', end="}]", gap="\n")

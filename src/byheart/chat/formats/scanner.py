@@ -24,6 +24,8 @@ class Scanner:
         self.has_whole_calls = False  # one or more, and none cut short; a parser sets it at each call's end
 
     def emit(self, kind: PartKind, text: str) -> None:
+        if kind == "arguments" and self._parts and self._parts[-1].kind == kind:
+            text = self._parts.pop().text + text
         if text:
             self._parts.append(Part(kind, text))
         if kind == "call":
@@ -38,6 +40,16 @@ class Scanner:
         taken = self.unread[:length]
         self.unread = self.unread[len(taken) :]
         return taken
+
+    def take_safe(self, marker: str) -> str:
+        """All that cannot be the start of the marker."""
+        return self.take(safe_length(self.unread, [marker]))
+
+    def peek(self) -> Generator[None, None, str]:
+        """Waits for the next character."""
+        while not self.unread:
+            yield
+        return self.unread[0]
 
     def take_until(self, marker: str) -> Generator[None, None, str]:
         """Waits for the marker, drops it, and returns what came before."""

@@ -33,10 +33,14 @@ class CheckedGrammar:
         vocabulary: GrammarVocabulary,
         schemas: Mapping[str, str],
         finder: Callable[[], DocumentFinder] | None,
+        translated: frozenset[str] = frozenset(),
     ) -> None:
-        """`schemas` are JSON texts, by their documents' names. With no `finder`, it is the answer."""
+        """`schemas` are JSON texts, by their documents' names. With no `finder`, it is the answer.
+
+        The tokens of the `translated` documents are not JSON, so those are checked only at their ends.
+        """
         self.key = blake3(json.dumps([_VERSION, grammar.key, dict(schemas)]).encode()).hexdigest()
-        self.inner, self.vocabulary, self.finder = grammar, vocabulary, finder
+        self.inner, self.vocabulary, self.finder, self.translated = grammar, vocabulary, finder, translated
         with _blaming_the_schema():
             self.schemas = {name: CompiledSchema(text) for name, text in schemas.items()}
             for schema in self.schemas.values():
@@ -53,6 +57,7 @@ class _Checked:
         self._vocabulary, self._schemas = grammar.vocabulary, grammar.schemas
         self._finder = grammar.finder() if grammar.finder else None
         self._check: SchemaCheck | None = None  # of the document that is open
+        self._translated, self._is_translated = grammar.translated, False
         self._cursor = Cursor()
         self._offered: int | None = None  # the grammar's mask at this place
         self._refused = 0
@@ -69,7 +74,7 @@ class _Checked:
         return self._matcher.forced()
 
     def advance(self, token: int) -> bool:
-        if self._check and (refused := self._refused_with(self._check, token)):
+        if self._check and not self._is_translated and (refused := self._refused_with(self._check, token)):
             self._refused |= -1 if token in self.forced()[:1] else refused
             self.allowed()  # raises if none is left
             return False
@@ -91,7 +96,7 @@ class _Checked:
         return self._matcher.copy()
 
     def _open(self, name: str) -> None:
-        schema = self._schemas.get(name)
+        schema, self._is_translated = self._schemas.get(name), name in self._translated
         self._check, self._cursor = SchemaCheck(Validator(schema)) if schema else None, Cursor()
 
     def _read(self, data: bytes) -> None:

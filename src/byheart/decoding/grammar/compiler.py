@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -64,15 +64,18 @@ class GrammarCompiler:
         parts: Mapping[str, Subgrammar],
         controls: Iterable[int],
         finder: Callable[[], DocumentFinder],
+        translated: Collection[str] = (),
     ) -> Grammar:
         """Lark of our own, which names callers' sources as `@name`, and may ask for these control tokens.
 
-        `finder` tells, for one answer, which of its bytes are which part's.
+        `finder` tells, for one answer, which of its bytes are which part's. The `translated` parts are not
+        written as JSON, so they are checked when the finder has made a whole document of them.
         """
         from byheart.decoding.grammar.sources import define_composed
 
         loose = any(kind == "loose_json_schema" for kind, _ in parts.values())
-        return self._compiled(define_composed(lark, parts), frozenset(controls), finder, loose=loose)
+        definition = define_composed(lark, parts, translated)
+        return self._compiled(definition, frozenset(controls), finder, loose=loose)
 
     def _compiled(
         self,
@@ -98,7 +101,9 @@ class GrammarCompiler:
         if lost:
             from byheart.decoding.grammar.checked import CheckedGrammar  # slow to import
 
-            grammar = CheckedGrammar(compiled, vocabulary, {each.name: each.schema for each in lost}, finder)
+            schemas = {each.name: each.schema for each in lost}
+            translated = frozenset(each.name for each in lost if each.is_translated)
+            grammar = CheckedGrammar(compiled, vocabulary, schemas, finder, translated)
         with self._lock:
             recent[name] = grammar
             while len(recent) > _CACHED_GRAMMARS or sum(map(_characters, recent)) > _CACHED_CHARACTERS:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from llguidance import gbnf_to_lark, regex_to_lark
@@ -26,6 +26,7 @@ class UnenforcedSchema(NamedTuple):
     name: str
     schema: str  # JSON
     keywords: frozenset[str]
+    is_translated: bool = False  # its document is written in another notation
 
 
 class GrammarDefinition(NamedTuple):
@@ -38,11 +39,16 @@ def define(kind: str, source: object) -> GrammarDefinition:
     return GrammarDefinition(json.dumps({"grammars": [grammar]}, ensure_ascii=False), unenforced)
 
 
-def define_composed(lark: str, parts: Mapping[str, tuple[str, object]]) -> GrammarDefinition:
+def define_composed(
+    lark: str, parts: Mapping[str, tuple[str, object]], translated: Collection[str]
+) -> GrammarDefinition:
     defined = {name: _part(name, kind, source) for name, (kind, source) in parts.items()}
     named = [{"name": name, **grammar} for name, (grammar, _) in defined.items()]
     text = json.dumps({"grammars": [{"lark_grammar": lark}, *named]}, ensure_ascii=False)
-    return GrammarDefinition(text, tuple(each for _, unenforced in defined.values() for each in unenforced))
+    unenforced = {each.name: each for _, lost in defined.values() for each in lost}
+    for name in sorted(translated):
+        unenforced[name] = UnenforcedSchema(name, json.dumps(parts[name][1]), frozenset(), is_translated=True)
+    return GrammarDefinition(text, tuple(unenforced.values()))
 
 
 def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[UnenforcedSchema, ...]]:
