@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from byheart.backends.native.hybrid import open_backend
+from byheart.backends.native.opening import open_backend
 from byheart.backends.protocol import Chunk
 from byheart.config.settings import Settings
 from byheart.models.resolve import resolve

@@ -134,6 +134,8 @@ void bind_kv(nb::module_& m) {
   nb::class_<KvCache>(m, "KvCache")
       .def(nb::init<KvType, int, std::vector<KvCache::LayerShape>>())
       .def_prop_ro("block_bytes", &KvCache::block_bytes)
+      .def("number_blocks", &KvCache::number_blocks)
+      .def("place", &KvCache::place)
       .def("copy_block", &KvCache::copy_block, WithoutGil())
       .def("export_block",
            [](const KvCache& cache, int block, int tokens) {

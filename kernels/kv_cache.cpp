@@ -44,16 +44,16 @@ KvCache::KvCache(KvType type, int blocks, const std::vector<LayerShape>& layers)
     block_bytes_ += heads * layers_.back().layout.bytes();
   }
   void* memory =
-      mmap(nullptr, blocks_ * block_bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      mmap(nullptr, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (memory == MAP_FAILED)
     throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-  madvise(memory, blocks_ * block_bytes_, MADV_HUGEPAGE);
+  madvise(memory, mapped_bytes(), MADV_HUGEPAGE);
 #endif
   memory_ = static_cast<uint8_t*>(memory);
 }
 
-KvCache::~KvCache() { munmap(memory_, blocks_ * block_bytes_); }
+KvCache::~KvCache() { munmap(memory_, mapped_bytes()); }
 
 const KvLayer& KvCache::layer(int index) const {
   if (index < 0 || index >= int(layers_.size()) || layers_[index].heads == 0)
@@ -63,6 +63,18 @@ const KvLayer& KvCache::layer(int index) const {
 
 void KvCache::check_block(int block) const {
   if (block < 0 || block >= blocks_)
+    throw std::out_of_range("block " + std::to_string(block) + " is outside the KV cache");
+}
+
+void KvCache::place(int block, int where) {
+  check_block(where);
+  places_.at(block) = where;
+}
+
+void KvCache::check_numbered(int block) const {
+  if (places_.empty())
+    check_block(block);
+  else if (block < 0 || block >= int(places_.size()))
     throw std::out_of_range("block " + std::to_string(block) + " is outside the KV cache");
 }
 

@@ -1,6 +1,7 @@
 // The memory behind the KV blocks. Which block holds what is Python's business.
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -30,7 +31,14 @@ class KvCache {
   KvCache& operator=(const KvCache&) = delete;
 
   const KvLayer& layer(int index) const;
-  uint8_t* head(int block, const KvLayer& layer, int head) const { return start_of(block) + layer.head_offset(head); }
+  uint8_t* head(int block, const KvLayer& layer, int head) const {
+    return start_of(places_.empty() ? block : places_[block]) + layer.head_offset(head);
+  }
+  // For a cache with less room than there are blocks in use. From now on, the operations' blocks are numbered
+  // up to `count`, and each lies where it was last placed. The other methods go by those places.
+  void number_blocks(int count) { places_.assign(count, 0); }
+  void place(int block, int where);
+  void check_numbered(int block) const;
   size_t block_bytes() const { return block_bytes_; }
   void check_block(int block) const;
   void copy_block(int from, int to);
@@ -39,10 +47,12 @@ class KvCache {
   void import_block(int block, const uint8_t* bytes);
 
  private:
+  size_t mapped_bytes() const { return std::max<size_t>(1, blocks_ * block_bytes_); }
   uint8_t* start_of(int block) const { return memory_ + block * block_bytes_; }
 
   const int blocks_;
   std::vector<KvLayer> layers_;
+  std::vector<int> places_;  // empty, or by block
   size_t block_bytes_ = 0;
   uint8_t* memory_;
 };

@@ -167,7 +167,7 @@ Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, in
       for (int row = 0; row < step.size(); ++row)
         if (row == 0 || step.rows[row].blocks != step.rows[row - 1].blocks)
           for (int block : *step.rows[row].blocks)
-            cache->check_block(block);
+            cache->check_numbered(block);
     // Head by head, because neighbouring positions' keys share cache lines.
     step.for_each(heads * step.size(), [&](int task) {
       const int head = task / step.size();

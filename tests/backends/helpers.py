@@ -3,7 +3,7 @@
 import numpy as np
 
 from byheart.backends.native import _core
-from byheart.backends.native.hybrid import open_backend
+from byheart.backends.native.opening import open_backend
 from byheart.backends.protocol import Chunk
 from byheart.config.settings import Settings
 from byheart.models.resolve import resolve

@@ -65,7 +65,7 @@ class PagedSequences:
             return False
         if is_shared:
             shared, blocks[first] = blocks[first], self._take()
-            self._copy_block(shared, blocks[first])
+            self._copy(shared, blocks[first])
             self._drop(shared)
         for _ in range(missing):
             blocks.append(self._take())
@@ -83,6 +83,9 @@ class PagedSequences:
 
     def _blocks_for(self, tokens: int) -> int:
         return -(-tokens // self._block_tokens)
+
+    def _copy(self, source: int, target: int) -> None:
+        self._copy_block(source, target)
 
     def _take(self) -> int:
         block = self._free.pop()

@@ -1,6 +1,7 @@
 """The rules of memory planning that both backends follow."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from byheart.config import host
 from byheart.config.settings import Settings
@@ -52,16 +53,30 @@ def allowed_kv_room(weight_bytes: int, vocabulary: int, memory: int, settings: S
     return settings.kv_memory_mb * MB if settings.kv_memory_mb else room
 
 
+class KvCost(NamedTuple):
+    """In bytes. Layers with a window take a slot beside each block, but need only so many slots."""
+
+    block: int
+    slot: int = 0
+    least_slots: int = 0
+
+    def of(self, tokens: int) -> int:
+        blocks = blocks_for(tokens)
+        return blocks * self.block + min(blocks, self.least_slots) * self.slot
+
+    def tokens_in(self, room: int) -> int:
+        past_the_slots = (room - self.least_slots * self.slot) // self.block
+        return min(max(past_the_slots, room // (self.block + self.slot)) * BLOCK_TOKENS, MAX_CONTEXT)
+
+
 class KvFit:
     """The KV type for so many bytes of room, and the most tokens that the room then holds."""
 
-    def __init__(
-        self, room: int, block_bytes: Callable[[str], int], longest: int, settings: Settings
-    ) -> None:
+    def __init__(self, room: int, kv_cost: Callable[[str], KvCost], longest: int, settings: Settings) -> None:
         """`longest` is the longest context that the model gets unless the settings ask for more."""
 
         def tokens_in_room(kv_type: str) -> int:
-            return min(room // block_bytes(kv_type) * BLOCK_TOKENS, MAX_CONTEXT)
+            return kv_cost(kv_type).tokens_in(room)
 
         self.wanted = settings.ctx_size or min(longest, _USEFUL_CONTEXT)  # the context to keep if possible
         self.kv_type = settings.kv_type or ("f16" if tokens_in_room("f16") >= self.wanted else "q8_0")
@@ -70,7 +85,7 @@ class KvFit:
         if self.most < (needed := settings.ctx_size or min(self.wanted, _LEAST_CONTEXT)):
             raise SettingsError(
                 f"too little memory for a context of {needed:,} tokens: its {self.kv_type} KV takes "
-                f"{blocks_for(needed) * block_bytes(self.kv_type) / MB:,.0f} MB, "
+                f"{kv_cost(self.kv_type).of(needed) / MB:,.0f} MB, "
                 f"and the {room / MB:,.0f} MB left for KV hold {self.most:,} tokens"
             )
 

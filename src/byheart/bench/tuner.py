@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from byheart.backends.native.backend import NativeBackend
-from byheart.backends.native.hybrid import open_backend
+from byheart.backends.native.opening import open_backend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.tuning import Tuning, is_open
 from byheart.backends.protocol import Backend, Chunk

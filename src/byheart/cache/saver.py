@@ -40,13 +40,13 @@ class PrefixSaver:
     def enqueue(self, tokens: "array[int]", reused: int, origin: Origin) -> None:
         """The first `reused` tokens have served more than one request."""
         if whole := reused - reused % self._ram.piece_tokens:
-            _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.snapshot_tokens))
-        _add(self.tails, PendingWrite(tokens, origin, reused))
+            _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.snapshot_span))
+        _add(self.tails, PendingWrite(tokens, origin, min(reused, self._near_end(tokens))))
 
     def write_now(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
         """Says why they are not all on the disk. A pin comes last, so a refusal leaves none."""
         self._stop()
-        since = len(tokens) - 2 * self._ram.snapshot_tokens  # later prompts may part from it before its end
+        since = self._near_end(tokens)
         pending = PendingWrite(tokens, origin._replace(pin=False), since)
         KvTransfer(self._write(pending)).advance(None)
         if pending.lacks_kv:
@@ -70,6 +70,10 @@ class PrefixSaver:
                 return
             self._current = None
             del queue[name]
+
+    def _near_end(self, tokens: "array[int]") -> int:
+        """From where on its snapshots are saved, for later prompts that part from it near its end."""
+        return len(tokens) - 2 * max(self._ram.snapshot_span, self._ram.snapshot_tokens)
 
     def _stop(self) -> None:
         if self._current:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import typer
 
-from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
+from byheart.backends.budget import BLOCK_TOKENS, MB, KvCost, kv_room, memory_budget, weights_fit
 from byheart.backends.finding import uses_llamacpp
 from byheart.backends.llamacpp.budget import LlamaPlan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
 from byheart.backends.native.architectures import cache_specs_of
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
+from byheart.backends.native.budget import KvPlan, kv_cost, plan_kv
 from byheart.backends.native.cache_spec import bytes_per_state
 from byheart.backends.native.encoder import encoder_context, step_bytes
 from byheart.backends.native.packed import SPARSE_TABLE
@@ -107,7 +107,7 @@ def _describe_decoding(shape: Shape, weight_bytes: int, settings: Settings, memo
     yield "trained on", f"{shape.trained_context:,} tokens of context"
     room = kv_room(weight_bytes, shape.vocabulary, memory)
     for kv_type in ("f16", "q8_0", "q4_0"):
-        yield f"{kv_type} KV", _kv_cost(shape, kv_type, room)
+        yield f"{kv_type} KV", _kv_cost(kv_cost(shape, settings, kv_type), room)
     specs = cache_specs_of(shape)
     if state := bytes_per_state(specs):
         yield "state", _state_cost(state)
@@ -121,10 +121,10 @@ def _state_cost(size: int) -> str:
     return f"{size / MB:,.1f} MB for each sequence and each snapshot"
 
 
-def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
-    size = block_bytes(shape, kv_type)
-    per_token = size / tokens_in(size, shape, kv_type)
-    return f"{per_token / 1024:,.1f} KB a token; {tokens_in(room, shape, kv_type):,} tokens would fit"
+def _kv_cost(cost: KvCost, room: int) -> str:
+    block, slot = (f"{size / BLOCK_TOKENS / 1024:,.1f} KB" for size in (cost.block, cost.slot))
+    window = f", and {slot} more within the window" if cost.slot else ""
+    return f"{block} a token{window}; {cost.tokens_in(room):,} tokens would fit"
 
 
 def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool) -> _Facts:

@@ -8,9 +8,11 @@ from byheart.backends.copies import remove_orphans
 from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.llamacpp.profile import read_profile
-from byheart.backends.native.hybrid import HybridBackend, open_backend
+from byheart.backends.native.hybrid import HybridBackend
+from byheart.backends.native.opening import open_backend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.prepare import naming, open_packed
+from byheart.backends.native.windows import WindowBackend
 from byheart.backends.protocol import LoadedModel
 from byheart.config import host
 from byheart.config.settings import Settings
@@ -80,9 +82,9 @@ def _load_packed(model: PackedModel, settings: Settings, sharers: int) -> Loaded
     # Answers depend on the tokenizer too, which the fingerprint does not cover.
     identity = digest(backend.fingerprint, json.dumps(description, sort_keys=True))
     tokenizer, predict = Tokenizer(description), backend.head.predict if backend.head else None
-    snapshots = backend if isinstance(backend, HybridBackend) else None
-    if snapshots:
-        snapshots.turn_ends = tokenizer.end_tokens
+    snapshots = backend if isinstance(backend, HybridBackend | WindowBackend) else None
+    if isinstance(backend, HybridBackend):
+        backend.turn_ends = tokenizer.end_tokens
     return LoadedModel(backend, tokenizer, identity, backend.parallel, snapshots=snapshots, predict=predict)
 
 

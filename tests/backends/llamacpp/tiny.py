@@ -187,9 +187,11 @@ def _gemma4():
     return model
 
 
-def gemma4(path):
+def gemma4(path, **metadata):
     """Half of its layers see only a window."""
-    return _gemma4().write(path)
+    model = _gemma4()
+    model.metadata |= {key.replace("__", "."): value for key, value in metadata.items()}
+    return model.write(path)
 
 
 def gemma4_assistant(path):

@@ -48,7 +48,7 @@ def test_rows_without_logits_are_dropped_once_the_last_layer_has_their_kv(tiny, 
 def test_layers_that_share_kv_take_no_room_in_a_block(tiny):
     model = pack(tiny("gemma4")[0], "f32")
     assert [each["layer"] for each in arguments_of(graph_of(model, 512), "attention")] == [0, 1, 0, 1]
-    assert load(model, kv_type="f16").piece_bytes == 32 * (32 + 512) * 2 * 2
+    assert block_bytes(model.shape, "f16") == 32 * (32 + 512) * 2 * 2
 
 
 def test_per_layer_embeddings_lie_past_the_weights_that_stay_in_memory(tiny):

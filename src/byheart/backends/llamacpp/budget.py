@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from byheart.backends.budget import BLOCK_TOKENS, KvFit, allowed_kv_room, weights_fit
+from byheart.backends.budget import BLOCK_TOKENS, KvCost, KvFit, allowed_kv_room, weights_fit
 from byheart.backends.llamacpp.profile import Profile
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
@@ -65,7 +65,7 @@ def plan_memory(profile: Profile, settings: Settings, memory: int) -> LlamaPlan:
     def block_bytes(kv_type: str) -> int:
         return BLOCK_TOKENS * max(1, profile.token_bytes(kv_type))
 
-    fit = KvFit(room, block_bytes, profile.trained_context, settings)
+    fit = KvFit(room, lambda kv_type: KvCost(block_bytes(kv_type)), profile.trained_context, settings)
     spare = fit.most if settings.kv_memory_mb else min(fit.most // 4, _LONGEST_DEFAULT)
     context = settings.ctx_size or min(profile.trained_context, fit.most, max(fit.wanted, spare))
     capacity = max(context, min(spare, (parallel + cached if settings.kv_memory_mb else parallel) * context))

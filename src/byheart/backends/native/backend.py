@@ -8,7 +8,7 @@ from byheart.backends.budget import MB
 from byheart.backends.native import _core
 from byheart.backends.native.architectures import graph_of, has_head, head_graph_of
 from byheart.backends.native.budget import plan_kv_share
-from byheart.backends.native.cache_spec import allocate_cache, allocate_states
+from byheart.backends.native.cache_spec import allocate_cache, allocate_states, full_and_window_layers
 from byheart.backends.native.head import NativeHead
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.program import Compiler, sample_logits
@@ -35,21 +35,23 @@ def fitted(data: bytes | memoryview, size: int) -> bytes | memoryview:
 
 
 class NativeBackend(PagedSequences):
-    """For a model without recurrent layers. `open_backend` chooses."""
+    """For a model whose layers all keep every token. `open_backend` chooses."""
 
-    snapshot_tokens = snapshot_bytes = 0
+    snapshot_tokens = snapshot_span = snapshot_bytes = 0
 
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         """`sharers` is the number of models, this one included, that the memory budget is for."""
         if model.shape.is_encoder:
             raise ModelError("it is an encoder and writes no text; `byheart serve` embeds or reranks with it")
-        plan = plan_kv_share(model, settings, sharers)
+        self._plan = plan = plan_kv_share(model, settings, sharers)
         for note in plan.notes:
             log.warning("%s", note)
         with_head = has_head(model) and settings.drafts_are_on and not settings.draft_model
         self._graph = graph = graph_of(model, plan.context, with_head=with_head)
+        full_layers, window_layers = full_and_window_layers(model.shape, graph.cache_specs)
         try:
-            self._cache = cache = allocate_cache(graph.cache_specs, plan.kv_type, plan.blocks)
+            self._cache = cache = allocate_cache(full_layers, plan.kv_type, plan.blocks)
+            self._windows = allocate_cache(window_layers, plan.kv_type, plan.mapped_slots)
             self._states = allocate_states(graph.cache_specs, plan.states)
         except (MemoryError, OSError):
             raise SettingsError(
@@ -59,7 +61,7 @@ class NativeBackend(PagedSequences):
         super().__init__(plan.blocks, _core.BLOCK_TOKENS, cache.copy_block)
         isa, threads = choose_instruction_set(settings), settings.threads or host.default_threads()
         self._compiler = compiler = Compiler(
-            cache, isa, threads, pinned=settings.pin_threads, states=self._states
+            cache, isa, threads, pinned=settings.pin_threads, states=self._states, windows=self._windows
         )
         self._program, self.logits = compiler.compile(graph.operations, model), compiler.buffer(graph.output)
         self.head: NativeHead | None = None

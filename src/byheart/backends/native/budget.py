@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from byheart.backends.budget import (
-    BLOCK_TOKENS,
     MB,
+    KvCost,
     KvFit,
     allowed_kv_room,
     blocks_for,
@@ -14,7 +14,7 @@ from byheart.backends.budget import (
     weights_fit,
 )
 from byheart.backends.native.architectures import cache_specs_of
-from byheart.backends.native.cache_spec import bytes_per_block, bytes_per_state
+from byheart.backends.native.cache_spec import bytes_per_block, bytes_per_state, full_and_window_layers
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.rotary import unscaled_context
 from byheart.backends.native.shape import Shape
@@ -24,6 +24,8 @@ _LEAST_SHARED_CONTEXT = 8192  # sharing the memory shortens no context below thi
 _SPARE_STATES = 3  # the blank one, and two snapshots
 _WANTED_SNAPSHOTS = 32  # beside those, so that a prompt of a thousand tokens keeps all of its own
 _MOST_STATES = 2048
+_NAME_BYTES = 512  # where there are windows, a block's tokens are kept, and it is found by them
+_WIDEST_STEP = 2048  # tokens; measurements and tuning run steps that are wider than the settings say
 _DRAFT_ROWS = 64  # the most drafts in a step
 
 
@@ -36,14 +38,41 @@ class KvPlan:
     notes: tuple[str, ...]
     parallel: int
     states: int  # slots for recurrent states
+    slots: int  # for blocks of the layers with a window
+    mapped_slots: int  # with those that take address space, and memory only if a step has to use them
 
 
 def block_bytes(shape: Shape, kv_type: str) -> int:
+    """Of all the layers."""
     return bytes_per_block(cache_specs_of(shape), kv_type)
 
 
-def tokens_in(room: int, shape: Shape, kv_type: str) -> int:
-    return room // block_bytes(shape, kv_type) * BLOCK_TOKENS
+def window_slots(window: int) -> int:
+    """The most that one sequence needs: a window and a step may each start or end inside a block."""
+    return blocks_for(window) + 2
+
+
+def step_slots(settings: Settings) -> int:
+    return blocks_for(settings.step_tokens)
+
+
+def kv_cost(shape: Shape, settings: Settings, kv_type: str) -> KvCost:
+    """There is always room for two windows, so that one can be loaded while another is in use."""
+    layers = full_and_window_layers(shape, cache_specs_of(shape))
+    block, slot = (bytes_per_block(specs, kv_type) for specs in layers)
+    if not slot:
+        return KvCost(block)
+    return KvCost(block + _NAME_BYTES, slot, 2 * window_slots(shape.window) + step_slots(settings))
+
+
+def _plan_windows(cost: KvCost, room: int, context: int, settings: Settings) -> tuple[int, int]:
+    """The blocks and the slots. Beside one context, they share the stated memory or a quarter of the room."""
+    blocks = blocks_for(context)
+    budget = room if settings.kv_memory_mb else min(room, blocks * cost.block + room // 4)
+    # Blocks are of little use to the cache once most of them have lost their slots.
+    wanted = min(budget // (cost.block + cost.slot // 2), blocks_for(cost.tokens_in(budget)))
+    blocks = max(blocks, wanted if settings.kv_memory_mb else min(wanted, settings.parallel * blocks))
+    return blocks, min(blocks, max(cost.least_slots, (budget - blocks * cost.block) // cost.slot))
 
 
 def state_bytes(shape: Shape, states: int) -> int:
@@ -71,12 +100,16 @@ def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) ->
     room = max(0, room - state_bytes(shape, states))
     # Phi-3 answers short prompts worse once it is set up for long ones, so that takes asking.
     longest = unscaled_context(shape) if shape.architecture == "phi3" else shape.trained_context
-    fit = KvFit(room, partial(block_bytes, shape), longest, settings)
-    if settings.kv_memory_mb:
+    fit = KvFit(room, partial(kv_cost, shape, settings), longest, settings)
+    cost, slots, mapped_slots = kv_cost(shape, settings, fit.kv_type), 0, 0
+    if settings.kv_memory_mb and not cost.slot:
         context, blocks = settings.ctx_size or min(longest, fit.most), blocks_for(fit.most)
     else:  # byheart leaves most of the machine to other programs
         context = settings.ctx_size or min(longest, fit.most, max(fit.wanted, fit.most // 2))
         blocks = blocks_for(max(context, min(fit.most // 4, settings.parallel * context)))
+    if cost.slot:
+        blocks, slots = _plan_windows(cost, room, context, settings)
+        mapped_slots = min(blocks, slots + window_slots(shape.window + _WIDEST_STEP))
 
     notes = []
     if not weights_fit(weight_bytes, shape.vocabulary, memory):
@@ -87,8 +120,8 @@ def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) ->
     if parallel < settings.parallel:
         notes.append(f"there is room to run {parallel} requests at once, not {settings.parallel}")
     notes += fit.notes(context, shape.trained_context)
-    total = blocks * block_bytes(shape, fit.kv_type) + state_bytes(shape, states)
-    return KvPlan(fit.kv_type, context, blocks, total, tuple(notes), parallel, states)
+    total = blocks * cost.block + slots * cost.slot + state_bytes(shape, states)
+    return KvPlan(fit.kv_type, context, blocks, total, tuple(notes), parallel, states, slots, mapped_slots)
 
 
 def plan_kv_share(model: PackedModel, settings: Settings, sharers: int) -> KvPlan:
@@ -101,8 +134,8 @@ def plan_kv_share(model: PackedModel, settings: Settings, sharers: int) -> KvPla
     alone = plan_kv(model.shape, model.weight_bytes, settings, budget)
     if sharers == 1 or settings.kv_memory_mb:
         return alone
-    blocks = blocks_for(settings.ctx_size or min(alone.context, _LEAST_SHARED_CONTEXT))
-    least_kv = max(blocks * block_bytes(model.shape, alone.kv_type), model.weight_bytes // 16)
+    context = settings.ctx_size or min(alone.context, _LEAST_SHARED_CONTEXT)
+    least_kv = max(kv_cost(model.shape, settings, alone.kv_type).of(context), model.weight_bytes // 16)
     least_kv += state_bytes(model.shape, alone.states)
     share = max(budget // sharers, process_bytes(model.shape.vocabulary) + model.weight_bytes + least_kv)
     return alone if share >= budget else plan_kv(model.shape, model.weight_bytes, settings, share)

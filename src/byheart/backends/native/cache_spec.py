@@ -7,6 +7,8 @@ A block of the cache holds 32 tokens of every layer, side by side:
 Forking, saving and rolling back move whole blocks, and memory is planned in blocks. So they depend on
 the layers only through `bytes_per_block` and `allocate_cache`.
 
+Layers with a window have blocks of the same layout in a second cache, whose places are called slots.
+
 A recurrent state has one size however many tokens it has read. All layers' lie side by side in a slot.
 """
 
@@ -24,7 +26,7 @@ from byheart.backends.native.shape import Shape
 
 @dataclass(frozen=True)
 class KvSpec:
-    """Keys and values for every token. A layer with a window keeps them all too, so a fork can go back."""
+    """Keys and values, for every token or for those of a window."""
 
     heads: int
     head_size: int
@@ -83,6 +85,17 @@ def allocate_states(specs: Sequence[KvSpec], slots: int) -> NDArray[np.float32]:
     with suppress(AttributeError, OSError):  # a system without huge pages
         memory.madvise(mmap.MADV_HUGEPAGE)
     return np.frombuffer(memory, np.float32).reshape(slots, -1)
+
+
+def keeps_window(shape: Shape, spec: KvSpec) -> bool:
+    """A window that the trained context never leaves is kept like any other KV."""
+    return not shape.is_encoder and 0 < spec.window == shape.window < shape.trained_context
+
+
+def full_and_window_layers(shape: Shape, specs: Sequence[KvSpec]) -> tuple[list[KvSpec], list[KvSpec]]:
+    """The specs of the two caches. In each, the other's layers have no heads."""
+    full = [replace(spec, heads=0) if keeps_window(shape, spec) else spec for spec in specs]
+    return full, [spec if keeps_window(shape, spec) else replace(spec, heads=0) for spec in specs]
 
 
 def bytes_per_block(specs: Sequence[KvSpec], kv_type: str) -> int:

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from byheart.backends.budget import MAX_CONTEXT
 from byheart.backends.native._core import Activation, ExpertSoftmax, Pairing
-from byheart.backends.native.cache_spec import KvSpec
+from byheart.backends.native.cache_spec import KvSpec, keeps_window
 from byheart.backends.native.operations import BufferRef, CacheRef, MatrixRef, OnesRef, Operation, VectorRef
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.rotary import Rotary, scaled_rotary, unscaled_context
@@ -248,7 +248,10 @@ class Graph:
     def _cache(self) -> dict[str, object]:
         # An encoder's KV does not outlive a step, so each of its layers writes over the first one's.
         own = 0 if self.shape.is_encoder else self._layer
-        return {"cache": CacheRef(), "layer": own if self._kv.source is None else self._kv.source}
+        return {
+            "cache": CacheRef(keeps_window(self.shape, self._kv)),
+            "layer": own if self._kv.source is None else self._kv.source,
+        }
 
     @property
     def _is_last_to_keep(self) -> bool:

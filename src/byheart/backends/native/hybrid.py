@@ -17,9 +17,7 @@ import numpy as np
 
 from byheart.backends.branch_points import likely_branch_points
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import cache_specs_of
 from byheart.backends.native.backend import NativeBackend, fitted
-from byheart.backends.native.cache_spec import bytes_per_state
 from byheart.backends.native.hybrid_graph import HybridGraph
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.states import History, State, StateSlots
@@ -50,7 +48,7 @@ class _Advance(NamedTuple):
 
 
 class HybridBackend(NativeBackend):
-    snapshot_tokens = SNAPSHOT_TOKENS
+    snapshot_tokens = snapshot_span = SNAPSHOT_TOKENS
 
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         super().__init__(model, settings, sharers)
@@ -242,11 +240,6 @@ class HybridBackend(NativeBackend):
                 saved.append(self._slots.publish(history, state))
                 spared.add(state)
         return [*saved, own]
-
-
-def open_backend(model: PackedModel, settings: Settings, sharers: int = 1) -> NativeBackend:
-    is_hybrid = bytes_per_state(cache_specs_of(model.shape))
-    return (HybridBackend if is_hybrid else NativeBackend)(model, settings, sharers)
 
 
 def _periodic(after: int, end: int) -> range:

@@ -44,7 +44,9 @@ class MatrixRef:
 
 @dataclass(frozen=True)
 class CacheRef:
-    """The KV cache."""
+    """The KV cache, or that of the layers that keep only a window."""
+
+    window: bool = False
 
 
 @dataclass(frozen=True)

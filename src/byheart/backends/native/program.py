@@ -32,8 +32,9 @@ class Compiler:
         *,
         pinned: bool = False,
         states: NDArray[np.float32] | None = None,
+        windows: _core.KvCache | None = None,
     ) -> None:
-        self._cache, self._states = cache, states
+        self._cache, self._states, self._windows = cache, states, windows
         self._buffers: dict[BufferRef, _core.Buffer] = {}
         placement = _core.ThreadPlacement(*(host.place_threads(threads) if pinned else ([], [])))
         try:
@@ -62,7 +63,7 @@ class Compiler:
             case MatrixRef():
                 value = _matrix(model, value)
             case CacheRef():
-                value = self._cache
+                value = self._windows if value.window else self._cache
             case StateRef() if self._states is not None:
                 value = _core.States(self._states[:, value.start : value.start + value.size])
             case list() | tuple():

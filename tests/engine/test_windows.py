@@ -1,0 +1,98 @@
+"""A model whose layers keep a window: every kind of reuse works, and none changes a bit."""
+
+import pytest
+
+from byheart.decoding.sampling import Sampling
+from tests.backends.llamacpp import tiny
+from tests.engine.caching import start
+from tests.engine.test_equivalence import outcomes, run
+from tests.engine.test_hybrids import PREFIX, ask, text
+
+WINDOW = 100
+TIGHT = {"kv_memory_mb": 1, "ctx_size": 3000, "step_tokens": 64, "kv_type": "f16"}  # slots for 800 tokens
+
+
+@pytest.fixture(scope="module", params=["some layers", "all layers"])
+def model(request, tmp_path_factory):
+    pattern = [True, request.param == "all layers"] * 2
+    windows = {"attention__sliding_window": WINDOW, "attention__sliding_window_pattern": pattern}
+    return tiny.gemma4(tmp_path_factory.mktemp("windows") / "gemma4.gguf", context_length=4096, **windows)
+
+
+@pytest.fixture(scope="module")
+def plain(model):
+    with start(model, model.parent, cache=False, speculation=False, threads=1) as runtime:
+        assert "-native-" in runtime.fingerprint
+        yield runtime
+
+
+@pytest.fixture
+def open_model(model, tmp_path):
+    return lambda **settings: start(model, tmp_path, **{"threads": 1} | settings)
+
+
+@pytest.fixture
+def answer(plain, monkeypatch):
+    """Runs requests together, and checks them against each one alone. Gives their last events."""
+
+    def answer(runtime, *requests):
+        backend, lost = runtime.backend, []
+
+        def note_lost_window(handle):  # the backend would compute it again, and so hide the loss
+            length = backend.tables[handle].length
+            lost.append(length - backend.resumable(handle, length))
+
+        monkeypatch.setattr(backend, "_mend", note_lost_window)
+        results = run(runtime, requests)
+        assert not any(lost) and len(backend.slots) <= backend._plan.slots
+        assert outcomes(results) == [outcomes(run(plain, [request]))[0] for request in requests]
+        return [end for _, end in results]
+
+    return answer
+
+
+def test_a_prefix_is_reused_to_the_token_in_ram_and_to_the_block_after_a_restart(open_model, answer):
+    first, second, third = (ask(PREFIX + text(200, seed)) for seed in (1, 2, 3))
+    with open_model(**TIGHT) as runtime:
+        assert [answer(runtime, request)[0].cached_tokens for request in (first, second)] == [0, 1000]
+    with open_model() as runtime:
+        (end,) = answer(runtime, third)
+        assert end.cached_tokens == end.disk_tokens == 992
+        assert len(runtime.backend.slots) * 32 < WINDOW + 300  # only the last window was loaded
+
+
+def test_a_lost_window_is_computed_once_more_and_then_kept(open_model, answer):
+    requests = [ask(PREFIX[:300] + text(rest, rest), 1, store=False) for rest in (2500, 50, 51)]
+    with open_model(**TIGHT) as runtime:
+        _, second, third = (answer(runtime, request)[0].cached_tokens for request in requests)
+    assert second < 288 <= third
+
+
+def test_a_window_that_left_ram_comes_back_from_the_disk(open_model, answer):
+    with open_model(**TIGHT) as runtime:
+        answer(runtime, ask(PREFIX[:400]))
+        runtime.save_cache()
+        run(runtime, [ask(text(2500, 1), 1, store=False)])
+        (end,) = answer(runtime, ask(PREFIX[:390] + text(9, 1)))
+    assert end.cached_tokens == 384 and end.disk_tokens
+
+
+def test_a_pinned_prompt_keeps_its_last_window_when_the_disk_is_full(open_model, answer):
+    with open_model(cache_size_mb=1) as runtime:
+        run(runtime, [ask(PREFIX, 0, pin=True, durable=True)])
+        for seed in range(1, 3):
+            run(runtime, [ask(text(1000, seed), 1)])
+            runtime.save_cache()
+    with open_model(cache_size_mb=1) as runtime:
+        assert answer(runtime, ask(PREFIX + text(5, 1)))[0].disk_tokens == 992
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_crowd_with_more_windows_than_fit_gets_the_answers_that_each_gets_alone(open_model, answer, cache):
+    requests = [
+        ask(PREFIX[: 30 * seed] + text(20 * seed, seed), 120, Sampling(seed=seed)) for seed in range(1, 8)
+    ]
+    family = object()
+    requests += [ask(PREFIX[:300], 0, scored=text(3, seed), family=family) for seed in range(3)]
+    with open_model(**TIGHT, cache=cache) as runtime:
+        answer(runtime, *requests)
