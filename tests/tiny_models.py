@@ -255,6 +255,21 @@ def make_tiny_model(name, folder):
     return model.eval()
 
 
+def make_tiny_assistant(name, folder):
+    """The same for an assistant of the Gemma 4 called `name`."""
+    unused = {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0, "enable_moe_block": False}
+    own = {"hidden_size": 96, "num_kv_shared_layers": 4, "use_double_wide_mlp": False}
+    text = copy.deepcopy(_COMMON | _CONFIGS[name] | unused | own | {"final_logit_softcapping": None})
+    clusters = {"use_ordered_embeddings": True, "num_centroids": 3, "centroid_intermediate_top_k": 3}
+    config = AutoConfig.for_model("gemma4_assistant", text_config=text, backbone_hidden_size=128, **clusters)
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    _randomise(model)
+    model.masked_embedding.token_ordering = torch.arange(VOCAB_SIZE).flip(0)
+    model.save_pretrained(folder)
+    _save_tokenizer(Path(folder))
+    return model.eval()
+
+
 def save_with_mxfp4_experts(original, folder):
     """A copy of a gpt-oss with random experts as its makers store them. Returns what transformers reads."""
     tensors = load_file(shutil.copytree(original, folder, dirs_exist_ok=True) / "model.safetensors")

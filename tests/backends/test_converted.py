@@ -7,10 +7,11 @@ import pytest
 import torch
 
 from byheart.backends.llamacpp.files import gguf_of
+from byheart.backends.protocol import Chunk, Draw
 from byheart.config.settings import Settings
 from byheart.models.open import open_checkpoint
 from byheart.models.resolve import resolve
-from byheart.runtime.loading import prepare
+from byheart.runtime.loading import load_model, prepare
 from byheart.runtime.models import load_runtime
 from tests.backends.helpers import load, pack, relative_error, some_tokens, step
 from tests.backends.test_architectures import assert_matches, errors_by_position
@@ -18,13 +19,14 @@ from tests.converted import convert_tiny
 from tests.runtime.test_embedder import TEXTS, vectors
 from tests.tiny_encoders import QWEN_PROMPTS, make_tiny_embedder
 from tests.tiny_encoders import reference as reference_vector
-from tests.tiny_models import save_with_mxfp4_experts
+from tests.tiny_models import make_tiny_assistant, save_with_mxfp4_experts
 
 # A name may be followed by options for the converter.
 CASES = ["gemma4", "gemma4 --fuse-qkv", "gemma4-moe", "gpt-oss", "gpt-oss-truncated"]
 CASES += ["qwen35", "qwen35 --fuse-qkv --no-mtp", "qwen35-moe", "qwen35-moe --fuse-gate-up-exps"]
 CASES += ["lfm2", "lfm2-moe"]
 PROMPT = some_tokens(90)  # past every window
+ASSISTED, GUESSED = ["gemma4", "gemma4-moe"], [7, 100, 42]
 ANSWER_LENGTH = 30
 PEER_ROUNDING = 0.01  # llama.cpp also rounds its queries, and its GELU, to 16 bits
 
@@ -36,17 +38,24 @@ def mxfp4(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def assistants(tmp_path_factory):
+    folders = {name: tmp_path_factory.mktemp("assistant") for name in ASSISTED}
+    return {name: (folder, make_tiny_assistant(name, folder)) for name, folder in folders.items()}
+
+
+@pytest.fixture(scope="module")
 def embedder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("Qwen3-Embedding-")  # the converter names a model after its folder
     return folder, *make_tiny_embedder(folder)
 
 
 @pytest.fixture(scope="module")
-def files(home, tiny, mxfp4, embedder, tmp_path_factory):
+def files(home, tiny, mxfp4, embedder, assistants, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     paths = {case: folder / f"{number}.gguf" for number, case in enumerate(CASES)}
     jobs = [[tiny(case.split()[0])[0], path, *case.split()[1:]] for case, path in paths.items()]
-    for name, made in {"mxfp4": mxfp4, "embedder": embedder}.items():
+    others = {"mxfp4": mxfp4, "embedder": embedder}
+    for name, made in (others | {f"{name}-assistant": made for name, made in assistants.items()}).items():
         paths[name] = folder / f"{name}.gguf"
         jobs.append([made[0], paths[name]])
     convert_tiny(home, jobs)
@@ -118,3 +127,53 @@ def test_an_embedder_has_its_prompts_and_matches_both(files, embedder, tmp_path)
     np.testing.assert_allclose(found, expected, atol=5e-4)
     peer = Llama(path, embedding=True, n_threads=1, n_threads_batch=1, verbose=False)
     np.testing.assert_allclose(found, [peer.embed(query, normalize=True) for query in queries], atol=2e-3)
+
+
+def guesses(backend, predict, logits):
+    """The logits of three guesses in a row, after a step whose drafts were rejected."""
+    handle = backend.create()
+    assert backend.reserve(handle, len(PROMPT) + 3)
+    backend.forward([Chunk(handle, [*PROMPT, 9, 9, 9], 4)])
+    backend.truncate(handle, len(PROMPT))
+    found = []
+    for count in (1, 2, 3):
+        assert predict(handle, GUESSED[:count], Draw(0))
+        found.append(logits.read()[0])
+    return np.array(found)
+
+
+@torch.no_grad()
+def guesses_of_transformers(model, assistant):
+    output = model.model(torch.tensor([PROMPT]), return_shared_kv_states=True)
+    hidden, shared, found = output.last_hidden_state[:, -1:], dict(output.shared_kv_states), []
+    # As in llama.cpp, the window includes the guessed token, which has no KV.
+    seen = model.config.sliding_window - 1
+    shared["sliding_attention"] = tuple(half[:, :, -seen:] for half in shared["sliding_attention"])
+    for token in GUESSED:
+        inputs = torch.cat([model.get_input_embeddings()(torch.tensor([[token]])), hidden], dim=-1)
+        guess = assistant(
+            inputs_embeds=inputs, position_ids=torch.tensor([[len(PROMPT)]]), shared_kv_states=shared
+        )
+        hidden = guess.last_hidden_state
+        found.append(guess.logits[0, 0].numpy())
+    return np.array(found)
+
+
+@pytest.mark.parametrize("name", ASSISTED)
+def test_an_assistants_guesses_match_both(files, tiny, assistants, tmp_path, name):
+    (folder, model), (assistant_folder, assistant) = tiny(name), assistants[name]
+    expected, converted = guesses_of_transformers(model, assistant), (files[name], files[f"{name}-assistant"])
+    for backend, paths in [
+        ("native", (f"{folder}:f32", f"{assistant_folder}:f32")),
+        ("native", converted),
+        ("llamacpp", converted),
+    ]:
+        settings = Settings(
+            home=tmp_path, backend=backend, draft_model=str(paths[1]), ctx_size=256, threads=1
+        )
+        loaded, _ = load_model(resolve(str(paths[0]), tmp_path), settings, 1)
+        head = loaded.backend.head
+        found = guesses(
+            loaded.backend, loaded.predict, head.logits if backend == "native" else head._sampler.logits
+        )
+        assert relative_error(found, expected) < (0.003 if backend == "native" else PEER_ROUNDING)

@@ -85,9 +85,7 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
         parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
         if _asks_for_llamacpp(settings):
             _require_llamacpp("the settings ask for llama.cpp")
-    if config.get(
-        "quantization_config"
-    ):  # MXFP4 experts, which are most of such a model and stay as they are
+    if config.get("quantization_config"):  # MXFP4 experts, which are most of the model and stay as they are
         return preview.size * 7 if preview.quant == "f32" else preview.size
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
     quant = preview.quant or ("f16" if is_encoder or preview.is_pooled else "q8_0")

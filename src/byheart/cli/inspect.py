@@ -30,6 +30,7 @@ from byheart.models.resolve import find_local
 
 _Facts = Iterator[tuple[str, str]]  # each with its label
 
+_AS_ASSISTANT = "for another model, as --draft-model"
 _LLAMACPP = "llamacpp; identical bits are the native backend's promise alone"
 
 
@@ -64,8 +65,11 @@ def _describe(source: Source, settings: Settings, memory: int) -> _Facts:
     yield "weights", f"{count}, {weight_bytes // MB:,} MB ({', '.join(types)})"
     if table:
         yield "on disk", f"{table_bytes // MB:,} MB more of embeddings, read only for the tokens in use"
-    describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
-    yield from describe_use(shape, weight_bytes, settings, memory)
+    if shape.is_assistant:
+        yield "drafts", _AS_ASSISTANT
+    else:
+        describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
+        yield from describe_use(shape, weight_bytes, settings, memory)
     if on_llamacpp:
         yield "backend", f"{_LLAMACPP}; it runs a GGUF copy, and these figures are the native backend's"
     else:
@@ -81,7 +85,7 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Fact
     if profile.state_bytes:
         yield "state", _state_cost(profile.state_bytes)
     if profile.has_head or profile.is_assistant:
-        yield "drafts", "with its own head" if profile.has_head else "for another model, as --draft-model"
+        yield "drafts", "with its own head" if profile.has_head else _AS_ASSISTANT
     yield "backend", _LLAMACPP
     try:
         from byheart.backends.llamacpp.load import plan_for

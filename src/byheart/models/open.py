@@ -9,6 +9,7 @@ from byheart.models.gguf_file import open_gguf
 from byheart.models.huggingface.config import parse_config
 from byheart.models.huggingface.embedder_folder import as_embedder
 from byheart.models.huggingface.encoder_folder import open_encoder_folder
+from byheart.models.huggingface.gemma4 import TOKEN_CLUSTERS
 from byheart.models.huggingface.layout import to_gguf_layout
 from byheart.models.huggingface.metadata import gguf_metadata
 from byheart.models.huggingface.quantize import quantize
@@ -38,7 +39,7 @@ def open_folder(folder: Path, quant: str | None, *, has_output: bool = True) -> 
     with blaming(folder):
         stored = {}
         for shard in safetensors_shards(folder):
-            stored.update(read_safetensors(shard))
+            stored.update(read_safetensors(shard, skip=TOKEN_CLUSTERS))
         if config.architecture in ("qwen35", "qwen35moe"):
             stored, config = with_head_as_layer(stored, config)
         if not has_output:

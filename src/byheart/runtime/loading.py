@@ -8,6 +8,7 @@ from byheart.backends.copies import remove_orphans
 from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.llamacpp.profile import read_profile
+from byheart.backends.native.backend import NativeBackend
 from byheart.backends.native.hybrid import HybridBackend
 from byheart.backends.native.opening import open_backend
 from byheart.backends.native.packed import PackedModel
@@ -18,6 +19,7 @@ from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Source
+from byheart.models.files import read_json
 from byheart.models.recommended import recommended_in_folder, recommended_in_gguf
 from byheart.models.tokenizers import Tokenizer
 from byheart.store.protocol import digest
@@ -45,9 +47,10 @@ def load_model(source: Source, settings: Settings, sharers: int) -> tuple[Loaded
     if not (settings.drafts_are_on and settings.draft_model):
         return _load(source, settings, sharers), None
     drafter = find_model(settings.draft_model, settings)
-    if not drafter.path.is_dir() and read_profile(drafter.path).is_assistant:
-        settings = settings.model_copy(update={"backend": settings.backend or "llamacpp"})
-        return _load(source, settings, sharers, assistant=drafter.path), None
+    if _is_assistant(drafter):
+        if uses_llamacpp(drafter, settings):  # the two must share a backend
+            settings = settings.model_copy(update={"backend": "llamacpp"})
+        return _load(source, settings, sharers, drafter), None
     model = _load(source, settings, sharers)
     small = _load(drafter, draft_model_settings(settings), sharers)
     if not _have_same_vocabulary(small.tokenizer, model.tokenizer):
@@ -61,24 +64,36 @@ def draft_model_settings(settings: Settings) -> Settings:
     return settings.model_copy(update=unset | {"parallel": 2})
 
 
-def _load(source: Source, settings: Settings, sharers: int, assistant: Path | None = None) -> LoadedModel:
+def _is_assistant(source: Source) -> bool:
+    if source.path.is_dir():
+        return str(read_json(source.path / "config.json").get("model_type")).endswith("_assistant")
+    return read_profile(source.path).is_assistant
+
+
+def _load(source: Source, settings: Settings, sharers: int, assistant: Source | None = None) -> LoadedModel:
     prepared = prepare_for_backend(source, settings)
     if isinstance(prepared, Path):
         from byheart.backends.llamacpp.load import load_gguf, plan_for  # an extra
 
         profile = read_profile(prepared)
         plan = plan_for(profile, settings, memory_budget(settings), sharers)
-        loaded = load_gguf(prepared, profile, plan, settings, assistant)
-    elif assistant:
-        raise ModelError(f"{assistant} is the assistant of another model")
+        head = gguf_of(assistant, settings.packed_folder) if assistant else None
+        loaded = load_gguf(prepared, profile, plan, settings, head)
     else:
         with naming(source):
-            loaded = _load_packed(prepared, settings, sharers)
+            backend = open_backend(prepared, settings, sharers)
+        if assistant:
+            weights = prepare(assistant, settings)
+            with naming(assistant):
+                backend.draft_with(weights)
+            weights.settle_in_memory(lock=settings.mlock)
+        with naming(source):
+            loaded = _with_tokenizer(backend, prepared)
     return loaded._replace(sampling=_recommended_sampling(source, prepared))
 
 
-def _load_packed(model: PackedModel, settings: Settings, sharers: int) -> LoadedModel:
-    backend, description = open_backend(model, settings, sharers), model.describe_tokenizer()
+def _with_tokenizer(backend: NativeBackend, model: PackedModel) -> LoadedModel:
+    description = model.describe_tokenizer()
     # Answers depend on the tokenizer too, which the fingerprint does not cover.
     identity = digest(backend.fingerprint, json.dumps(description, sort_keys=True))
     tokenizer, predict = Tokenizer(description), backend.head.predict if backend.head else None

@@ -56,6 +56,8 @@ def model_info(model: str, settings: Settings, *, sharers: int = 1) -> ModelInfo
         context, memory = room.context, process_bytes(vocabulary) + profile.weight_bytes + kv
     else:
         shape = prepared.shape
+        if shape.is_assistant:
+            return ModelInfo(source.name, "language", shape.trained_context, prepared.weight_bytes)
         memory = process_bytes(shape.vocabulary) + prepared.weight_bytes
         with naming(source):
             if shape.is_encoder:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from byheart.backends.blocks import PagedSequences
 from byheart.backends.budget import MB
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import graph_of, has_head, head_graph_of
+from byheart.backends.native.architectures import assistant_graph_of, graph_of, has_head, head_graph_of
+from byheart.backends.native.assistant import AssistantHead
 from byheart.backends.native.budget import plan_kv_share
 from byheart.backends.native.cache_spec import allocate_cache, allocate_states, full_and_window_layers
 from byheart.backends.native.head import NativeHead
@@ -43,6 +44,7 @@ class NativeBackend(PagedSequences):
         """`sharers` is the number of models, this one included, that the memory budget is for."""
         if model.shape.is_encoder:
             raise ModelError("it is an encoder and writes no text; `byheart serve` embeds or reranks with it")
+        self._model = model
         self._plan = plan = plan_kv_share(model, settings, sharers)
         for note in plan.notes:
             log.warning("%s", note)
@@ -85,6 +87,11 @@ class NativeBackend(PagedSequences):
         self.piece_bytes = cache.block_bytes
         parts = (model.content[:16], graph.variant, plan.kv_type, "native", f"v{_core.NUMERICS_VERSION}")
         self.fingerprint = "-".join(filter(None, parts))
+
+    def draft_with(self, assistant: PackedModel) -> None:
+        graph, compiler = assistant_graph_of(assistant, self._graph, self.context), self._compiler
+        hidden = compiler.buffer(self._graph.hidden)
+        self.head = AssistantHead(graph, assistant, self._model, compiler, hidden, self, self.context)
 
     def set_tile_tokens(self, tokens: int | None) -> None:
         """None: as many as the second-level cache should hold."""

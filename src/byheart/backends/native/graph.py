@@ -88,6 +88,11 @@ class Graph:
     def add(self, x: BufferRef, addend: BufferRef, factor: float = 1.0) -> None:
         self.emit("add", target=x, addend=addend, factor=factor)
 
+    def join(self, first: BufferRef, second: BufferRef) -> BufferRef:
+        out = BufferRef("joined", first.width + second.width)
+        self.emit("join", first=first, second=second, out=out)
+        return out
+
     def linear(self, x: BufferRef, name: str, rows: int | None = None) -> BufferRef:
         return self._products(x, {name: self.matrix(name, x.width, rows)})[0]
 

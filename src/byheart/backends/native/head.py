@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from byheart.backends.blocks import PagedSequences
+from byheart.backends.blocks import BlockTable, PagedSequences
 from byheart.backends.guesses import Guesses, Hidden
 from byheart.backends.native import _core
 from byheart.backends.native.graph import Graph
@@ -54,7 +54,7 @@ class NativeHead:
 
         def run_head(token: int, before: Hidden, depth: int) -> Hidden:
             self._input.write(before)
-            self._program.run([([token], self._position(table.length, depth), table.blocks, 1)])
+            self._run(token, table, depth)
             return self._own_hidden.read()
 
         has_room = end <= self._context and self._sequences.reserve(handle, end)
@@ -62,5 +62,5 @@ class NativeHead:
             return None
         return sample_logits(self._program, self.logits, [draw._replace(position=end)])[0]
 
-    def _position(self, length: int, depth: int) -> int:
-        return length + depth
+    def _run(self, token: int, table: BlockTable, depth: int) -> None:
+        self._program.run([([token], table.length + depth, table.blocks, 1)])

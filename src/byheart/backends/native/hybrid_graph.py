@@ -47,11 +47,6 @@ class HybridGraph(Graph):
         self.emit("split", x=x, size=size, even=even, odd=odd)
         return even, odd
 
-    def join(self, first: BufferRef, second: BufferRef) -> BufferRef:
-        out = BufferRef("joined", first.width + second.width)
-        self.emit("join", first=first, second=second, out=out)
-        return out
-
     def convolve(self, x: BufferRef, name: str, taps: int, activation: Activation | None = None) -> BufferRef:
         """Each channel becomes a weighted sum of its last `taps` values."""
         weights, out = self.matrix(name, taps, x.width), BufferRef(name, x.width)

@@ -7,9 +7,12 @@ from byheart.backends.native.hybrid import HybridBackend
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.native.windows import WindowBackend
 from byheart.config.settings import Settings
+from byheart.errors import ModelError
 
 
 def open_backend(model: PackedModel, settings: Settings, sharers: int = 1) -> NativeBackend:
+    if model.shape.is_assistant:
+        raise ModelError("it only drafts for another model; give it as that one's --draft-model")
     specs = cache_specs_of(model.shape)
     if any(keeps_window(model.shape, spec) for spec in specs):
         return WindowBackend(model, settings, sharers)

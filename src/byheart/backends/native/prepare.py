@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from blake3 import blake3
 from filelock import FileLock
 
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
+from byheart.backends.native.architectures import ARCHITECTURES, ASSISTANTS, ENCODERS
 from byheart.backends.native.arranging import arranged
 from byheart.backends.native.packed import PackedModel, UnusableError, signature
 from byheart.backends.native.packing import write_packed
@@ -49,7 +50,7 @@ def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) ->
     architecture = str(metadata.get("general.architecture"))
     if architecture in ENCODERS:
         return None
-    if architecture not in ARCHITECTURES:
+    if architecture not in ARCHITECTURES | ASSISTANTS:
         return f"the architecture {architecture!r:.40}"
     if variant := _foreign_variant(metadata):
         return variant
@@ -74,7 +75,7 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
         architecture = checkpoint.metadata.get("general.architecture")
         if architecture == "bert" and not source.path.is_dir():
             raise ModelError("a bert model is not read from GGUF; name its safetensors repository or folder")
-        if not isinstance(architecture, str) or architecture not in ARCHITECTURES | ENCODERS:
+        if not isinstance(architecture, str) or architecture not in ARCHITECTURES | ASSISTANTS | ENCODERS:
             raise ModelError(
                 f"its architecture, {architecture!r:.40}, is not one of {', '.join(ARCHITECTURES)}"
             )
@@ -88,6 +89,8 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
                 )
             if not 1 <= len(tensor.shape) <= 3 or not all(0 < size < 2**24 for size in tensor.shape):
                 raise ModelError(f"its tensor {name} has the impossible shape {tensor.shape}")
+        if shape.is_assistant:  # it gets its tokens from the model
+            checkpoint = replace(checkpoint, describe_tokenizer=dict)
         return arranged(checkpoint, shape), shape
 
 

@@ -16,6 +16,7 @@ class Shape:
         self.architecture = str(metadata.get("general.architecture"))
         self.pooling = pooling_of(metadata)
         self.is_encoder = self.pooling is not None
+        self.is_assistant = self.architecture.endswith("-assistant")
         self._metadata = metadata
         blocks = self.count("block_count", most=1024)
         # A head in the model's file comes after its layers, and is counted with them.

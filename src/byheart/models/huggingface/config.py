@@ -33,8 +33,10 @@ _ARCHITECTURES = {
     "gemma3": "gemma3",
     "gemma3_text": "gemma3",
     "gemma4": "gemma4",
+    "gemma4_assistant": "gemma4",
     "gemma4_text": "gemma4",
     "gemma4_unified": "gemma4",
+    "gemma4_unified_assistant": "gemma4",
     "gemma4_unified_text": "gemma4",
     "gpt_oss": "gpt-oss",
     "phi3": "phi3",
@@ -171,6 +173,7 @@ class Config(BaseModel):
     num_kv_shared_layers: NonNegativeInt = 0
     hidden_size_per_layer_input: NonNegativeInt = 0
     enable_moe_block: bool = False
+    backbone_hidden_size: Width | None = None  # in an assistant: the width of the model that it drafts for
     final_logit_softcapping: Positive | None = None
 
     # Qwen3.5
@@ -247,6 +250,8 @@ def _text_settings(values: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(model_type, str) or model_type not in _ARCHITECTURES:
         known = ", ".join([*_ARCHITECTURES, *ENCODER_TYPES])
         raise ModelError(f"model_type {model_type!r} is not supported, only {known}; others need a GGUF")
+    if model_type.endswith("_assistant"):  # the same layers, between two projections
+        model_type, values = model_type.removesuffix("_assistant"), {"backbone_hidden_size": 1536} | values
     if f"{model_type}_text" in _ARCHITECTURES or model_type == "lfm2_vl":
         model_type = "lfm2" if model_type == "lfm2_vl" else f"{model_type}_text"
         tied = {"tie_word_embeddings": True} if values.get("tie_word_embeddings") else {}

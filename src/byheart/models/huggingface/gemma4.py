@@ -1,14 +1,19 @@
 """What Gemma 4 adds to a config, and to the names of tensors."""
 
+import re
 from typing import Any
 
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
 
+# With these, a small assistant scores only some of the tokens. byheart scores them all, as llama.cpp does.
+TOKEN_CLUSTERS = re.compile(r"^masked_embedding\.")
 MODEL_PARTS = {
     "embed_tokens_per_layer": "per_layer_token_embd",
     "per_layer_model_projection": "per_layer_model_proj",
     "per_layer_projection_norm": "per_layer_proj_norm",
+    "pre_projection": "nextn.pre_projection",
+    "post_projection": "nextn.post_projection",
 }
 LAYER_PARTS = {
     "layer_scalar": "layer_output_scale",
@@ -41,6 +46,12 @@ def gemma4_metadata(config: Config) -> dict[str, Any]:
         "embedding_length_per_layer_input": config.hidden_size_per_layer_input,
         "rope.freq_base_swa": config.rope_local_base_freq,
     }
+
+
+def as_assistant(metadata: dict[str, Any], model_width: int) -> dict[str, Any]:
+    name = "gemma4-assistant"
+    fields = {key.replace("gemma4.", f"{name}.", 1): value for key, value in metadata.items()}
+    return fields | {"general.architecture": name, f"{name}.embedding_length_out": model_width}
 
 
 def full_head_size(config: Config) -> int:

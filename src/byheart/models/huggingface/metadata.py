@@ -7,7 +7,7 @@ import numpy as np
 
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
-from byheart.models.huggingface.gemma4 import gemma4_metadata
+from byheart.models.huggingface.gemma4 import as_assistant, gemma4_metadata
 from byheart.models.huggingface.gpt_oss import gpt_oss_metadata
 from byheart.models.huggingface.lfm2 import lfm2_metadata
 from byheart.models.huggingface.qwen35 import qwen35_metadata
@@ -54,11 +54,12 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
     # Qwen's configs carry a sliding_window too, which is not in use.
     if config.model_type in ("mistral", "phi3") and config.sliding_window:
         fields["attention.sliding_window"] = config.sliding_window
-    return {"general.architecture": config.architecture} | {
+    metadata = {"general.architecture": config.architecture} | {
         # Rounded as a GGUF file would round them, so that both forms of a model give the same bits.
         f"{config.architecture}.{key}": float(np.float32(value)) if isinstance(value, float) else value
         for key, value in fields.items()
     }
+    return as_assistant(metadata, config.backbone_hidden_size) if config.backbone_hidden_size else metadata
 
 
 def _experts(config: Config) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from byheart.backends.native.architectures import (
     bert,
     gemma3,
     gemma4,
+    gemma4_assistant,
     gpt_oss,
     granite,
     lfm2,
@@ -22,6 +23,7 @@ from byheart.backends.native.architectures import (
     qwen3,
     qwen35,
 )
+from byheart.backends.native.assistant import AssistantGraph
 from byheart.backends.native.cache_spec import KvSpec
 from byheart.backends.native.encoder_graph import EncoderGraph
 from byheart.backends.native.graph import Graph
@@ -49,6 +51,7 @@ ARCHITECTURES: dict[str, ModuleType] = {
     "qwen35moe": qwen35,
 }
 ENCODERS: dict[str, ModuleType] = {"bert": bert}
+ASSISTANTS: dict[str, ModuleType] = {"gemma4-assistant": gemma4_assistant}
 
 
 def cache_specs_of(shape: Shape) -> list[KvSpec]:
@@ -71,6 +74,13 @@ def graph_of(model: PackedModel, context: int, *, with_head: bool = False) -> Gr
     kind = HybridGraph if any(spec.state for spec in specs) or with_head else Graph
     graph = (EncoderGraph if shape.is_encoder else kind)(model, specs, context)
     graph.finish((ARCHITECTURES | ENCODERS)[shape.architecture].build(graph))
+    return graph
+
+
+def assistant_graph_of(assistant: PackedModel, model: Graph, context: int) -> AssistantGraph:
+    architecture = ASSISTANTS[assistant.shape.architecture]
+    graph = AssistantGraph(assistant, architecture.cache_specs(assistant.shape), model, context)
+    graph.finish(architecture.build(graph))
     return graph
 
 
