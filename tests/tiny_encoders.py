@@ -4,6 +4,7 @@ import json
 import string
 
 import torch
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
 
@@ -14,6 +15,7 @@ QWEN_PROMPTS = {
     "query": "Instruct: Given a web search query, retrieve relevant passages that answer the query\nQuery:",
     "document": "",
 }
+GEMMA_PROMPTS = {"query": "task: search result | query: ", "document": "title: none | text: "}
 
 
 def make_tiny_encoder(folder, model_type, pooling):
@@ -58,6 +60,46 @@ def make_tiny_embedder(folder):
     return model, tokenizer
 
 
+def make_tiny_embedding_gemma(folder):
+    """As EmbeddingGemma is published. Returns the model, with its projections, and its tokenizer."""
+    # llama.cpp's converter records neither the order of the layers nor the scale of the scores.
+    usual = {"layer_types": ["sliding_attention"] * 5 + ["full_attention"], "query_pre_attn_scalar": 64}
+    make_tiny_model("gemma3", folder, num_hidden_layers=6, **usual).model.save_pretrained(folder)
+    config = json.loads((folder / "config.json").read_text())
+    write_json(folder / "config.json", config | {"use_bidirectional_attention": True, "sliding_window": 40})
+    model = AutoModel.from_pretrained(folder, attn_implementation="eager")
+    model.projections = torch.nn.Sequential(
+        *(torch.nn.Linear(*sizes, bias=False) for sizes in [(128, 96), (96, 128)])
+    )
+    _randomise(model.projections)
+    places = {
+        "Transformer": "",
+        "Pooling": "1_Pooling",
+        "x.Dense": "2_Dense",
+        "Dense": "3_Dense",
+        "Normalize": "4_Normalize",
+    }
+    for place, linear in zip(("2_Dense", "3_Dense"), model.projections, strict=True):
+        sizes = {"in_features": linear.in_features, "out_features": linear.out_features, "bias": False}
+        write_json(
+            folder / place / "config.json",
+            sizes | {"activation_function": "torch.nn.modules.linear.Identity"},
+        )
+        save_file({"linear.weight": linear.weight}, folder / place / "model.safetensors")
+    write_json(folder / "modules.json", modules(**places))
+    write_json(folder / "1_Pooling/config.json", {"pooling_mode_mean_tokens": True, "include_prompt": True})
+    write_json(folder / "config_sentence_transformers.json", {"prompts": GEMMA_PROMPTS})
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    start, end = "<|endoftext|>", "<|im_end|>"
+    tokenizer.post_processor = processors.TemplateProcessing(
+        single=f"{start} $A {end}",
+        pair=f"{start} $A {end} {start} $B {end}",
+        special_tokens=[(start, 0), (end, 2)],
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return model, tokenizer
+
+
 def modules(**paths):
     return [{"type": f"sentence_transformers.models.{kind}", "path": path} for kind, path in paths.items()]
 
@@ -75,6 +117,8 @@ def reference(model, encoding, pooling):
         return output.logits.item()
     rows = output.last_hidden_state[0]
     row = {"mean": rows.mean(0), "cls": rows[0], "last": rows[-1]}[pooling]
+    if hasattr(model, "projections"):
+        row = model.projections(row)
     return torch.nn.functional.normalize(row, dim=0).numpy()
 
 

@@ -242,9 +242,9 @@ _CONFIGS = {
 TINY_MODELS = tuple(_CONFIGS)
 
 
-def make_tiny_model(name, folder):
+def make_tiny_model(name, folder, **changes):
     """Saves the model called `name` in `folder` as float32, and returns it."""
-    config = AutoConfig.for_model(**copy.deepcopy(_COMMON | _CONFIGS[name]))
+    config = AutoConfig.for_model(**copy.deepcopy(_COMMON | _CONFIGS[name] | changes))
     kind = AutoModelForImageTextToText if "vision_config" in _CONFIGS[name] else AutoModelForCausalLM
     model = kind.from_config(config, dtype=torch.float32, attn_implementation="eager")
     if name.startswith("qwen35"):

@@ -17,7 +17,7 @@ from tests.backends.helpers import load, pack, relative_error, some_tokens, step
 from tests.backends.test_architectures import assert_matches, errors_by_position
 from tests.converted import convert_tiny
 from tests.runtime.test_embedder import TEXTS, vectors
-from tests.tiny_encoders import QWEN_PROMPTS, make_tiny_embedder
+from tests.tiny_encoders import GEMMA_PROMPTS, QWEN_PROMPTS, make_tiny_embedder, make_tiny_embedding_gemma
 from tests.tiny_encoders import reference as reference_vector
 from tests.tiny_models import make_tiny_assistant, save_with_mxfp4_experts
 
@@ -50,7 +50,13 @@ def embedder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def files(home, tiny, mxfp4, embedder, assistants, tmp_path_factory):
+def embedding_gemma(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("any-name")
+    return folder, *make_tiny_embedding_gemma(folder)
+
+
+@pytest.fixture(scope="module")
+def files(home, tiny, mxfp4, embedder, embedding_gemma, assistants, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     paths = {case: folder / f"{number}.gguf" for number, case in enumerate(CASES)}
     jobs = [[tiny(case.split()[0])[0], path, *case.split()[1:]] for case, path in paths.items()]
@@ -58,6 +64,8 @@ def files(home, tiny, mxfp4, embedder, assistants, tmp_path_factory):
     for name, made in (others | {f"{name}-assistant": made for name, made in assistants.items()}).items():
         paths[name] = folder / f"{name}.gguf"
         jobs.append([made[0], paths[name]])
+    paths["gemma-embedding"] = folder / "gemma-embedding.gguf"
+    jobs.append([embedding_gemma[0], paths["gemma-embedding"], "--sentence-transformers-dense-modules"])
     convert_tiny(home, jobs)
     return paths
 
@@ -115,15 +123,23 @@ def test_llama_cpp_runs_our_own_copy_of_a_hybrid(tiny, tmp_path, name):
     assert np.median(list(map(relative_error, peer.scores, expected))) < 0.01
 
 
-def test_an_embedder_has_its_prompts_and_matches_both(files, embedder, tmp_path):
+@pytest.mark.parametrize(
+    ("made", "name", "prompts", "pooling"),
+    [
+        ("embedder", "embedder", QWEN_PROMPTS, "last"),
+        ("embedding_gemma", "gemma-embedding", GEMMA_PROMPTS, "mean"),
+    ],
+    ids=["qwen3", "gemma"],
+)
+def test_an_embedder_has_its_prompts_and_matches_both(request, files, tmp_path, made, name, prompts, pooling):
     from llama_cpp import Llama
 
-    (_, model, tokenizer), path = embedder, str(files["embedder"])
-    queries = [QWEN_PROMPTS["query"] + text for text in TEXTS]
+    (_, model, tokenizer), path = request.getfixturevalue(made), str(files[name])
+    queries = [prompts["query"] + text for text in TEXTS]
     # An encoder is the native backend's, whatever the settings ask for a language model beside it.
     with closing(load_runtime(path, Settings(home=tmp_path, backend="llamacpp", threads=1))) as encoder:
         found = vectors(encoder, TEXTS, input_type="query")
-    expected = [reference_vector(model, tokenizer.encode(query), "last") for query in queries]
+    expected = [reference_vector(model, tokenizer.encode(query), pooling) for query in queries]
     np.testing.assert_allclose(found, expected, atol=5e-4)
     peer = Llama(path, embedding=True, n_threads=1, n_threads_batch=1, verbose=False)
     np.testing.assert_allclose(found, [peer.embed(query, normalize=True) for query in queries], atol=2e-3)

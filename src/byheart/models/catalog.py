@@ -68,6 +68,7 @@ CATALOG = (
     CatalogEntry("trilm-3.9b", "Green-Sky/TriLM_3.9B-GGUF", "tq2_0", 1.2, "ternary; no chat"),
     CatalogEntry("all-minilm-l6-v2", "sentence-transformers/all-MiniLM-L6-v2", "f16", 0.09, "embeddings"),
     CatalogEntry("qwen3-embedding-0.6b", "Qwen/Qwen3-Embedding-0.6B-GGUF", "q8_0", 0.6, "embeddings"),
+    CatalogEntry("embeddinggemma-300m", "ggml-org/embeddinggemma-300M-GGUF", "q8_0", 0.3, "embeddings"),
     CatalogEntry("ms-marco-minilm-l6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2", "f16", 0.09, "reranking"),
 )
 

@@ -17,6 +17,7 @@ from byheart.errors import ModelError
 SAFETENSORS_QUANTS = ("q8_0", "q4", "f16", "f32")
 SAFETENSORS_INDEX = "model.safetensors.index.json"
 POOLING_FILE = "1_Pooling/config.json"
+DENSE_FOLDERS = ("2_Dense", "3_Dense")
 ENCODER_TYPES = ("bert", "xlm-roberta")  # as config.json's model_type
 _EMBEDDER_TYPES = ("qwen3",)  # language models, unless they come with a pooling
 # What a safetensors folder may hold, besides weights, that changes how the model runs.
@@ -34,6 +35,7 @@ SETTINGS_FILES = (
     "sentence_bert_config.json",
     "config_sentence_transformers.json",
     POOLING_FILE,
+    *(f"{folder}/{file}" for folder in DENSE_FOLDERS for file in ("config.json", "model.safetensors")),
 )
 
 _SHARD_SUFFIX = re.compile(r"-\d{5}-of-(\d{5})(?=\.gguf$)")
@@ -80,9 +82,11 @@ def safetensors_shards(folder: Path) -> list[Path]:
 
 def holds_encoder(folder: Path) -> bool:
     try:
-        model_type = read_json(folder / "config.json").get("model_type")
+        config = read_json(folder / "config.json")
     except ModelError:
         return False  # opening the model says what is wrong
+    if (model_type := config.get("model_type")) == "gemma3_text":
+        return config.get("use_bidirectional_attention") is True  # EmbeddingGemma
     return model_type in ENCODER_TYPES or (
         model_type in _EMBEDDER_TYPES and (folder / POOLING_FILE).is_file()
     )

@@ -27,14 +27,18 @@ def open_checkpoint(source: Source) -> Checkpoint:
         return open_folder(source.path, source.quant)
     if read_json(source.path / "config.json")["model_type"] in ENCODER_TYPES:
         return open_encoder_folder(source.path, source.quant)
-    return as_embedder(open_folder(source.path, source.quant or "f16", has_output=False), source.path)
+    quant = source.quant or "f16"
+    return as_embedder(open_folder(source.path, quant, has_output=False), source.path, quant)
 
 
 def open_folder(folder: Path, quant: str | None, *, has_output: bool = True) -> Checkpoint:
     """For a folder that holds config.json, safetensors and a tokenizer."""
     config_path = folder / "config.json"
     with blaming(config_path):
-        config = parse_config(read_json(config_path))
+        values = read_json(config_path)
+        if not has_output and values.get("model_type") == "gemma3_text":
+            del values["use_bidirectional_attention"]  # which is what makes it an embedder
+        config = parse_config(values)
         computed = {name: constant(values) for name, values in rope_factors(config).items()}
     with blaming(folder):
         stored = {}

@@ -1,5 +1,6 @@
 """An encoder's config.json, and what sentence-transformers' files add to it."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
@@ -106,9 +107,9 @@ def read_pooling(folder: Path, config: EncoderConfig) -> str:
     return read_pooling_mode(folder, ("mean", "cls")) or assumed
 
 
-def read_pooling_mode(folder: Path, supported: tuple[str, ...]) -> str | None:
-    """None if it has no module for pooling."""
-    if not _has_pooling_module(folder / "modules.json"):
+def read_pooling_mode(folder: Path, supported: tuple[str, ...], dense: Collection[str] = ()) -> str | None:
+    """None if it has no module for pooling. It may have Dense modules in the folders named `dense`."""
+    if "Pooling" not in read_modules(folder, dense).values():
         return None
     with blaming(folder / POOLING_FILE):
         values = read_json(folder / POOLING_FILE)
@@ -132,14 +133,16 @@ def has_sigmoid_scores(folder: Path, config: EncoderConfig) -> bool:
     return function.endswith("Sigmoid")
 
 
-def _has_pooling_module(path: Path) -> bool:
-    if not path.is_file():
-        return False
+def read_modules(folder: Path, dense: Collection[str]) -> dict[str, str]:
+    """The kind of each module, by its folder."""
+    if not (path := folder / "modules.json").is_file():
+        return {}
+    known = {("Transformer", ""), ("Pooling", "1_Pooling"), *(("Dense", place) for place in dense)}
     with blaming(path):
         modules = validated(RootModel[list[_Module]], read_json_value(path)).root
-        kinds = {module.type.rpartition(".")[2]: module.path for module in modules}
-        for kind, place in kinds.items():
+        kinds = {module.path: module.type.rpartition(".")[2] for module in modules}
+        for place, kind in kinds.items():
             # Every embedding is normalised, so that module changes nothing.
-            if kind != "Normalize" and (kind, place) not in (("Transformer", ""), ("Pooling", "1_Pooling")):
+            if kind != "Normalize" and (kind, place) not in known:
                 raise ModelError(f"the module {kind!r} in {place!r} is not supported")
-        return "Pooling" in kinds
+        return kinds

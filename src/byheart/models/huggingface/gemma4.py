@@ -48,12 +48,6 @@ def gemma4_metadata(config: Config) -> dict[str, Any]:
     }
 
 
-def as_assistant(metadata: dict[str, Any], model_width: int) -> dict[str, Any]:
-    name = "gemma4-assistant"
-    fields = {key.replace("gemma4.", f"{name}.", 1): value for key, value in metadata.items()}
-    return fields | {"general.architecture": name, f"{name}.embedding_length_out": model_width}
-
-
 def full_head_size(config: Config) -> int:
     return _heads_of_full_layers(config, _sliding_layers(config))[1]
 

@@ -1,13 +1,14 @@
 """A config's values under GGUF's metadata keys."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from byheart.errors import ModelError
 from byheart.models.huggingface.config import Config
-from byheart.models.huggingface.gemma4 import as_assistant, gemma4_metadata
+from byheart.models.huggingface.gemma4 import gemma4_metadata
 from byheart.models.huggingface.gpt_oss import gpt_oss_metadata
 from byheart.models.huggingface.lfm2 import lfm2_metadata
 from byheart.models.huggingface.qwen35 import qwen35_metadata
@@ -59,7 +60,18 @@ def gguf_metadata(config: Config) -> dict[str, Any]:
         f"{config.architecture}.{key}": float(np.float32(value)) if isinstance(value, float) else value
         for key, value in fields.items()
     }
-    return as_assistant(metadata, config.backbone_hidden_size) if config.backbone_hidden_size else metadata
+    if config.backbone_hidden_size:
+        return renamed(
+            metadata | {"gemma4.embedding_length_out": config.backbone_hidden_size}, "gemma4-assistant"
+        )
+    return metadata
+
+
+def renamed(metadata: Mapping[str, Any], architecture: str) -> dict[str, Any]:
+    """For an architecture that is made of another's layers."""
+    fields = {f"{architecture}.{key.partition('.')[2]}": value for key, value in metadata.items()}
+    del fields[f"{architecture}.architecture"]
+    return {"general.architecture": architecture} | fields
 
 
 def _experts(config: Config) -> dict[str, Any]:

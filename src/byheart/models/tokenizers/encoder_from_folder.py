@@ -19,7 +19,10 @@ def describe_encoder(
     path = folder / "tokenizer.json"
     with blaming(path):
         original = load_pipeline(json.dumps(read_json(path) | {"truncation": None, "padding": None}))
-        if (size := original.get_vocab_size()) > vocabulary:
+        # No text gives a special token, and EmbeddingGemma has no embedding for that of an image.
+        added = original.get_added_tokens_decoder()
+        unused = [token for token, entry in added.items() if entry.special and token >= vocabulary]
+        if (size := original.get_vocab_size() - len(unused)) > vocabulary:
             raise ModelError(f"it has {size} tokens, but the model has only {vocabulary}")
         opening, separator, closing, has_segments = _find_markers(original)
 

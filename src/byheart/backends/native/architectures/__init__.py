@@ -13,6 +13,7 @@ from byheart.backends.native.architectures import (
     gemma3,
     gemma4,
     gemma4_assistant,
+    gemma_embedding,
     gpt_oss,
     granite,
     lfm2,
@@ -50,7 +51,7 @@ ARCHITECTURES: dict[str, ModuleType] = {
     "qwen35": qwen35,
     "qwen35moe": qwen35,
 }
-ENCODERS: dict[str, ModuleType] = {"bert": bert}
+ENCODERS: dict[str, ModuleType] = {"bert": bert, "gemma-embedding": gemma_embedding}
 ASSISTANTS: dict[str, ModuleType] = {"gemma4-assistant": gemma4_assistant}
 
 

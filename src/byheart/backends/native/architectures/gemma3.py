@@ -17,6 +17,10 @@ def cache_specs(shape: Shape) -> list[KvSpec]:
 
 
 def build(g: Graph) -> BufferRef:
+    return g.logits(through_layers(g))  # [outputs][vocabulary]
+
+
+def through_layers(g: Graph) -> BufferRef:
     shape = g.shape
     # GGUF files do not record this scale; only the largest model departs from the usual one.
     scaled_by = shape.width / shape.heads if shape.layers == _LAYERS_OF_27B else shape.head_size
@@ -30,4 +34,4 @@ def build(g: Graph) -> BufferRef:
         g.rotate(q, k, local_angles if kv.window else global_angles, Pairing.HALVES)
         g.add(x, g.norm(g.attend(q, k, v, scale=scale), "post_attention_norm"))
         g.add(x, g.norm(g.feed_forward(g.norm(x, "ffn_norm"), Activation.GELU), "post_ffw_norm"))
-    return g.logits(x)  # [outputs][vocabulary]
+    return x
