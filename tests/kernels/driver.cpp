@@ -234,6 +234,44 @@ Hash recurrence(const std::string& instruction_set) {
   return hash;
 }
 
+// What Gemma 4 and gpt-oss add: the widest heads, a window in slots, sinks, and biased and clamped experts.
+Hash windowed(const std::string& instruction_set) {
+  constexpr int kWidth = 2 * kMaxHeadSize;
+  constexpr int kNarrow = 64;
+  constexpr int kExperts = 3;
+  Seeded seeded;
+  const auto cache = std::make_shared<KvCache>(KvType::kF16, 2, std::vector(1, std::pair(1, kMaxHeadSize)));
+  cache->number_blocks(3);
+  cache->place(1, 1);  // the third block takes the first one's place
+  const auto k = buffer(kMaxHeadSize), v = buffer(kMaxHeadSize), q = buffer(kWidth), attended = buffer(kWidth);
+  const auto x = buffer(kNarrow), scores = buffer(kExperts), out = buffer(kNarrow);
+  const auto biased = [&](int rows, int columns, float factor) {
+    std::vector<float> bias = seeded.floats(kExperts * rows);
+    for (float& value : bias)
+      value = (value - 1) * factor;
+    return seeded.matrix("MXFP4", rows, columns, kExperts).with_bias(bias);
+  };
+  const Matrix table = seeded.matrix("Q8_0", 2 * kVocabulary, kMaxHeadSize);
+  const Matrix narrowing = seeded.matrix("Q8_0", kNarrow, kWidth), router = seeded.matrix("F32", kExperts, kNarrow);
+  const Matrix to_gates = biased(kGroup, kNarrow, 20), up = biased(kGroup, kNarrow, 20);
+  const Matrix down = biased(kNarrow, kGroup, 1);
+  const std::vector<float> sinks = seeded.floats(2), scales = seeded.floats(kExperts);
+  Program program(
+      {embed_part(table, 2, 0, k), embed_part(table, 2, 1, v), join(k, v, q), store_kv(k, v, cache, 0),
+       attention(q, cache, 0, 0.1f, 20, attended, sinks), gate(attended, q, Activation::kGelu),
+       linear(attended, {{narrowing, x}}), linear(x, {{router, scores}}),
+       experts(x, scores, to_gates, up, down, 2, ExpertSoftmax::kOverUsed, out, Activation::kClampedSwish, scales),
+       soft_cap(out, 30)},
+      instruction_set, kThreads);
+  Hash hash;
+  for (const auto& [position, count] : {std::pair(0, 60), {60, 9}, {69, 1}}) {
+    program.run({{seeded.tokens(count, kVocabulary), position, {0, 1, 2}, count}});
+    hash.add(*attended);
+    hash.add(*out);
+  }
+  return hash;
+}
+
 // One encoder layer over texts of one token, of part of a block and of more than a span.
 Hash encoding(const std::string& instruction_set) {
   constexpr int kHeads = 2;
@@ -286,4 +324,5 @@ int main(int argc, char** argv) {
   decoding(argv[1], KvType::kQ4_0, 1, 40).print("kv q4_0");
   encoding(argv[1]).print("encoder");
   recurrence(argv[1]).print("recurrent");
+  windowed(argv[1]).print("windowed");
 }

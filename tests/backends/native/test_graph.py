@@ -6,6 +6,7 @@ import pytest
 from byheart.backends.native.architectures import graph_of, llama
 from byheart.backends.native.budget import block_bytes
 from byheart.backends.native.cache_spec import KvSpec
+from byheart.backends.native.operations import BufferRef
 from byheart.config.settings import Settings
 from byheart.runtime.loading import prepare
 from tests.backends.helpers import KV_TYPES, load, pack, some_tokens, step
@@ -43,6 +44,14 @@ def test_rows_without_logits_are_dropped_once_the_last_layer_has_their_kv(tiny, 
     names = [operation.name for operation in graph_of(pack(tiny(name)[0], "f32"), 512).operations]
     before = names[: names.index("keep_outputs")]
     assert (before.count("store_kv"), before.count("attention")) == (layers, layers - 1)
+
+
+def test_layers_that_share_kv_run_only_for_the_tokens_with_logits(tiny):
+    backend = load(pack(tiny("gemma4")[0], "f32"))
+    step(backend, (backend.create(), TOKENS, 2))
+    # Their MLPs are twice as wide as the others', and so have a buffer of their own.
+    assert len(backend._compiler.buffer(BufferRef("ffn_up", 2 * 160)).read()) == 2
+    assert len(backend._compiler.buffer(BufferRef("attn_k", 512)).read()) == len(TOKENS)
 
 
 def test_layers_that_share_kv_take_no_room_in_a_block(tiny):
