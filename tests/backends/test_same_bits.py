@@ -166,7 +166,8 @@ def test_from_kv_that_another_backend_exported(start, check):
     for first in range(0, len(PROMPT), backend.piece_tokens):
         count = min(backend.piece_tokens, len(PROMPT) - first)
         backend.import_piece(handle, exporter.export_piece(original, first, count), count)
-        if 256 - backend.snapshot_span < (end := first + count) <= 256 and not end % backend.snapshot_tokens:
-            backend.import_piece(handle, exporter.export_piece(original, end, 0), 0)
-    assert not backend.snapshot_tokens or backend.resumable(handle, 256) == 256
+        if backend.snapshot_tokens and first + count == 256:
+            backend.import_piece(handle, exporter.export_piece(original, 256, 0), 0)
+            assert backend.resumable(handle, 256) == 256
+    assert not backend.window or backend.resumable(handle, len(PROMPT)) == len(PROMPT)
     check(step(backend, (handle, TAIL, OUTPUTS)))

@@ -1,9 +1,12 @@
+from functools import partial
+
 import pytest
 
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.fleet.placement import WorkerPlacement
 from byheart.fleet.worker_config import WorkerConfig
+from tests.backends.llamacpp import tiny
 from tests.engine.caching import start
 
 
@@ -32,3 +35,12 @@ def test_a_worker_finds_models_that_were_named_by_relative_paths(tmp_path, monke
     assert config.model == f"{tmp_path}/mine:q4"
     assert config.given["embedder"] == f"{tmp_path}/mine"
     assert config.given["reranker"] == "ms-marco-minilm-l6-v2"
+
+
+@pytest.mark.parametrize("make", [partial(tiny.gemma4, attention__sliding_window=1000), tiny.qwen35])
+def test_a_workers_least_memory_holds_the_context_beside_windows_and_states(make, tmp_path):
+    model, settings = make(tmp_path / "model.gguf"), {"cache": False, "threads": 1, "ctx_size": 60_000}
+    with start(model, tmp_path, **settings) as runtime:
+        least, _ = WorkerConfig.like(runtime, str(model), Settings(home=tmp_path)).kv_megabytes
+    with start(model, tmp_path, **settings, kv_type="f16", kv_memory_mb=least) as runtime:
+        assert runtime.context == 60_000

@@ -58,8 +58,10 @@ class Backend(Protocol):
     # Unless this is 0, a sequence that is imported goes on only from a snapshot, and there can be one after
     # every so many tokens. It is exported and imported as a piece of no tokens.
     snapshot_tokens: int
-    snapshot_span: int  # it needs all the snapshots of this many last tokens, which for a window are several
     snapshot_bytes: int
+    # Unless this is 0, a piece is shorter if it has lost the KV of the layers with a window. A sequence goes
+    # on only where its last so many tokens have that.
+    window: int
     fingerprint: str  # names everything that the logits depend on, besides the tokens
 
     @property

@@ -79,8 +79,4 @@ def decode_bytes(model: PackedModel, backend: Backend, depth: int) -> int | None
     for name in sizes:
         if "_exps." in name:
             sizes[name] = sizes[name] * shape.count("expert_used_count") // shape.experts
-    snapshots = (
-        min(length, backend.snapshot_span) // backend.snapshot_tokens if backend.snapshot_tokens else 0
-    )
-    kv = length * backend.piece_bytes // backend.piece_tokens + max(1, snapshots) * backend.snapshot_bytes
-    return sum(sizes.values()) + kv
+    return sum(sizes.values()) + length * backend.piece_bytes // backend.piece_tokens + backend.snapshot_bytes

@@ -47,8 +47,15 @@ class DiskTier:
         """`running` is the scheduler's. Clearing the cache empties `prefixes`, and calls `others`."""
         ram = RamTier(backend, prefixes, running, snapshots)
         shared = cache.tiered.shared if cache.tiered else None
-        spacing = backend.snapshot_tokens, backend.snapshot_span
-        pieces = PieceStore(cache.store, backend.fingerprint, backend.piece_tokens, shared, *spacing)
+        with_window = backend.piece_bytes if backend.window else 0
+        pieces = PieceStore(
+            cache.store,
+            backend.fingerprint,
+            backend.piece_tokens,
+            shared,
+            backend.snapshot_tokens,
+            with_window,
+        )
         self._loader = PrefixLoader(ram, pieces, cache.worker, cache.ledger)
         self._saver = PrefixSaver(ram, pieces, cache.worker)
         self._cache = cache

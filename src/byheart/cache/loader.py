@@ -130,9 +130,7 @@ class PrefixLoader:
         return all(self._beats_computing(part, known) for part in (pieces, far) if part)
 
     def _beats_computing(self, pieces: list[KvPiece], known: int) -> bool:
-        # Without the snapshots at the end, nothing that was loaded is of any use.
-        start = known if pieces[-1].is_snapshot else max(known, pieces[0].start)
-        computing = self._ledger.cost(pieces[-1].end - start)
+        computing = self._ledger.cost(pieces[-1].end - max(known, pieces[0].start))
         loading = sum(self._rate_of(piece).seconds * self._ram.size_of(piece) for piece in pieces)
         return not computing or loading <= computing + _NEGLIGIBLE_SECONDS
 
@@ -166,8 +164,7 @@ class PrefixLoader:
                     load.shared_from = max(first, piece.start)
                 # A network's rate changes, and is unknown before the first fetch.
                 is_due = piece.is_shared and number % _PIECES_BETWEEN_DECISIONS == 0
-                known = first if pieces[-1].is_snapshot else piece.end
-                if is_due and not self._is_worth_loading(pieces[number:], known):
+                if is_due and not self._is_worth_loading(pieces[number:], piece.end):
                     return
         finally:
             for read in reads:

@@ -10,8 +10,9 @@ So the pieces that continue a prefix lie together in key order, and the one that
 with a prompt is next to where the prompt's own key would be.
 
 A snapshot is an entry of its own, under a hash of the key of the piece that it follows. So a prefix loads
-only its last one, and those that nobody uses are evicted while their pieces stay. Where layers keep a
-window, their KV is a snapshot after each piece, and a prefix loads those of its last window.
+only its last one, and those that nobody uses are evicted while their pieces stay.
+
+A piece that had lost the KV of its window layers is written again, if a later prefix needs and has that.
 """
 
 import bisect
@@ -35,6 +36,7 @@ class KvPiece(NamedTuple):
     start: int
     end: int  # of the tokens that are wanted; the entry may hold others after them
     is_shared: bool = False  # only the shared store has it
+    lacks_window: bool = False  # as it is on the disk
 
     @property
     def is_snapshot(self) -> bool:
@@ -51,24 +53,28 @@ class PieceStore:
         piece_tokens: int,
         shared: "SharedStore | None" = None,
         snapshot_tokens: int = 0,
-        snapshot_span: int = 0,
+        bytes_with_window: int = 0,
     ) -> None:
         self._store = store
-        # Earlier versions kept a window's KV inside the pieces, under the same fingerprint.
-        self._fingerprint = f"{fingerprint}-windows" if snapshot_tokens == piece_tokens else fingerprint
+        # Such pieces once had another layout, under the same fingerprint.
+        self._fingerprint = f"{fingerprint}-windows" if bytes_with_window else fingerprint
+        self._bytes_with_window = bytes_with_window
         self._piece_tokens = piece_tokens
         self._shared = shared
-        self._snapshot_tokens, self._snapshot_span = snapshot_tokens, snapshot_span
+        self._snapshot_tokens = snapshot_tokens
 
     def longest_match(self, tenant: str, tokens: "array[int]") -> list[KvPiece]:
-        """The stored pieces that hold the most leading tokens, and then any snapshots that they need."""
+        """The stored pieces that hold the most leading tokens, and then any snapshot that they need."""
         pieces = self._match(list(self._cut(tenant, tokens)))
         if not self._snapshot_tokens:
             return pieces
         snapshots = [snapshot for snapshot, _ in self._snapshots_after(pieces)]
         held = self._shared.are_held([snapshot.key for snapshot in snapshots]) if self._shared else None
-        needed = self._last_span(snapshots, held)
-        return [*(piece for piece in pieces if piece.end <= needed[-1].end), *needed] if needed else []
+        for index, snapshot in enumerate(snapshots):
+            if (is_near := self._is_on_disk(snapshot)) or (held and held[index]):
+                before = [piece for piece in pieces if piece.end <= snapshot.end]
+                return [*before, snapshot._replace(is_shared=not is_near)]
+        return []
 
     def read(self, piece: KvPiece) -> memoryview | None:
         return self._store.get(piece.key)
@@ -78,11 +84,17 @@ class PieceStore:
     ) -> list[tuple[KvPiece, bytes | None]]:
         """Mark as used the stored pieces of these tokens, and their snapshots past the first `since`.
 
-        The others remain, each with its parent's key.
+        The others remain, each with its parent's key, and so do pieces past `since` that lack their window.
         """
         pieces = list(self._cut(origin.tenant, tokens))
         keys: Sequence[bytes] = [piece.key for piece in pieces]
-        missing = list(zip(pieces, [None, *keys], strict=False))[self._store.renew(keys, origin) :]
+        chain, stored = list(zip(pieces, [None, *keys], strict=False)), self._store.renew(keys, origin)
+        missing = [
+            (piece._replace(lacks_window=True), parent)
+            for piece, parent in chain[:stored]
+            if piece.end > since and self._lacks_window(piece)
+        ]
+        missing += chain[stored:]
         # The last comes first, since of entries with the same date the oldest is evicted last.
         for snapshot, parent in self._snapshots_after(pieces):
             if snapshot.end > since and not self._store.renew([snapshot.key], origin):
@@ -101,7 +113,7 @@ class PieceStore:
         """Why these tokens, which were just written, are not on the disk as the origin asks."""
         pieces = list(self._cut(origin.tenant, tokens))
         snapshots = [snapshot for snapshot, _ in self._snapshots_after(pieces) if snapshot.end > since]
-        pieces += list(filter(self._is_on_disk, snapshots)) if self._last_span(snapshots) else snapshots
+        pieces += list(filter(self._is_on_disk, snapshots)) or snapshots  # one is enough
         return self._store.confirm([piece.key for piece in pieces], origin)
 
     def _match(self, pieces: list[KvPiece]) -> list[KvPiece]:
@@ -118,23 +130,15 @@ class PieceStore:
     def _is_on_disk(self, piece: KvPiece) -> bool:
         return self._store.first_from(piece.key) == piece.key
 
+    def _lacks_window(self, piece: KvPiece) -> bool:
+        size = self._bytes_with_window and self._store.file_size(piece.key)
+        return 0 < (size or 0) < self._bytes_with_window
+
     def _snapshots_after(self, pieces: list[KvPiece]) -> Iterator[tuple[KvPiece, bytes]]:
         """All that there could be, the last first, each with its piece's key."""
         for piece in reversed(pieces):
             if self._snapshot_tokens and not piece.end % self._snapshot_tokens:
                 yield KvPiece(digest("snapshot", piece.key), piece.end, piece.end), piece.key
-
-    def _last_span(self, snapshots: list[KvPiece], held: list[bool] | None = None) -> list[KvPiece]:
-        """Of snapshots with the last first: the last stored ones that a sequence can go on from, in order."""
-        span: list[KvPiece] = []
-        for index, snapshot in enumerate(snapshots):
-            if not (is_near := self._is_on_disk(snapshot)) and not (held and held[index]):
-                span = []
-                continue
-            span.append(snapshot._replace(is_shared=not is_near))
-            if snapshot.end - self._snapshot_tokens <= max(0, span[0].end - self._snapshot_span):
-                return span[::-1]
-        return []
 
     def _match_shared(self, pieces: list[KvPiece]) -> list[KvPiece]:
         if self._shared is None:

@@ -21,7 +21,7 @@ class PendingWrite:
 
     tokens: "array[int]"
     origin: Origin
-    since: int  # the snapshots past this many tokens go with them
+    since: int  # the snapshots and windows past this many tokens go with them
     lacks_kv: bool = False  # the backend did not give a piece
 
 
@@ -40,13 +40,13 @@ class PrefixSaver:
     def enqueue(self, tokens: "array[int]", reused: int, origin: Origin) -> None:
         """The first `reused` tokens have served more than one request."""
         if whole := reused - reused % self._ram.piece_tokens:
-            _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.snapshot_span))
-        _add(self.tails, PendingWrite(tokens, origin, min(reused, self._near_end(tokens))))
+            _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.reach))
+        _add(self.tails, PendingWrite(tokens, origin, reused))
 
     def write_now(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
         """Says why they are not all on the disk. A pin comes last, so a refusal leaves none."""
         self._stop()
-        since = self._near_end(tokens)
+        since = len(tokens) - 2 * self._ram.reach  # later prompts may part from it before its end
         pending = PendingWrite(tokens, origin._replace(pin=False), since)
         KvTransfer(self._write(pending)).advance(None)
         if pending.lacks_kv:
@@ -71,10 +71,6 @@ class PrefixSaver:
             self._current = None
             del queue[name]
 
-    def _near_end(self, tokens: "array[int]") -> int:
-        """From where on its snapshots are saved, for later prompts that part from it near its end."""
-        return len(tokens) - 2 * max(self._ram.snapshot_span, self._ram.snapshot_tokens)
-
     def _stop(self) -> None:
         if self._current:
             self._current[1].abandon()
@@ -93,6 +89,8 @@ class PrefixSaver:
                     return
             data = self._ram.export(origin.tenant, pending.tokens[: piece.end], piece.start)
             if data is None and piece.is_snapshot:  # not every place has one
+                continue
+            if piece.lacks_window and len(data or b"") < self._ram.piece_bytes:  # RAM has no better one
                 continue
             if data is None:
                 pending.lacks_kv = True

@@ -46,15 +46,15 @@ class RamTier:
         snapshots: Snapshotting | None,
     ) -> None:
         self._backend = backend
-        self._snapshots = snapshots if backend.snapshot_tokens else None
+        self._snapshots = snapshots if backend.snapshot_tokens or backend.window else None
         self._prefixes = prefixes
         self.running = running
         self.piece_tokens = backend.piece_tokens
-        self.snapshot_tokens, self.snapshot_span = backend.snapshot_tokens, backend.snapshot_span
-        # A window's snapshots are as many as the pieces, and may be far larger.
-        has_windows = backend.snapshot_tokens == backend.piece_tokens
-        self._piece_bytes = max(backend.piece_bytes, backend.snapshot_bytes if has_windows else 0)
-        self.staged_pieces = max(2, _STAGING_BYTES // self._piece_bytes)
+        self.piece_bytes = backend.piece_bytes
+        self.reach = (
+            backend.snapshot_tokens or backend.window
+        )  # the last tokens whose snapshots a prefix needs
+        self.staged_pieces = max(2, _STAGING_BYTES // backend.piece_bytes)
 
     def length(self, tenant: str, tokens: "array[int]") -> int:
         """How many of the leading tokens need nothing from the disk."""
@@ -63,7 +63,7 @@ class RamTier:
 
     def size_of(self, piece: KvPiece) -> int:
         """In pieces of KV."""
-        return -(-self._backend.snapshot_bytes // self._piece_bytes) if piece.is_snapshot else 1
+        return -(-self._backend.snapshot_bytes // self._backend.piece_bytes) if piece.is_snapshot else 1
 
     def export(self, tenant: str, tokens: "array[int]", start: int) -> memoryview | None:
         """The piece from `start` to the last token, unless it has been evicted."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from byheart.backends.native.backend import NativeBackend
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
@@ -42,10 +43,13 @@ class WorkerConfig:
         kv_type = next((part for part in runtime.fingerprint.split("-") if part in _KV_TYPES), None)
         pinned = {"ctx_size": runtime.context, "kv_type": kv_type or settings.kv_type}
         backend = runtime.backend
-        least, most = (
-            (tokens // backend.piece_tokens + 1) * backend.piece_bytes // 2**20 + 1
+        sizes = [
+            (tokens // backend.piece_tokens + 1) * backend.piece_bytes
             for tokens in (runtime.context, backend.capacity)
-        )
+        ]
+        if isinstance(backend, NativeBackend):  # whose pieces hold neither windows nor states
+            sizes = [backend.plan.least_memory, backend.plan.memory]
+        least, most = (size // 2**20 + 1 for size in sizes)
         return replace(config, given=config.given | pinned, kv_megabytes=(least, most))
 
     def at(self, placement: WorkerPlacement) -> Self:

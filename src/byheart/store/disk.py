@@ -67,6 +67,10 @@ class DiskStore:
         """Exactly what was put. Reading does not count as a use."""
         return self._try(lambda folder: folder.get(key))
 
+    def file_size(self, key: bytes) -> int | None:
+        """A few dozen bytes more than what was put. It reads none of them."""
+        return self._try(lambda folder: folder.file_size(key))
+
     def put(
         self, key: bytes, data: bytes | memoryview, kind: str, origin: Origin, parent: bytes | None = None
     ) -> bool:

@@ -88,6 +88,10 @@ class Folder:
             log.warning("%s is damaged or missing, and will be computed again", self._file(row.id))
         return None
 
+    def file_size(self, key: bytes) -> int | None:
+        row = self._find_with_file(key)
+        return self._file(row.id).stat().st_size if row else None
+
     def put(
         self, key: bytes, data: bytes | memoryview, kind: str, origin: Origin, parent: bytes | None
     ) -> bool:

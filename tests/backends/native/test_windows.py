@@ -61,7 +61,7 @@ def test_tokens_that_are_computed_again_give_their_window_back_to_the_first_sequ
 def test_any_forks_cuts_and_batches_in_few_slots_give_the_same_bits(model, seed):
     random, plain = Random(seed), load(model, threads=1)
     backend = load(model, ctx_size=3200, kv_memory_mb=1, step_tokens=128, kv_type="f16", threads=1)
-    assert backend._plan.slots < 24
+    assert backend.plan.slots < 24
 
     @cache
     def alone(tokens):

@@ -24,7 +24,7 @@ class TileReader(Protocol):
 
 
 class LlamaBackend(LlamaSequences):
-    snapshot_tokens = snapshot_span = snapshot_bytes = 0  # its pieces hold their snapshots
+    snapshot_tokens = snapshot_bytes = window = 0  # its pieces hold their snapshots
 
     def __init__(
         self,

@@ -38,14 +38,14 @@ def fitted(data: bytes | memoryview, size: int) -> bytes | memoryview:
 class NativeBackend(PagedSequences):
     """For a model whose layers all keep every token. `open_backend` chooses."""
 
-    snapshot_tokens = snapshot_span = snapshot_bytes = 0
+    snapshot_tokens = snapshot_bytes = window = 0
 
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         """`sharers` is the number of models, this one included, that the memory budget is for."""
         if model.shape.is_encoder:
             raise ModelError("it is an encoder and writes no text; `byheart serve` embeds or reranks with it")
         self._model = model
-        self._plan = plan = plan_kv_share(model, settings, sharers)
+        self.plan = plan = plan_kv_share(model, settings, sharers)
         for note in plan.notes:
             log.warning("%s", note)
         with_head = has_head(model) and settings.drafts_are_on and not settings.draft_model

@@ -35,6 +35,7 @@ class KvPlan:
     context: int
     blocks: int
     memory: int  # bytes, for all the blocks and the states
+    least_memory: int  # a --kv-memory-mb of this many bytes still holds the context
     notes: tuple[str, ...]
     parallel: int
     states: int  # slots for recurrent states
@@ -121,7 +122,13 @@ def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) ->
         notes.append(f"there is room to run {parallel} requests at once, not {settings.parallel}")
     notes += fit.notes(context, shape.trained_context)
     total = blocks * cost.block + slots * cost.slot + state_bytes(shape, states)
-    return KvPlan(fit.kv_type, context, blocks, total, tuple(notes), parallel, states, slots, mapped_slots)
+    # States take up to a third of what they are given.
+    least = (
+        (cost.of(context) + state_bytes(shape, 2 + _SPARE_STATES)) * 3 // 2 if states else cost.of(context)
+    )
+    return KvPlan(
+        fit.kv_type, context, blocks, total, least, tuple(notes), parallel, states, slots, mapped_slots
+    )
 
 
 def plan_kv_share(model: PackedModel, settings: Settings, sharers: int) -> KvPlan:

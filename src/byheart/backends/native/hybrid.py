@@ -48,7 +48,7 @@ class _Advance(NamedTuple):
 
 
 class HybridBackend(NativeBackend):
-    snapshot_tokens = snapshot_span = SNAPSHOT_TOKENS
+    snapshot_tokens = SNAPSHOT_TOKENS
 
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         super().__init__(model, settings, sharers)

@@ -38,16 +38,13 @@ class _Sequence:
 
 
 class WindowBackend(NativeBackend):
-    snapshot_tokens = BLOCK_TOKENS
-
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         super().__init__(model, settings, sharers)
-        plan, most_passed = self._plan, blocks_for(_PASSED_TOKENS) if settings.cache else 0
+        plan, most_passed = self.plan, blocks_for(_PASSED_TOKENS) if settings.cache else 0
         self._windows.number_blocks(plan.blocks)
-        self.window = self.snapshot_span = model.shape.window
+        self.window = model.shape.window
         self.slots = WindowSlots(plan.slots, plan.mapped_slots, most_passed, self._windows.place)
-        self.snapshot_bytes = self._windows.block_bytes
-        self.piece_bytes += _TOKEN_BYTES
+        self.piece_bytes += _TOKEN_BYTES + self._windows.block_bytes
         self._step_tokens = settings.step_tokens
         self._room = plan.slots - step_slots(settings) if plan.slots < plan.blocks else None
         self._sequences: dict[Handle, _Sequence] = {}
@@ -129,27 +126,29 @@ class WindowBackend(NativeBackend):
     def set_tenant(self, handle: Handle, tenant: str) -> None:
         """Blocks are named within a lineage, which never spans tenants."""
 
-    def export_piece(self, handle: Handle, start: int, count: int) -> memoryview | None:
-        """A piece starts with its tokens, which name its block. The snapshot after it is its slot."""
-        if count:
-            tokens = self._sequences[handle].history.tokens[start : start + count].tobytes()
-            kv = super().export_piece(handle, start, count)
-            assert kv is not None
-            return memoryview(b"".join((tokens.ljust(_TOKEN_BYTES, b"\0"), kv)))
-        slot = self.slots.of.get(self.tables[handle].blocks[start // BLOCK_TOKENS - 1])
-        return None if slot is None else self._windows.export_block(slot, BLOCK_TOKENS).data
+    def export_piece(self, handle: Handle, start: int, count: int) -> memoryview:
+        """Its tokens, which name its block, then that block, and then its slot if it still has one."""
+        tokens = self._sequences[handle].history.tokens[start : start + count].tobytes()
+        block = self.tables[handle].blocks[start // BLOCK_TOKENS]
+        parts = [self._cache.export_block(block, count).data]
+        if block in self.slots.of:
+            parts.append(self._windows.export_block(self.slots.of[block], count).data)
+        return memoryview(b"".join((tokens.ljust(_TOKEN_BYTES, b"\0"), *parts)))
 
     def import_piece(self, handle: Handle, data: bytes | memoryview, count: int) -> None:
         self._reserved.pop(handle, None)
         table, tokens = self.tables[handle], self._sequences[handle].history.tokens
-        if count:
-            tokens.frombytes(data[: count * tokens.itemsize])
-            super().import_piece(handle, data[_TOKEN_BYTES:], count)
-            self._name_whole_blocks(handle, table.length - count)
-            return
-        block = table.blocks[table.length // BLOCK_TOKENS - 1]
-        if block not in self.slots.of and self.slots.make_room(self._seen_by([*self._running, handle])):
-            self._windows.import_block(self.slots.take(block), data)
+        start, slot_start = table.length, _TOKEN_BYTES + self._cache.block_bytes
+        tokens.frombytes(data[: count * tokens.itemsize])
+        super().import_piece(handle, data[_TOKEN_BYTES:slot_start], count)
+        self._name_whole_blocks(handle, start)
+        block, slot = table.blocks[start // BLOCK_TOKENS], data[slot_start:]
+        if (
+            slot
+            and block not in self.slots.of
+            and self.slots.make_room(self._seen_by([*self._running, handle]))
+        ):
+            self._windows.import_block(self.slots.take(block), slot)
 
     def _copy(self, source: int, target: int) -> None:
         super()._copy(source, target)
