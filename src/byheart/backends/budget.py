@@ -65,7 +65,7 @@ class KvCost(NamedTuple):
         return blocks * self.block + min(blocks, self.least_slots) * self.slot
 
     def tokens_in(self, room: int) -> int:
-        past_the_slots = (room - self.least_slots * self.slot) // self.block
+        past_the_slots = (room - self.least_slots * self.slot) // max(self.block, 1)  # all may have a window
         return min(max(past_the_slots, room // (self.block + self.slot)) * BLOCK_TOKENS, MAX_CONTEXT)
 
 

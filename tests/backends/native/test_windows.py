@@ -60,7 +60,7 @@ def test_tokens_that_are_computed_again_give_their_window_back_to_the_first_sequ
 @pytest.mark.parametrize("seed", range(3))
 def test_any_forks_cuts_and_batches_in_few_slots_give_the_same_bits(model, seed):
     random, plain = Random(seed), load(model, threads=1)
-    backend = load(model, ctx_size=3200, kv_memory_mb=1, step_tokens=128, kv_type="f16", threads=1)
+    backend = load(model, ctx_size=3400, kv_memory_mb=1, step_tokens=128, kv_type="f16", threads=1)
     assert backend.plan.slots < 24
 
     @cache
@@ -115,3 +115,11 @@ def test_the_plan_counts_a_window_once_and_not_for_each_token(settings):
     plan = plan_kv(shape, 1000 * MB, Settings(**settings), 2800 * MB)  # all tokens would take 220 KB each
     assert plan.kv_type == "f16" and plan.blocks * 32 >= plan.context > 25_000
     assert plan.memory <= 1500 * MB and plan.slots * 32 > 2 * 1024
+
+
+def test_a_context_that_fills_its_memory_exactly_stays_in_f16():
+    keys = {"block_count": 32, "embedding_length": 3072, "context_length": 4096, "attention.head_count": 32}
+    keys |= {"attention.sliding_window": 2047, "attention.layer_norm_rms_epsilon": 1e-5}
+    shape = Shape({"general.architecture": "phi3"} | {f"phi3.{key}": value for key, value in keys.items()})
+    plan = plan_kv(shape, 1000 * MB, Settings(kv_memory_mb=1536), 8000 * MB)
+    assert (plan.kv_type, plan.context, plan.memory) == ("f16", 4096, 1536 * MB)

@@ -24,7 +24,6 @@ _LEAST_SHARED_CONTEXT = 8192  # sharing the memory shortens no context below thi
 _SPARE_STATES = 3  # the blank one, and two snapshots
 _WANTED_SNAPSHOTS = 32  # beside those, so that a prompt of a thousand tokens keeps all of its own
 _MOST_STATES = 2048
-_NAME_BYTES = 512  # where there are windows, a block's tokens are kept, and it is found by them
 _WIDEST_STEP = 2048  # tokens; measurements and tuning run steps that are wider than the settings say
 _DRAFT_ROWS = 64  # the most drafts in a step
 
@@ -61,9 +60,7 @@ def kv_cost(shape: Shape, settings: Settings, kv_type: str) -> KvCost:
     """There is always room for two windows, so that one can be loaded while another is in use."""
     layers = full_and_window_layers(shape, cache_specs_of(shape))
     block, slot = (bytes_per_block(specs, kv_type) for specs in layers)
-    if not slot:
-        return KvCost(block)
-    return KvCost(block + _NAME_BYTES, slot, 2 * window_slots(shape.window) + step_slots(settings))
+    return KvCost(block, slot, 2 * window_slots(shape.window) + step_slots(settings))
 
 
 def _plan_windows(cost: KvCost, room: int, context: int, settings: Settings) -> tuple[int, int]:
