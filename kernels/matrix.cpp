@@ -23,43 +23,74 @@ template <int Bits> void put_codes(const uint8_t* codes, int row, Codes<Bits>& o
   }
 }
 
-// A column's value, less the format's zero point.
-template <class Format> int get_value(const Block<Format>& block, int row, int column) {
-  const Pieces pieces = pieces_of(Format::kBits, column % kGroup / 4);
+template <int Bits> int get_code(const Codes<Bits>* groups, int row, int column) {
+  const Pieces pieces = pieces_of(Bits, column % kGroup / 4);
   int code = 0;
   for (int index = 0; index < pieces.count; ++index) {
     const auto [plane, from, width, to] = pieces.piece[index];
-    code |= (block.codes[column / kGroup].planes[plane][row][column % 4] >> from & ((1 << width) - 1)) << to;
+    code |= (groups[column / kGroup].planes[plane][row][column % 4] >> from & ((1 << width) - 1)) << to;
   }
+  return code;
+}
+
+template <int Count, int Bits> void put_factors(const auto* factors, int row, Factors<Count, Bits>& out) {
+  for (int sub = 0; sub < Count; ++sub)
+    out.pairs[sub / 2 * Bits / 8][row][sub % 2] |= int8_t(factors[sub] << sub / 2 * Bits % 8);
+}
+
+template <int Count, int Bits> int get_factor(const Factors<Count, Bits>& factors, int row, int sub) {
+  const int byte = factors.pairs[sub / 2 * Bits / 8][row][sub % 2];
+  return Bits == 8 ? byte : byte >> sub / 2 * Bits % 8 & 15;
+}
+
+// A column's value, less the format's zero point.
+template <class Format> int get_value(const Block<Format>& block, int row, int column) {
+  int code = get_code(block.codes, row, column);
   if constexpr (Format::kHasTable)
     code = Format::kTable[code];
   return int8_t(code) - Format::kZero;
 }
 
-template <class Format> void pack_row(const uint8_t* source, int blocks, int row, void* panel) {
-  auto* out = static_cast<Block<Format>*>(panel);
-  for (int block = 0; block < blocks; ++block) {
-    if constexpr (Format::kInput == InputKind::kFloats) {
-      out->values[row] = read<typename Format::Value>(source);
-    } else {
-      Fields fields;
-      parse(Format{}, source, fields);
-      for (int group = 0; group < Format::kColumns / kGroup; ++group)
-        put_codes(fields.codes + group * kGroup, row, out->codes[group]);
-      out->scale[row] = std::remove_reference_t<decltype(out->scale[row])>(fields.scale);
+template <class Format> void pack_block(const uint8_t* source, int row, Block<Format>& out) {
+  if constexpr (Format::kInput == InputKind::kFloats) {
+    out.values[row] = read<typename Format::Value>(source);
+  } else {
+    Fields fields;
+    parse(Format{}, source, fields);
+    for (int group = 0; group < Format::kColumns / kGroup; ++group)
+      put_codes(fields.codes + group * kGroup, row, out.codes[group]);
+    out.scale[row] = std::remove_reference_t<decltype(out.scale[row])>(fields.scale);
+    if constexpr (Format::kHasMinimum)
+      out.minimum[row] = fields.minimum;
+    if constexpr (Format::kInput == InputKind::kSupers) {
+      if constexpr (Format::kSubs > 1)
+        put_factors(fields.sub_scale, row, out.sub_scale);
       if constexpr (Format::kHasMinimum)
-        out->minimum[row] = fields.minimum;
-      if constexpr (Format::kInput == InputKind::kSupers)
-        if constexpr (Format::kSubs > 1)
-          for (int sub = 0; sub < Format::kSubs; ++sub) {
-            out->sub_scale[sub / 2][row][sub % 2] = fields.sub_scale[sub];
-            if constexpr (Format::kHasMinimum)
-              out->sub_minimum[sub / 2][row][sub % 2] = fields.sub_minimum[sub];
-          }
+        put_factors(fields.sub_minimum, row, out.sub_minimum);
     }
-    ++out;
-    source += source_bytes(Format{});
   }
+}
+
+template <HasGrid Format> void pack_block(const uint8_t* source, int row, Block<Format>& out) {
+  constexpr int kHighBytes = Block<Format>::kHighBytes;
+  GridFields fields;
+  parse(Format{}, source, fields);
+  for (int point = 0; point < Format::kPoints; ++point) {
+    const int index = fields.points[point];
+    out.low_bits[point * kLanes + row] = uint8_t(index);
+    if constexpr (kHighBytes > 0)
+      out.high_bits[point % kHighBytes * kLanes + row] |= uint8_t(index >> 8 << point / kHighBytes * Format::kHighBits);
+  }
+  if constexpr (Format::kHasSigns)
+    for (int group = 0; group < kSuper / kGroup; ++group)
+      put_codes(fields.signs + group * kGroup, row, out.signs[group]);
+  put_factors(fields.sub_scale, row, out.sub_scale);
+  out.scale[row] = fields.scale;
+}
+
+template <class Format> void pack_row(const uint8_t* source, int blocks, int row, void* panel) {
+  for (int block = 0; block < blocks; ++block)
+    pack_block(source + block * source_bytes(Format{}), row, static_cast<Block<Format>*>(panel)[block]);
 }
 
 template <class Format> float get_weight(const Block<Format>& block, int row, int column) {
@@ -74,12 +105,27 @@ template <class Format> float get_weight(const Block<Format>& block, int row, in
     const int sub = column / Format::kSubColumns;
     float scale = widen(block.scale[row]);
     if constexpr (Format::kSubs > 1)
-      scale *= block.sub_scale[sub / 2][row][sub % 2];
+      scale *= float(get_factor(block.sub_scale, row, sub));
     const float weight = scale * float(get_value(block, row, column));
     if constexpr (Format::kHasMinimum)
-      return weight - widen(block.minimum[row]) * block.sub_minimum[sub / 2][row][sub % 2];
+      return weight - widen(block.minimum[row]) * float(get_factor(block.sub_minimum, row, sub));
     return weight;
   }
+}
+
+template <HasGrid Format> float get_weight(const Block<Format>& block, int row, int column) {
+  constexpr int kHighBytes = Block<Format>::kHighBytes;
+  const int point = column / Format::kPointColumns;
+  int index = block.low_bits[point * kLanes + row];
+  if constexpr (kHighBytes > 0) {
+    const int high = block.high_bits[point % kHighBytes * kLanes + row] >> point / kHighBytes * Format::kHighBits;
+    index |= high % (1 << Format::kHighBits) << 8;
+  }
+  int code = Format::kGrid[index] >> (column % 4 * 8 + column % Format::kPointColumns / 4 * 4) & 15;
+  if constexpr (Format::kHasSigns)
+    code += 8 * get_code(block.signs, row, column);
+  const int sub_scale = get_factor(block.sub_scale, row, column / Format::kSubColumns);
+  return Format::kUnit * widen(block.scale[row]) * float((2 * sub_scale + 1) * Format::kValues[code]);
 }
 
 template <class Format> void read_row(const void* panel, int blocks, int row, float* out) {

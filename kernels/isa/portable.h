@@ -69,7 +69,11 @@ inline IntPart look_up(const int8_t* table, IntPart codes) {
 }
 
 inline IntPart add_pair_products(IntPart sums, IntPart a, IntPart b) {
+#if defined(__SSE2__)  // which every x86-64 has, while it lacks a 32-bit multiply
+  return sums + IntPart(__builtin_ia32_pmaddwd128(Words(a), Words(b)));
+#else
   return sums + half_of_pairs(a, 0) * half_of_pairs(b, 0) + half_of_pairs(a, 1) * half_of_pairs(b, 1);
+#endif
 }
 
 inline IntPart multiplier(IntPart pairs, int which) { return half_of_pairs(pairs, which); }
@@ -96,7 +100,7 @@ inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const
         const Words product = even_bytes(w) * even_bytes(x) + odd_bytes(w) * odd_bytes(x);
         words[token] = quad % kRun == 0 ? product : words[token] + product;
         if (quad % kRun == kRun - 1)
-          dots[token] += half_of_pairs(IntPart(words[token]), 0) + half_of_pairs(IntPart(words[token]), 1);
+          dots[token] = add_pair_products(dots[token], IntPart(words[token]), IntPart(Words{} + 1));
       }
     }
     BYHEART_UNROLLED(token, Count)

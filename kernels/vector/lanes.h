@@ -115,20 +115,21 @@ inline Floats exp(Floats x) {
                                             UnsignedPart(x.part[i] > -60.f)));
 }
 
-// Calls body with `count`, which is from 1 to Most, as a compile-time constant.
-template <int Most, class Body> inline void with_constant(int count, Body body) {
+// Calls body with `count`, which is from Least to Most, as a compile-time constant.
+template <int Most, int Least = 1, class Body> inline void with_constant(int count, Body body) {
   if (count == Most)
     body(std::integral_constant<int, Most>{});
-  else if constexpr (Most > 1)
-    with_constant<Most - 1>(count, body);
+  else if constexpr (Most > Least)
+    with_constant<Most - 1, Least>(count, body);
 }
 
 // Calls body(first, constant size) on the fewest tiles that cover `count`. They are of nearly equal
 // size, because a narrow tile has too few sums to hide the latency of its arithmetic.
-template <int Most, class Body> inline void for_each_tile(int count, Body body) {
+// Where there are known to be several, none is under half of Most, and the narrow ones are not compiled.
+template <int Most, bool Several = false, class Body> inline void for_each_tile(int count, Body body) {
   for (int tiles = (count + Most - 1) / Most, first = 0; tiles > 0; --tiles) {
     const int size = count - first >= tiles * Most ? Most : (count - first) / tiles;
-    with_constant<Most>(size, [&](auto constant) { body(first, constant); });
+    with_constant<Most, Several ? (Most + 1) / 2 : 1>(size, [&](auto constant) { body(first, constant); });
     first += size;
   }
 }

@@ -4,7 +4,7 @@
 // bits depend neither on the tile that it falls in nor on the other tokens.
 #pragma once
 
-#include "lanes.h"
+#include "expand.h"
 
 namespace byheart::BYHEART_ISA {
 
@@ -22,7 +22,7 @@ template <class Format, int Bits> inline IntPart unpack(const Codes<Bits>& codes
   static constexpr Pieces kPieces[] = {pieces_of(Bits, 0), pieces_of(Bits, 1), pieces_of(Bits, 2), pieces_of(Bits, 3),
                                        pieces_of(Bits, 4), pieces_of(Bits, 5), pieces_of(Bits, 6), pieces_of(Bits, 7)};
   UnsignedPart bytes = {};
-  BYHEART_UNROLLED(index, Bits == 5 || Bits == 6 ? 3 : 1) {
+  BYHEART_UNROLLED(index, 8 % Bits ? 3 : 1) {
     const Piece& piece = kPieces[quad].piece[index];  // those past the count have no width
     const uint32_t mask = (((1u << piece.width) - 1) << piece.to) * 0x01010101u;
     bytes |= load_register<UnsignedPart>(codes.planes[piece.plane][part * kWidth]) >> (piece.from - piece.to) & mask;
@@ -41,17 +41,20 @@ template <class Format, int Bits> struct Quads {
 
 template <class Format> constexpr int kZeroPoint = Format::kZero + (Format::kValueBits == 8 ? kSignedBias : 0);
 
-inline Ints load_pairs(const int8_t (&pairs)[kLanes][2]) {
-  return BYHEART_LANEWISE(Ints, load_pairs(pairs[i * kWidth]));
+template <int Count, int Bits> inline Ints load_pairs(const Factors<Count, Bits>& factors, int pair) {
+  const Ints pairs = BYHEART_LANEWISE(Ints, load_pairs(factors.pairs[pair * Bits / 8][i * kWidth]));
+  if constexpr (Bits == 8)
+    return pairs;
+  return pairs >> pair % 2 * 4 & 0x000f000f;
 }
 
 inline Ints multipliers_from(Ints pairs, int which) { return BYHEART_LANEWISE(Ints, multiplier(pairs.part[i], which)); }
 
 // The sum over a superblock's parts of a row's factor for that part times the token's sum over it.
-template <int Pairs> inline Ints weigh_sums(const int8_t (&factors)[Pairs][kLanes][2], const int16_t* sums) {
+template <int Count, int Bits> inline Ints weigh_sums(const Factors<Count, Bits>& factors, const int16_t* sums) {
   Ints total = {};
-  BYHEART_UNROLLED(pair, Pairs) {
-    const Ints both = load_pairs(factors[pair]);
+  BYHEART_UNROLLED(pair, Count / 2) {
+    const Ints both = load_pairs(factors, pair);
     total = BYHEART_LANEWISE(Ints, add_pair_products(total.part[i], both.part[i], splat_quad(sums + 2 * pair)));
   }
   return total;
@@ -84,7 +87,8 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Su
 #pragma GCC unroll 1
   for (int pair = 0; pair < kPairs; ++pair) {
     BYHEART_UNROLLED(which, 2) {
-      prefetch<sizeof w / kPairs / 2>(ahead + (2 * pair + which) * (sizeof w / kPairs / 2));
+      if constexpr (Format::kBits < 8)  // an expanded block is in the cache
+        prefetch<sizeof w / kPairs / 2>(ahead + (2 * pair + which) * (sizeof w / kPairs / 2));
       const int first_quad = which * kQuads % 8;
       const int group = pair * kGroupsInPair + which * kQuads / 8;
       const auto add = [&](const auto& multipliers) {
@@ -94,7 +98,7 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Su
       if constexpr (Format::kSubs == 1)
         add(Ones{});
       else
-        add(multipliers_from(load_pairs(w.sub_scale[pair]), which));
+        add(multipliers_from(load_pairs(w.sub_scale, pair), which));
     }
   }
   const Floats scale = load(w.scale);
@@ -141,6 +145,9 @@ template <class Format> [[gnu::flatten]] void unpack_blocks(const Block<Format>*
     }
 }
 
+// A superblock keeps two sums for each token, and its tiles run fastest with registers to spare.
+constexpr int kSuperTile = kTile > 8 ? 8 : kTile;
+
 template <class Format> void multiply_quantized(const Block<Format>* w, int columns, Tokens tokens, Floats* totals) {
   const auto* x = static_cast<const typename Block<Format>::Input*>(tokens.first);
   const int blocks = columns / Format::kColumns;
@@ -151,8 +158,7 @@ template <class Format> void multiply_quantized(const Block<Format>* w, int colu
 
   // With several tiles, 256 columns are unpacked once into the first-level cache for them all.
   constexpr int kStep = kSuper / Format::kColumns;
-  // A superblock keeps two sums for each token, and its tiles run fastest with registers to spare.
-  constexpr int kSharingTile = Format::kInput == InputKind::kSupers && kTile > 8 ? 8 : kTile;
+  constexpr int kSharingTile = Format::kInput == InputKind::kSupers ? kSuperTile : kTile;
   alignas(64) Codes<8> unpacked[kSuper / kGroup];
   for (int first = 0; first < blocks; first += kStep) {
     const int step = lesser(kStep, blocks - first);
@@ -163,12 +169,26 @@ template <class Format> void multiply_quantized(const Block<Format>* w, int colu
       code_stride = sizeof *w;
     } else
       unpack_blocks(w, step, unpacked);
-    for_each_tile<kSharingTile>(tokens.count, [&](int token, auto count) {
+    for_each_tile<kSharingTile, true>(tokens.count, [&](int token, auto count) {
       add_blocks<Format, count>(w, codes, code_stride, step, x + token, tokens.stride, totals + token);
     });
     w += kStep;
     x += kStep * tokens.stride;
   }
+}
+
+template <HasGrid Format> void multiply_quantized(const Block<Format>* w, int columns, Tokens tokens, Floats* totals) {
+  const auto* x = static_cast<const SuperInput*>(tokens.first);
+  alignas(64) Block<typename Format::Expanded> expanded;
+  for (int block = 0; block < columns / kSuper; ++block, x += tokens.stride) {
+    prefetch<sizeof *w>(reinterpret_cast<const char*>(w + block) + kPrefetchBytes);
+    expand(w[block], expanded);
+    for_each_tile<kSuperTile>(tokens.count, [&](int token, auto count) {
+      add_blocks<typename Format::Expanded, count>(&expanded, expanded.codes, 0, 1, x + token, 0, totals + token);
+    });
+  }
+  for (int token = 0; token < tokens.count; ++token)
+    totals[token] = totals[token] * splat(Format::kUnit);
 }
 
 template <class Format, int Count>

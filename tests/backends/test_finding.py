@@ -57,10 +57,10 @@ def test_the_copy_of_safetensors_is_foreseen(hub, settings, smollm2, monkeypatch
     assert hub.downloads == [("config.json", 0)]
 
 
-@pytest.mark.parametrize("quant", ["IQ2_XXS", "Q3_K_M", "Q2_K", "UD-Q2_K_XL", "iq3_m"])
+@pytest.mark.parametrize("quant", ["TQ1_0", "UD-TQ1_0", "nvfp4"])
 def test_a_quant_that_needs_llamacpp_is_refused_by_its_name(hub, settings, llamacpp, quant):
     hub.repositories["owner/small"] = {f"model-{quant}.gguf": WEIGHTS}
-    with pytest.raises(ModelError, match=r"not downloaded: it has I?Q[23].* weights.*byheart\[llamacpp\]"):
+    with pytest.raises(ModelError, match=r"not downloaded: it has \w+ weights.*byheart\[llamacpp\]"):
         find_model("owner/small", settings)
     llamacpp.is_installed = True
     with pytest.raises(ModelError, match="is native"):
@@ -69,7 +69,7 @@ def test_a_quant_that_needs_llamacpp_is_refused_by_its_name(hub, settings, llama
     assert find_model("owner/small", settings).path.read_bytes() == WEIGHTS
 
 
-@pytest.mark.parametrize("quant", ["Q4_K_M", "Q4_K_L", "UD-Q8_K_XL", "IQ4_XS", "BF16", "TQ2_0", "MXFP4_MOE"])
+@pytest.mark.parametrize("quant", ["Q4_K_L", "UD-Q3_K_XL", "UD-IQ3_XXS", "iq3_m", "BF16", "MXFP4_MOE"])
 def test_other_quants_need_no_llamacpp(hub, settings, llamacpp, quant):
     hub.repositories["owner/usual"] = {f"model-{quant}.gguf": WEIGHTS}
     assert find_model("owner/usual", settings).path.read_bytes() == WEIGHTS
@@ -77,7 +77,7 @@ def test_other_quants_need_no_llamacpp(hub, settings, llamacpp, quant):
 
 @pytest.mark.parametrize(
     ("architecture", "type_", "cause"),
-    [("mamba", "Q8_0", "architecture 'mamba'"), ("llama", "Q3_K", "Q3_K weights")],
+    [("mamba", "Q8_0", "architecture 'mamba'"), ("llama", "TQ1_0", "TQ1_0 weights")],
 )
 def test_what_a_name_hides_is_found_in_the_header(
     hub,

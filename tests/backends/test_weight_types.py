@@ -1,5 +1,7 @@
 """Each weight type against the gguf package's dequantiser."""
 
+import functools
+
 import gguf
 import numpy as np
 import pytest
@@ -13,31 +15,37 @@ ROWS = 37  # two panels and a part of one
 # A row of one byte has every code and sub-scale at an end of its range, be they signed or not.
 EXTREME_BYTES = [0x00, 0xFF, 0x7F, 0x80, 0x77, 0x88]
 # Where a block keeps its 16-bit scales, if it is not a single one at the start.
-SCALE_OFFSETS = {"Q6_K": [208], "TQ2_0": [64]} | {name: [0, 2] for name in ("Q4_1", "Q5_1", "Q4_K", "Q5_K")}
+SCALE_OFFSETS = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208], "TQ2_0": [64]} | {
+    name: [0, 2] for name in ("Q4_1", "Q5_1", "Q4_K", "Q5_K")
+}
 
 
-def random_weights(weight_type):
+@functools.cache
+def random_weights(weight_type, rows=ROWS):
     """A Matrix and the floats that it stands for. The rows' scales start among the subnormals."""
     random = np.random.default_rng(0)
     encoding = gguf.GGMLQuantizationType[weight_type]
     block_columns, block_bytes = gguf.GGML_QUANT_SIZES[encoding]
     columns = 512 + max(block_columns, 32)  # the kernels unpack 256 at a time
     blocks = columns // block_columns
-    scales = (random.uniform(-1, 1, (ROWS, blocks)) * 2.0 ** np.linspace(15, -20, ROWS)[:, None]).astype("f4")
+    scales = (random.uniform(-1, 1, (rows, blocks)) * 2.0 ** np.linspace(15, -20, rows)[:, None]).astype("f4")
 
     if block_columns == 1:
         encoded = gguf.quantize(scales, encoding).view(np.uint8)
     else:
-        encoded = random.integers(0, 256, (ROWS, blocks, block_bytes), np.uint8)
+        encoded = random.integers(0, 256, (rows, blocks, block_bytes), np.uint8)
         encoded[: len(EXTREME_BYTES)] = np.reshape(EXTREME_BYTES, (-1, 1, 1))
         if weight_type == "MXFP4":  # its scale is an exponent
-            encoded[..., 0] = np.linspace(200, 0, ROWS)[:, None] + np.arange(blocks) % 3
+            encoded[..., 0] = np.linspace(200, 0, rows)[:, None] + np.arange(blocks) % 3
+        elif weight_type == "IQ1_M":  # its scale is spread over the last four bits of four words
+            nibbles = scales.astype("f2").view("u2")[..., None] >> np.array([0, 4, 8, 12]) & 15
+            encoded[..., 49::2] = encoded[..., 49::2] & 15 | nibbles << 4
         else:
             for offset in SCALE_OFFSETS.get(weight_type, [0]):
                 encoded[..., offset : offset + 2] = (
                     random.permuted(scales, axis=1).astype("f2")[..., None].view("u1")
                 )
-        encoded = encoded.reshape(ROWS, -1)
+        encoded = encoded.reshape(rows, -1)
     return matrix(weight_type, encoded, columns), gguf.dequantize(encoded, encoding)
 
 
@@ -48,9 +56,15 @@ def multiply(weights, inputs, instruction_set):
 
 
 def test_repacking_loses_nothing(weight_type):
-    packed, weights = random_weights(weight_type)
+    rows = 400  # enough to meet every point of the largest grid
+    packed, weights = random_weights(weight_type, rows)
     assert np.isfinite(weights).all()
-    np.testing.assert_array_equal([packed.read_row(row) for row in range(ROWS)], weights)
+    np.testing.assert_array_equal([packed.read_row(row) for row in range(rows)], weights)
+
+
+def test_repacking_keeps_the_size(weight_type):
+    block_columns, block_bytes = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[weight_type]]
+    assert 1 <= _core.packed_bytes(weight_type, 16, block_columns) / (16 * block_bytes) <= 1.08
 
 
 @pytest.mark.parametrize("instruction_set", INSTRUCTION_SETS)

@@ -93,12 +93,12 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
 
 
 def _missing_by_name(file: str) -> str | None:
-    from gguf import LlamaFileType  # slow to import
+    from gguf import GGMLQuantizationType, LlamaFileType  # slow to import
 
-    quants = tuple(type_.name.partition("_")[2] for type_ in LlamaFileType if type_.name.startswith("MOSTLY"))
-    quant = _quant_in(
-        file, tuple(quant for quant in quants if not quant.startswith(tuple(_core.WEIGHT_TYPES)))
-    )
+    # Names such as IQ3_M are those of mixes, and not of a weight type.
+    quants = {type_.name.removeprefix("MOSTLY_") for type_ in LlamaFileType}
+    quants.intersection_update(GGMLQuantizationType.__members__)
+    quant = _quant_in(file, tuple(quants.difference(_core.WEIGHT_TYPES)))
     return quant and f"{quant} weights"
 
 
