@@ -28,6 +28,16 @@ struct Tokens {
   int count;
 };
 
+constexpr int kMaxStreams = 4;
+
+// Panels of one matrix, `stride` bytes apart.
+struct Panels {
+  const void* first;
+  size_t stride;
+  int count;
+};
+using MultiplyStreams = void (*)(Panels, int columns, Tokens x, float* out, size_t out_stride);
+
 struct AttentionScratch {
   static constexpr int kStride = kMaxHeadSize + kLanes;  // off a power of two, to spread over the cache's sets
   static_assert(kStride >= kSpanTokens);
@@ -41,6 +51,8 @@ struct Kernels {
   void (*quantize_supers)(const float* x, int columns, SuperInput* out, size_t stride);
   // out[token * out_stride + row], for one panel and up to kMaxProductTokens. By format.
   void (*multiply[kFormatCount])(const void* panel, int columns, Tokens x, float* out, size_t out_stride);
+  // out[panel * out_stride + row], for one token and up to kMaxStreams panels. By format, and null for some.
+  MultiplyStreams multiply_streams[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
   void (*gate)(Activation, const float* gate, const float* up, int tokens, float* out, size_t out_stride);
   void (*activate)(Activation, float* x, int count);

@@ -11,6 +11,7 @@ namespace byheart::BYHEART_ISA {
 constexpr int kTile = 4;
 constexpr int kFloatTile = 6;
 constexpr int kFloatRegisters = 16;
+constexpr bool kReadsStreams = true;
 constexpr int kSignedBias = 0;
 
 inline __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }

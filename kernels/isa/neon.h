@@ -11,6 +11,7 @@ namespace byheart::BYHEART_ISA {
 constexpr int kTile = 4;
 constexpr int kFloatTile = 6;
 constexpr int kFloatRegisters = 32;
+constexpr bool kReadsStreams = false;
 constexpr int kSignedBias = 0;
 
 inline FloatPart fma(FloatPart a, FloatPart b, FloatPart c) {

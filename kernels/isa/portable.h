@@ -11,6 +11,7 @@ namespace byheart::BYHEART_ISA {
 constexpr int kTile = 2;
 constexpr int kFloatTile = 2;
 constexpr int kFloatRegisters = 16;
+constexpr bool kReadsStreams = false;
 constexpr int kSignedBias = 0;
 
 using Words = int16_t __attribute__((vector_size(16)));

@@ -8,6 +8,8 @@ namespace {
 
 // The activations that pass one panel after another should stay in the second-level cache.
 constexpr int kCachedInputBytes = 256 * 1024;
+// With fewer tasks for each thread, some threads would wait long for the others' last.
+constexpr int kLeastTasks = 8;
 
 // The input in each form that the matrices take.
 class Slots {
@@ -71,24 +73,43 @@ class Slots {
   SuperInput* supers_ = nullptr;
 };
 
-void multiply_panel(const Kernels& kernels, const Slots& slots, const Product& product, int panel) {
-  const auto run = [&](const Matrix& matrix, float* out, size_t out_stride) {
-    kernels.multiply[matrix.format](matrix.panel(product.expert, panel), matrix.columns,
-                                    slots.tokens(matrix, product.first, product.count), out, out_stride);
+// Some of a product's tokens. Task t takes the panels t, t + tasks and so on, which are several only for one token.
+struct TokenRun : Product {
+  int tasks;
+};
+
+void multiply_task(const Kernels& kernels, const Slots& slots, const TokenRun& run, int panel) {
+  const int panels = (run.weights->panels() - panel - 1) / run.tasks + 1;
+  const int results = panels * run.count;  // of 16 rows each
+  const auto apply = [&](const Matrix& matrix, float* out, size_t out_stride) {
+    const uint8_t* first = matrix.panel(run.expert, panel);
+    const Tokens tokens = slots.tokens(matrix, run.first, run.count);
+    if (panels == 1)
+      kernels.multiply[matrix.format](first, matrix.columns, tokens, out, out_stride);
+    else
+      kernels.multiply_streams[matrix.format]({first, run.tasks * matrix.panel_bytes, panels}, matrix.columns, tokens,
+                                              out, out_stride);
     if (matrix.bias.empty())
       return;
-    const float* bias = &matrix.bias[(product.expert * matrix.panels() + panel) * kLanes];
-    for (int token = 0; token < product.count; ++token)
+    const float* bias = &matrix.bias[(run.expert * matrix.panels() + panel) * kLanes];
+    const int bias_stride = panels == 1 ? 0 : run.tasks * kLanes;
+    for (int result = 0; result < results; ++result)
       for (int lane = 0; lane < kLanes; ++lane)
-        out[token * out_stride + lane] += bias[lane];
+        out[result * out_stride + lane] += bias[result * bias_stride + lane];
   };
-  float* out = product.out + product.first * product.out_stride + panel * kLanes;
-  if (!product.up)
-    return run(*product.weights, out, product.out_stride);
+  float* out = run.out + run.first * run.out_stride + panel * kLanes;
+  const size_t out_stride = panels == 1 ? run.out_stride : run.tasks * kLanes;
+  if (!run.up)
+    return apply(*run.weights, out, out_stride);
   alignas(64) float gates[kMaxProductTokens * kLanes], ups[kMaxProductTokens * kLanes];
-  run(*product.weights, gates, kLanes);
-  run(*product.up, ups, kLanes);
-  kernels.gate(product.activation, gates, ups, product.count, out, product.out_stride);
+  apply(*run.weights, gates, kLanes);
+  apply(*run.up, ups, kLanes);
+  kernels.gate(run.activation, gates, ups, results, out, out_stride);
+}
+
+bool can_stream(const Kernels& kernels, const Product& product) {
+  const auto& by_format = kernels.multiply_streams;
+  return product.count == 1 && by_format[product.weights->format] && (!product.up || by_format[product.up->format]);
 }
 
 }  // namespace
@@ -98,17 +119,23 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
     return;
   const Slots slots(step, input, products);
 
+  int panels = 0;
+  for (const Product& product : products)
+    panels += product.weights->panels();
+  const int streams = std::clamp(panels / (kLeastTasks * step.pool.threads()), 1, kMaxStreams);
+
   // Each product is cut into equal runs of tokens; the pool shares out all their panels.
-  std::vector<Product> runs;
+  std::vector<TokenRun> runs;
   std::vector<int> ends;
   for (Product product : products) {
     const int wanted = step.tile_tokens ? step.tile_tokens : kCachedInputBytes / product.weights->columns;
     const int most = std::clamp(wanted / 16 * 16, 16, kMaxProductTokens);
     const int size = round_up((product.count - 1) / ((product.count - 1) / most + 1) + 1, 8);
+    const int tasks = (product.weights->panels() - 1) / (can_stream(step.kernels, product) ? streams : 1) + 1;
     for (const int end = product.first + product.count; product.first < end; product.first += size) {
       product.count = std::min(size, end - product.first);
-      runs.push_back(product);
-      ends.push_back((ends.empty() ? 0 : ends.back()) + product.weights->panels());
+      runs.push_back({product, tasks});
+      ends.push_back((ends.empty() ? 0 : ends.back()) + tasks);
     }
   }
   step.pool.run(ends.back(), [&](int begin, int end, int) {
@@ -116,7 +143,7 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
     for (int task = begin; task < end; ++task) {
       if (task == ends[run])
         ++run;
-      multiply_panel(step.kernels, slots, runs[run], task - (run ? ends[run - 1] : 0));
+      multiply_task(step.kernels, slots, runs[run], task - (run ? ends[run - 1] : 0));
     }
   });
 }

@@ -77,30 +77,33 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Gr
   }
 }
 
+// A superblock is summed in pairs of parts, each of which has one multiplier.
+template <class Format> constexpr int kPairs = Format::kSubColumns == 16 ? 8 : 4;
+
 template <class Format, int Bits, int Count>
-inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead,
-                      Floats (&totals)[Count]) {
-  constexpr int kQuads = Format::kSubColumns == 16 ? 4 : 8;  // that share a multiplier
-  constexpr int kPairs = 32 / kQuads;
-  constexpr int kGroupsInPair = kQuads / 4;
-  Ints dots[Count] = {};
-#pragma GCC unroll 1
-  for (int pair = 0; pair < kPairs; ++pair) {
-    BYHEART_UNROLLED(which, 2) {
-      if constexpr (Format::kBits < 8)  // an expanded block is in the cache
-        prefetch<sizeof w / kPairs / 2>(ahead + (2 * pair + which) * (sizeof w / kPairs / 2));
-      const int first_quad = which * kQuads % 8;
-      const int group = pair * kGroupsInPair + which * kQuads / 8;
-      const auto add = [&](const auto& multipliers) {
-        add_dots<Format::kValueBits, kQuads>(Quads<Format, Bits>{codes[group], first_quad},
-                                             x->values + group * kGroup + 4 * first_quad, sizeof *x, multipliers, dots);
-      };
-      if constexpr (Format::kSubs == 1)
-        add(Ones{});
-      else
-        add(multipliers_from(load_pairs(w.sub_scale, pair), which));
-    }
+inline void add_pair(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead, int pair,
+                     Ints (&dots)[Count]) {
+  constexpr int kQuads = 32 / kPairs<Format>;  // in a part
+  constexpr int kBytes = sizeof w / kPairs<Format> / 2;
+  BYHEART_UNROLLED(which, 2) {
+    if constexpr (Format::kBits < 8)  // an expanded block is in the cache
+      prefetch<kBytes>(ahead + (2 * pair + which) * size_t(kBytes));
+    const int first_quad = which * kQuads % 8;
+    const int group = pair * (kQuads / 4) + which * kQuads / 8;
+    const auto add = [&](const auto& multipliers) {
+      add_dots<Format::kValueBits, kQuads>(Quads<Format, Bits>{codes[group], first_quad},
+                                           x->values + group * kGroup + 4 * first_quad, sizeof *x, multipliers, dots);
+    };
+    if constexpr (Format::kSubs == 1)
+      add(Ones{});
+    else
+      add(multipliers_from(load_pairs(w.sub_scale, pair), which));
   }
+}
+
+template <class Format, int Count>
+inline void add_scaled(const Block<Format>& w, const SuperInput* x, const Ints (&dots)[Count],
+                       Floats (&totals)[Count]) {
   const Floats scale = load(w.scale);
   BYHEART_UNROLLED(token, Count) {
     const int16_t* sums = Format::kSubColumns == 16 ? x[token].sums_of_16 : x[token].sums_of_32;
@@ -114,6 +117,16 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Su
       value = fma(-to_floats(weigh_sums(w.sub_minimum, sums)), load(w.minimum), value);
     totals[token] = fma(value, splat(x[token].scale), totals[token]);
   }
+}
+
+template <class Format, int Bits, int Count>
+inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead,
+                      Floats (&totals)[Count]) {
+  Ints dots[Count] = {};
+#pragma GCC unroll 1
+  for (int pair = 0; pair < kPairs<Format>; ++pair)
+    add_pair<Format>(w, codes, x, ahead, pair, dots);
+  add_scaled(w, x, dots, totals);
 }
 
 // Adds `blocks` blocks to a tile's totals. A block's codes lie `code_stride` bytes after the last one's.

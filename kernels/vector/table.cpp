@@ -5,15 +5,18 @@
 #include "multiply.h"
 #include "quantize.h"
 #include "rows.h"
+#include "streams.h"
 
 namespace byheart::BYHEART_ISA {
 
 #define BYHEART_MULTIPLY(Format) multiply<Format>,
+#define BYHEART_STREAMS(Format) streams_kernel<Format>(),
 
 extern const Kernels kKernels = {
     .quantize_groups = quantize_groups,
     .quantize_supers = quantize_supers,
     .multiply = {BYHEART_FORMATS(BYHEART_MULTIPLY)},
+    .multiply_streams = {BYHEART_FORMATS(BYHEART_STREAMS)},
     .gate = gate,
     .activate = activate,
     .rms_norm = rms_norm,

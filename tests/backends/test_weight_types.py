@@ -101,3 +101,19 @@ def test_an_input_that_is_not_a_number_shows_in_every_output(weight_type, instru
     inputs = np.ones((1, weights.shape[1]))
     inputs[0, 5] = np.nan
     assert np.isnan(multiply(packed, inputs, instruction_set)).all()
+
+
+def test_a_token_has_the_same_bits_alone_as_in_a_batch(weight_type):
+    rows = 1700  # a lone token takes several panels at a time, if there are enough for every thread
+    packed, weights = random_weights(weight_type, rows)
+    random = np.random.default_rng(0)
+    biased = packed.with_bias(random.normal(size=rows).tolist())
+    inputs = random.normal(size=(2, weights.shape[1]))
+
+    def products(inputs):
+        x, plain, gated = _core.Buffer(inputs.shape[1]), _core.Buffer(rows), _core.Buffer(rows)
+        gate = _core.gated_linear(x, biased, packed, _core.Activation.SILU, gated)
+        run_on(inputs, x, [_core.linear(x, [(biased, plain)]), gate], INSTRUCTION_SETS[0])
+        return plain.read()[0], gated.read()[0]
+
+    np.testing.assert_array_equal(products(inputs[:1]), products(inputs))
