@@ -65,6 +65,9 @@ struct Kernels {
                  int count, float scale, AttentionScratch&);
   void (*merge)(const HeadLayout&, const Partial* next, Partial* total);
 
+  // out[i] = bias[i] + the sum over the taps of inputs[tap][i] * weights[tap * stride + i]
+  void (*convolve)(const float* const* inputs, const float* weights, size_t stride, int taps, const float* bias,
+                   int count, float* out);
   void (*delta_rule)(const DeltaTokens&, const float* strip_before, float* strip_after);
 
   float (*max)(const float* x, int count);

@@ -8,7 +8,7 @@
 namespace byheart {
 namespace {
 
-constexpr int kSlabChannels = 512;
+constexpr int kSlabChannels = 1024;
 constexpr float kUnitEpsilon = 1e-6f;  // in the length of a query or key
 
 void check_runs(const Step& step, const States& states, const Buffer& in) {
@@ -46,6 +46,7 @@ Op convolve(BufferPtr in, Matrix taps, std::optional<Activation> activation, Sta
     for (int tap = 0; tap <= past; ++tap)
       weights[size_t(tap) * width + channel] = row[tap];
   }
+  const std::vector<float> bias = taps.bias.empty() ? std::vector<float>(width) : taps.bias;
   const int slabs = round_up(width, kSlabChannels) / kSlabChannels;
   return [=](Step& step) {
     check_runs(step, states, *in);
@@ -58,22 +59,18 @@ Op convolve(BufferPtr in, Matrix taps, std::optional<Activation> activation, Sta
       const auto input = [&](int token) -> const float* {
         return first + (token < 0 ? states.slot(run.source) + (past + token) * width : in->row(run.first_row + token));
       };
+      std::vector<const float*> inputs;
+      for (int token = -past; token < run.count; ++token)
+        inputs.push_back(input(token));
       for (int token = 0; token < run.count; ++token) {
-        float* __restrict sum = out->row(run.first_row + token) + first;
-        for (int i = 0; i < count; ++i)
-          sum[i] = taps.bias.empty() ? 0 : taps.bias[first + i];
-        for (int tap = 0; tap <= past; ++tap) {
-          const float* x = input(token - past + tap);
-          const float* weight = &weights[size_t(tap) * width + first];
-          for (int i = 0; i < count; ++i)
-            sum[i] += x[i] * weight[i];
-        }
+        float* sum = out->row(run.first_row + token) + first;
+        step.kernels.convolve(&inputs[token], &weights[first], width, past + 1, &bias[first], count, sum);
         if (activation)
           step.kernels.activate(*activation, sum, count);
       }
       for (const auto& [tokens, slot] : run.saves)
         for (int kept = 0; kept < past; ++kept)
-          std::copy_n(input(tokens - past + kept), count, states.slot(slot) + kept * width + first);
+          std::copy_n(inputs[tokens + kept], count, states.slot(slot) + kept * width + first);
     });
   };
 }

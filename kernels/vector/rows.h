@@ -77,6 +77,16 @@ inline Floats activated(Activation activation, Floats x) {
     x[i] += bias[i];
 }
 
+[[gnu::flatten]] inline void convolve(const float* const* inputs, const float* weights, size_t stride, int taps,
+                                      const float* bias, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes) {
+    Floats sum = load_up_to(bias + i, count - i, 0);
+    for (int tap = 0; tap < taps; ++tap)
+      sum = sum + load_up_to(inputs[tap] + i, count - i, 0) * load_up_to(weights + tap * stride + i, count - i, 0);
+    store_up_to(out + i, count - i, sum);
+  }
+}
+
 [[gnu::flatten]] inline float max_of(const float* x, int count) {
   Floats largest = splat(-kInfinity);
   for (int i = 0; i < count; i += kLanes)

@@ -24,6 +24,7 @@ extern const Kernels kKernels = {
     .store_kv = store_kv,
     .attend = attend,
     .merge = merge,
+    .convolve = convolve,
     .delta_rule = delta_rule,
     .max = max_of,
     .exp_sum = exp_sum,
