@@ -5,6 +5,7 @@ from random import Random
 
 import pytest
 
+from byheart.backends.native import hybrid
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
@@ -87,6 +88,16 @@ def test_a_prefix_whose_end_was_not_known_is_reused_in_ram_and_after_a_restart(o
         answer(runtime, replace(first, tenant="other"))
         ends = [answer(runtime, replace(request, tenant="other"))[0] for request in (second, third, fourth)]
     assert [(end.cached_tokens, end.disk_tokens) for end in ends] == [(960, 0), (1000, 0), (1000, 0)]
+
+
+def test_a_branch_point_in_the_middle_of_long_prompts_survives_a_restart(open_model, answer, monkeypatch):
+    monkeypatch.setattr(hybrid, "_DENSE_TOKENS", 64)
+    first, second, third = (ask(PREFIX[:330] + text(150, seed), 1) for seed in (1, 2, 3))
+    with open_model() as runtime:
+        run(runtime, [first])
+        run(runtime, [second])
+    with open_model() as runtime:
+        assert answer(runtime, third)[0].disk_tokens == 320
 
 
 @pytest.mark.parametrize("speculation", [True, False])

@@ -132,7 +132,10 @@ class HybridBackend(NativeBackend):
         return state.length if state else 0
 
     def snapshot_at(self, handle: Handle, lengths: Iterable[int]) -> None:
-        self._sequences[handle].marks |= dict.fromkeys(lengths, _MARK_WORTH)
+        """The periodic snapshot before each is taken too, since only such a one goes to the disk."""
+        marks = self._sequences[handle].marks
+        for length in lengths:
+            marks[length] = marks[length - length % SNAPSHOT_TOKENS] = _MARK_WORTH
 
     def snapshot_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
         sequence, end = self._sequences[handle], len(prompt)
