@@ -105,7 +105,7 @@ def test_llama_rotates_neighbours_and_qwen_halves(tiny, part, kind):
     np.testing.assert_array_equal(*both("qwen2"))
 
 
-@pytest.mark.parametrize("name", ["olmoe", "qwen3moe", "granitemoe"])
+@pytest.mark.parametrize("name", ["olmoe", "qwen3moe", "granitemoe", "lfm2-moe"])
 def test_experts_are_stacked_from_either_spelling(tiny, edited, name):
     folder, model = tiny(name)
     fused = {key: value.clone() for key, value in model.state_dict().items()}
@@ -184,6 +184,33 @@ def test_gemma4_as_its_makers_saved_it(tiny, edited, name, wrapper):
     }
     (folder / "config.json").write_text(json.dumps({"model_type": wrapper, "text_config": text}))
     assert contents(load(folder)) == contents(load(tiny(name)[0]))
+
+
+def test_qwen35s_mixture_as_its_makers_saved_it(tiny, edited):
+    """Inside a model that also sees. Its own experts are fused, and its head's are not."""
+    original, model = tiny("qwen35-moe")
+    tensors = {"model.visual.pos_embed.weight": torch.ones(2)}
+    for key, value in model.state_dict().items():
+        stem, _, part = key.replace("model.", "model.language_model.").rpartition(".")
+        if not (key.startswith("mtp.") and stem.endswith("experts")):
+            tensors[f"{stem}.{part}"] = value.clone()
+            continue
+        halves = {"down": value} if part == "down_proj" else dict(gate=value[:, :64], up=value[:, 64:])
+        for name, experts in halves.items():
+            tensors |= {f"{stem}.{n}.{name}_proj.weight": each.clone() for n, each in enumerate(experts)}
+    folder = edited("qwen35-moe", lambda _: tensors, intermediate_size=None, partial_rotary_factor=None)
+    text = json.loads((folder / "config.json").read_text())
+    text |= {"attn_output_gate": True, "mlp_only_layers": [], "mtp_use_dedicated_embeddings": False}
+    (folder / "config.json").write_text(json.dumps({"model_type": "qwen3_5_moe", "text_config": text}))
+    assert contents(load(folder))[1] == contents(load(original))[1]
+
+
+def test_lfm2s_first_spelling_reads_the_same(tiny, edited):
+    config = json.loads((tiny("lfm2")[0] / "config.json").read_text())
+    old = {"block_ff_dim": config["intermediate_size"], "full_attn_idxs": [1], "tie_embedding": True}
+    old |= {"rope_theta": config["rope_parameters"]["rope_theta"]}
+    absent = dict.fromkeys(("intermediate_size", "layer_types", "rope_parameters", "tie_word_embeddings"))
+    assert contents(load(edited("lfm2", **old | absent))) == contents(load(tiny("lfm2")[0]))
 
 
 @pytest.mark.parametrize("name", ["llama", "llama3", "qwen2-yarn", "phi3-longrope", "gemma3-window"])
@@ -278,6 +305,10 @@ def test_a_width_that_fills_no_whole_block_stays_f16(edited):
         ("gemma4", {"per_layer_config": {"1": {"head_dim": 64}}}, "layers of one type have the same heads"),
         ("gemma4", {"per_layer_config": {"3": {"sliding_window": 9}}}, "per_layer_config.3.sliding_window"),
         ("gemma3", {"layer_types": ["full_attention"] + 3 * ["sliding_attention"]}, "regular interval"),
+        ("lfm2", {"architectures": ["Lfm2BidirectionalModel"]}, "both directions"),
+        ("lfm2", {"layer_types": ["conv", "sliding_attention", "conv"]}, "sliding_attention"),
+        ("qwen35-moe", {"output_gate_type": "sigmoid"}, "output_gate_type"),
+        ("qwen35-moe", {"linear_num_value_heads": 6}, "by config.json it should be"),
         ("phi3-longrope", {"head_dim": 64}, "must have 24 values"),
     ],
 )

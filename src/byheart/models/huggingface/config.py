@@ -279,6 +279,8 @@ def _refuse_unsupported(values: dict[str, Any]) -> None:
     if values["model_type"].startswith("qwen3_5"):
         usual |= {"attn_output_gate": (True,), "output_gate_type": ("swish", "silu")}
         del usual["shared_expert_intermediate_size"]
+    if "Bidirectional" in str(values.get("architectures")):  # LFM2's encoders have no other sign
+        raise ModelError("architectures that read a text in both directions are not supported")
     _check_layer_types(values)
     _require_usual(values, usual)
 
