@@ -89,8 +89,8 @@ def test_a_damaged_packed_file_is_made_again(write, settings, damage):
         ),
         (
             {},
-            {"blk.0.attn_sinks.weight": np.ones(4, "f4")},
-            "blk.0.attn_sinks.weight, that llama does not use",
+            {"blk.0.attn_sub_norm.weight": np.ones(4, "f4")},
+            "blk.0.attn_sub_norm.weight, that llama does not use",
         ),
     ],
 )

@@ -195,7 +195,7 @@ def test_qwen35s_mixture_as_its_makers_saved_it(tiny, edited):
         if not (key.startswith("mtp.") and stem.endswith("experts")):
             tensors[f"{stem}.{part}"] = value.clone()
             continue
-        halves = {"down": value} if part == "down_proj" else dict(gate=value[:, :64], up=value[:, 64:])
+        halves = {"down": value} if part == "down_proj" else {"gate": value[:, :64], "up": value[:, 64:]}
         for name, experts in halves.items():
             tensors |= {f"{stem}.{n}.{name}_proj.weight": each.clone() for n, each in enumerate(experts)}
     folder = edited("qwen35-moe", lambda _: tensors, intermediate_size=None, partial_rotary_factor=None)
