@@ -1,6 +1,7 @@
 // The module byheart.backends.native._core. Its types are repeated in _core.pyi.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -133,6 +134,8 @@ void bind_kv(nb::module_& m) {
   nb::class_<KvCache>(m, "KvCache")
       .def(nb::init<KvType, int, std::vector<KvCache::LayerShape>>())
       .def_prop_ro("block_bytes", &KvCache::block_bytes)
+      .def("number_blocks", &KvCache::number_blocks)
+      .def("place", &KvCache::place)
       .def("copy_block", &KvCache::copy_block, WithoutGil())
       .def("export_block",
            [](const KvCache& cache, int block, int tokens) {
@@ -144,6 +147,20 @@ void bind_kv(nb::module_& m) {
         require(bytes.size() == cache.block_bytes(), "the bytes are not one KV block");
         cache.import_block(block, bytes.data());
       });
+}
+
+void bind_states(nb::module_& m) {
+  using Floats = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+  m.attr("STRIP_COLUMNS") = kStripColumns;
+  m.attr("MAX_KEY_SIZE") = kMaxKeySize;
+  nb::class_<States>(m, "States").def("__init__", [](States* self, Floats slots) {
+    require(slots.stride(1) == 1, "a state's floats must be adjacent");
+    new (self) States{{std::make_shared<Floats>(slots), slots.data()},
+                      int(slots.shape(0)),
+                      int(slots.shape(1)),
+                      size_t(slots.stride(0))};
+  });
+  nb::class_<Run>(m, "Run").def(nb::init<int, int, int, decltype(Run::saves)>());
 }
 
 void bind_ops(nb::module_& m) {
@@ -158,30 +175,46 @@ void bind_ops(nb::module_& m) {
       .value("GELU", Activation::kGelu)
       .value("EXACT_GELU", Activation::kExactGelu)
       .value("TANH", Activation::kTanh)
-      .value("SIGMOID", Activation::kSigmoid);
+      .value("SIGMOID", Activation::kSigmoid)
+      .value("CLAMPED_SWISH", Activation::kClampedSwish);
   nb::enum_<ExpertSoftmax>(m, "ExpertSoftmax")
       .value("OVER_USED", ExpertSoftmax::kOverUsed)
-      .value("OVER_ALL", ExpertSoftmax::kOverAll);
+      .value("OVER_ALL", ExpertSoftmax::kOverAll)
+      .value("SIGMOID_OVER_USED", ExpertSoftmax::kSigmoidOverUsed)
+      .value("SIGMOID", ExpertSoftmax::kSigmoid);
   nb::enum_<Pairing>(m, "Pairing").value("ADJACENT", Pairing::kAdjacent).value("HALVES", Pairing::kHalves);
 
   // An Operation in operations.py gives one of these names, and its arguments by keyword.
   m.def("embed", embed, "table"_a, "out"_a);
+  m.def("embed_part", embed_part, "table"_a, "parts"_a, "part"_a, "out"_a);
   m.def("embed_position", embed_position, "table"_a, "out"_a);
   m.def("embed_segment", embed_segment, "table"_a, "out"_a);
   m.def("rms_norm", rms_norm, "x"_a, "weight"_a, "epsilon"_a, "out"_a);
   m.def("layer_norm", layer_norm, "target"_a, "weight"_a, "bias"_a, "epsilon"_a);
   m.def("activate", activate, "target"_a, "activation"_a);
+  m.def("soft_cap", soft_cap, "target"_a, "cap"_a);
   m.def("scale", scale, "target"_a, "factor"_a);
+  m.def("copy", byheart::copy, "x"_a, "out"_a);
   m.def("add", add, "target"_a, "addend"_a, "factor"_a);
   m.def("average_texts", average_texts, "target"_a);
   m.def("keep_outputs", keep_outputs, "buffers"_a);
+  m.def("split", split, "x"_a, "size"_a, "even"_a, "odd"_a);
+  m.def("join", join, "first"_a, "second"_a, "out"_a);
+  m.def("gate", gate, "target"_a, "gates"_a, "activation"_a.none());
   m.def("linear", linear, "x"_a, "outputs"_a);
   m.def("gated_linear", gated_linear, "x"_a, "gate"_a, "up"_a, "activation"_a, "out"_a);
-  m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a);
+  m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a,
+        "activation"_a = Activation::kSilu, "scales"_a = std::vector<float>(), "choice_bias"_a = std::vector<float>());
   m.def("rotary_angles", rotary_angles, "frequencies"_a, "magnitude"_a, "out"_a);
   m.def("rotate", byheart::rotate, "target"_a, "angles"_a, "head_size"_a, "pairing"_a);
+  m.def("convolve", convolve, "x"_a, "taps"_a, "activation"_a.none(), "states"_a, "out"_a);
+  m.def("delay", delay, "x"_a, "states"_a, "out"_a);
+  m.def("delta_rule", delta_rule, "qkv"_a, "alpha"_a, "beta"_a, "alpha_bias"_a, "decay_scale"_a, "key_size"_a,
+        "states"_a, "out"_a);
+  m.def("keep_drafts", keep_drafts, "x"_a, "out"_a);
   m.def("store_kv", store_kv, "keys"_a, "values"_a, "cache"_a, "layer"_a);
-  m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a);
+  m.def("attention", attention, "queries"_a, "cache"_a, "layer"_a, "scale"_a, "window"_a, "out"_a,
+        "sinks"_a = std::vector<float>());
 }
 
 }  // namespace
@@ -192,6 +225,7 @@ NB_MODULE(_core, m) {
   m.def("instruction_sets", instruction_sets);
   bind_weights(m);
   bind_kv(m);
+  bind_states(m);
   bind_ops(m);
   m.def("measure_bandwidth", measure_bandwidth, WithoutGil());
   m.def("measure_products", measure_products, WithoutGil());
@@ -199,10 +233,12 @@ NB_MODULE(_core, m) {
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, const std::string&, int, Placement>())
       .def(nb::init<std::vector<Op>, const std::string&, int>())
+      .def(nb::init<std::vector<Op>, const Program&>())
       .def_prop_rw(
           "tile_tokens", [](Program& program) { return program.step().tile_tokens; },
           [](Program& program, int tokens) { program.step().tile_tokens = tokens; })
-      .def("run", &Program::run, WithoutGil())
+      .def("run", &Program::run, "chunks"_a, "runs"_a = nb::tuple(), WithoutGil())
+      .def("replay", &Program::replay, WithoutGil())
       .def("encode", &Program::encode, WithoutGil())
       .def("sample", sample_draws);
 }

@@ -1,6 +1,7 @@
 // The loops that are compiled once for each instruction set. All sets give the same bits.
 #pragma once
 
+#include "delta.h"
 #include "kv.h"
 #include "weights.h"
 
@@ -12,8 +13,8 @@ constexpr int kNumericsVersion = 1;
 constexpr int kMaxProductTokens = 64;
 constexpr int kMaxQueries = 48;
 
-// kGelu is the tanh form.
-enum class Activation { kSilu, kGelu, kExactGelu, kTanh, kSigmoid };
+// kGelu is the tanh form. kClampedSwish is gpt-oss's, which as a gate also clamps the other factor and adds 1.
+enum class Activation { kSilu, kGelu, kExactGelu, kTanh, kSigmoid, kClampedSwish };
 
 #define BYHEART_COUNT(Format) +1
 constexpr int kFormatCount = 0 BYHEART_FORMATS(BYHEART_COUNT);
@@ -27,8 +28,19 @@ struct Tokens {
   int count;
 };
 
+constexpr int kMaxStreams = 4;
+
+// Panels of one matrix, `stride` bytes apart.
+struct Panels {
+  const void* first;
+  size_t stride;
+  int count;
+};
+using MultiplyStreams = void (*)(Panels, int columns, Tokens x, float* out, size_t out_stride);
+
 struct AttentionScratch {
-  static constexpr int kStride = 256 + kLanes;  // off a power of two, to spread over the cache's sets
+  static constexpr int kStride = kMaxHeadSize + kLanes;  // off a power of two, to spread over the cache's sets
+  static_assert(kStride >= kSpanTokens);
   alignas(64) float queries[kMaxQueries][kStride], scores[kMaxQueries][kStride], sums[kMaxQueries][kStride];
   alignas(64) float block[kBlockTokens * kMaxHeadSize];
 };
@@ -39,6 +51,8 @@ struct Kernels {
   void (*quantize_supers)(const float* x, int columns, SuperInput* out, size_t stride);
   // out[token * out_stride + row], for one panel and up to kMaxProductTokens. By format.
   void (*multiply[kFormatCount])(const void* panel, int columns, Tokens x, float* out, size_t out_stride);
+  // out[panel * out_stride + row], for one token and up to kMaxStreams panels. By format, and null for some.
+  MultiplyStreams multiply_streams[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
   void (*gate)(Activation, const float* gate, const float* up, int tokens, float* out, size_t out_stride);
   void (*activate)(Activation, float* x, int count);
@@ -50,6 +64,11 @@ struct Kernels {
   void (*attend)(const HeadLayout&, const uint8_t* const* heads, const uint8_t* upcoming, const Query* queries,
                  int count, float scale, AttentionScratch&);
   void (*merge)(const HeadLayout&, const Partial* next, Partial* total);
+
+  // out[i] = bias[i] + the sum over the taps of inputs[tap][i] * weights[tap * stride + i]
+  void (*convolve)(const float* const* inputs, const float* weights, size_t stride, int taps, const float* bias,
+                   int count, float* out);
+  void (*delta_rule)(const DeltaTokens&, const float* strip_before, float* strip_after);
 
   float (*max)(const float* x, int count);
   // out[i] = exp(x[i] - shift), unless out is null. Returns their sum.

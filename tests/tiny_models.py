@@ -1,11 +1,21 @@
 """Small random models of every architecture, saved as transformers saves real ones."""
 
 import copy
+import json
+import re
+import shutil
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedTokenizerFast,
+)
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 CHATML = (
     "{% for message in messages %}"
@@ -47,10 +57,53 @@ _GEMMA = {
     "query_pre_attn_scalar": 48,
     "tie_word_embeddings": True,
 }
+_GEMMA4 = {
+    "model_type": "gemma4_text",
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "head_dim": 32,
+    "global_head_dim": 64,
+    "sliding_window": 11,
+    "final_logit_softcapping": 3.0,
+    "vocab_size_per_layer_input": VOCAB_SIZE,
+    "tie_word_embeddings": True,
+}
+
+# Two value heads share each key head, and their size fills no whole strip of the state.
+_QWEN35 = {
+    "num_hidden_layers": 3,
+    "head_dim": 64,
+    "linear_key_head_dim": 48,
+    "linear_value_head_dim": 48,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 4,
+    "mtp_num_hidden_layers": 1,
+    "rope_parameters": {
+        "rope_type": "default",
+        "rope_theta": 50000.0,
+        "partial_rotary_factor": 0.25,
+        "mrope_section": [3, 3, 2],
+        "mrope_interleaved": True,
+    },
+}
+_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 1, "out_hidden_size": 128}
 
 
 def _rope(rope_type="default", theta=10000.0, **more):
     return {"rope_type": rope_type, "rope_theta": theta, **more}
+
+
+def _gpt_oss(**yarn):
+    return {
+        "model_type": "gpt_oss",
+        "head_dim": 64,
+        "sliding_window": 40,
+        "intermediate_size": 96,
+        "num_local_experts": 6,
+        "num_experts_per_tok": 3,
+        "rope_parameters": _rope("yarn", 15000.0, factor=4.0, original_max_position_embeddings=256, **yarn),
+        "max_position_embeddings": 1024,
+    }
 
 
 # Windows and trained lengths are short, so that a few dozen tokens show a wrong one.
@@ -84,6 +137,31 @@ _CONFIGS = {
             "sliding_attention": _rope(theta=5000.0),
         },
     },
+    "gemma4": {
+        **_GEMMA4,
+        "num_key_value_heads": 1,
+        "global_head_dim": 512,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+        "hidden_size_per_layer_input": 32,
+    },
+    "gemma4-moe": {
+        **_GEMMA4,
+        "sliding_window": 70,
+        "hidden_size_per_layer_input": 0,
+        "attention_k_eq_v": True,
+        "num_global_key_value_heads": 1,
+        "enable_moe_block": True,
+        "num_experts": 6,
+        "top_k_experts": 2,
+        "moe_intermediate_size": 64,
+        "rope_parameters": {
+            "full_attention": _rope("proportional", theta=50000.0, partial_rotary_factor=0.5),
+            "sliding_attention": _rope(theta=5000.0),
+        },
+    },
+    "gpt-oss": _gpt_oss(truncate=False),
+    "gpt-oss-truncated": _gpt_oss(truncate=True),
     "phi3": {"model_type": "phi3", "sliding_window": 19, "original_max_position_embeddings": 512},
     # transformers takes the long factors once a sequence has more than 32 tokens.
     "phi3-longrope": {
@@ -105,6 +183,53 @@ _CONFIGS = {
         "num_experts_per_tok": 3,
         "norm_topk_prob": True,
     },
+    # As its makers publish it: inside a model that also sees, and with a head.
+    "qwen35": {
+        "model_type": "qwen3_5",
+        "tie_word_embeddings": True,
+        "text_config": _COMMON
+        | _QWEN35
+        | {"layer_types": ["linear_attention"] * 2 + ["full_attention"], "tie_word_embeddings": True},
+        "vision_config": _VISION | {"patch_size": 2, "num_position_embeddings": 4},
+    },
+    "qwen35-moe": {
+        "model_type": "qwen3_5_moe_text",
+        **_QWEN35,
+        "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+        "moe_intermediate_size": 64,
+        "shared_expert_intermediate_size": 96,
+        "num_experts": 6,
+        "num_experts_per_tok": 2,
+    },
+    "lfm2": {
+        "model_type": "lfm2",
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "full_attention", "conv"],
+        "block_multiple_of": 32,
+        "tie_word_embeddings": True,
+    },
+    "lfm2-bias": {"model_type": "lfm2", "full_attn_idxs": [1], "conv_bias": True, "conv_L_cache": 5},
+    "lfm2-moe": {
+        "model_type": "lfm2_moe",
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "conv", "full_attention"],
+        "num_dense_layers": 1,
+        "tie_word_embeddings": True,
+        "moe_intermediate_size": 64,
+        "num_experts": 6,
+        "num_experts_per_tok": 2,
+    },
+    "lfm2-moe-scaled": {
+        "model_type": "lfm2_moe",
+        "layer_types": ["conv", "full_attention"],
+        "num_dense_layers": 0,
+        "moe_intermediate_size": 32,
+        "num_experts": 4,
+        "num_experts_per_tok": 2,
+        "norm_topk_prob": False,
+        "use_expert_bias": False,
+        "routed_scaling_factor": 1.5,
+    },
     "granite": {"model_type": "granite", **_GRANITE},
     "granitemoe": {
         "model_type": "granitemoe",
@@ -117,14 +242,61 @@ _CONFIGS = {
 TINY_MODELS = tuple(_CONFIGS)
 
 
-def make_tiny_model(name, folder):
+def make_tiny_model(name, folder, **changes):
     """Saves the model called `name` in `folder` as float32, and returns it."""
-    config = AutoConfig.for_model(**copy.deepcopy(_COMMON | _CONFIGS[name]))
-    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    config = AutoConfig.for_model(**copy.deepcopy(_COMMON | _CONFIGS[name] | changes))
+    kind = AutoModelForImageTextToText if "vision_config" in _CONFIGS[name] else AutoModelForCausalLM
+    model = kind.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    if name.startswith("qwen35"):
+        model.mtp = _head_of(model)
     _randomise(model)
     model.save_pretrained(folder)
     _save_tokenizer(Path(folder))
     return model.eval()
+
+
+def make_tiny_assistant(name, folder):
+    """The same for an assistant of the Gemma 4 called `name`."""
+    unused = {"hidden_size_per_layer_input": 0, "vocab_size_per_layer_input": 0, "enable_moe_block": False}
+    own = {"hidden_size": 96, "num_kv_shared_layers": 4, "use_double_wide_mlp": False}
+    text = copy.deepcopy(_COMMON | _CONFIGS[name] | unused | own | {"final_logit_softcapping": None})
+    clusters = {"use_ordered_embeddings": True, "num_centroids": 3, "centroid_intermediate_top_k": 3}
+    config = AutoConfig.for_model("gemma4_assistant", text_config=text, backbone_hidden_size=128, **clusters)
+    model = AutoModelForCausalLM.from_config(config, dtype=torch.float32, attn_implementation="eager")
+    _randomise(model)
+    model.masked_embedding.token_ordering = torch.arange(VOCAB_SIZE).flip(0)
+    model.save_pretrained(folder)
+    _save_tokenizer(Path(folder))
+    return model.eval()
+
+
+def save_with_mxfp4_experts(original, folder):
+    """A copy of a gpt-oss with random experts as its makers store them. Returns what transformers reads."""
+    tensors = load_file(shutil.copytree(original, folder, dirs_exist_ok=True) / "model.safetensors")
+    model = AutoModelForCausalLM.from_pretrained(original, attn_implementation="eager")
+    generator = torch.Generator().manual_seed(0)
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, columns, rows = tensors.pop(name).shape
+        groups = (experts, rows, columns // 32)
+        blocks = tensors[f"{name}_blocks"] = torch.randint(256, (*groups, 16), generator=generator).byte()
+        scales = tensors[f"{name}_scales"] = torch.randint(120, 123, groups, generator=generator).byte()
+        model.get_parameter(name).data = convert_moe_packed_tensors(blocks, scales, dtype=torch.float32)
+    save_file(tensors, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(
+        json.dumps(config | {"quantization_config": {"quant_method": "mxfp4"}})
+    )
+    return model
+
+
+def _head_of(model):
+    """transformers ignores Qwen3.5's head, but has all of its parts."""
+    decoder = model.get_decoder()
+    layer = next(layer for layer in decoder.layers if hasattr(layer, "self_attn"))
+    width = decoder.config.hidden_size
+    norms = dict.fromkeys(("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm"), decoder.norm)
+    parts = {"fc": torch.nn.Linear(2 * width, width, bias=False), "layers": torch.nn.ModuleList([layer])}
+    return torch.nn.ModuleDict({name: copy.deepcopy(part) for name, part in (parts | norms).items()})
 
 
 @torch.no_grad()
@@ -132,11 +304,27 @@ def _randomise(model):
     """transformers starts norms at one and biases at zero, where leaving one out would not show."""
     generator = torch.Generator().manual_seed(0)
     norm_centre = 0 if model.config.model_type == "gemma3_text" else 1
+    is_gemma4 = model.config.model_type.startswith("gemma4")
+    for name, scalar in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            scalar.fill_(torch.randint(48, 80, (), generator=generator) / 64)
+        elif name.endswith("expert_bias"):
+            scalar.copy_(torch.randint(-16, 16, scalar.shape, generator=generator) / 64)
     for name, parameter in sorted(model.named_parameters()):
         # Integers, because torch's normal samples differ between instruction sets.
         noise = torch.randint(-(2**15), 2**15, parameter.shape, generator=generator) / 2**15
-        if name.endswith("norm.weight"):
+        if name.endswith("A_log"):  # some heads forget within a few tokens, and others remember hundreds
+            parameter.copy_(torch.arange(len(noise)) * -2 + noise)
+        elif model.config.model_type.startswith("qwen3_5") and "norm" in name:
+            parameter.copy_(name.endswith("linear_attn.norm.weight") + noise / 2)
+        elif re.search(r"conv(1d)?\.weight$", name):
+            parameter.copy_(noise)
+        elif is_gemma4 and name.endswith("q_norm.weight"):  # which stands in for the scores' usual scale
+            parameter.copy_((1 + noise / 2) / len(noise) ** 0.5)
+        elif re.search(r"norm(_\d)?\.weight$|scale$", name):
             parameter.copy_(norm_centre + noise / 2)
+        elif name.endswith(("gate_up_proj_bias", "sinks")):  # past the experts' clamp, and the usual scores
+            parameter.copy_(noise * 8)
         elif name.endswith("bias"):
             parameter.copy_(noise / 2)
         else:

@@ -5,6 +5,8 @@
 
 namespace byheart::BYHEART_ISA {
 
+constexpr float kSwishLimit = 7;
+
 inline Floats times_sigmoid(Floats factor, Floats logit) { return factor / (splat(1.f) + exp(-logit)); }
 
 // The normal distribution's mass above x >= 0, to within 3e-7 (Abramowitz and Stegun, 26.2.17).
@@ -30,6 +32,9 @@ inline Floats activated(Activation activation, Floats x) {
       return times_sigmoid(splat(2.f), x + x) - splat(1.f);
     case Activation::kSigmoid:
       return times_sigmoid(splat(1.f), x);
+    case Activation::kClampedSwish:
+      x = min(splat(kSwishLimit), x);
+      return times_sigmoid(x, x * splat(1.702f));
   }
   __builtin_unreachable();
 }
@@ -41,8 +46,12 @@ inline Floats activated(Activation activation, Floats x) {
 
 [[gnu::flatten]] inline void gate(Activation activation, const float* gates, const float* ups, int tokens, float* out,
                                   size_t out_stride) {
-  for (int token = 0; token < tokens; ++token)
-    store(out + token * out_stride, activated(activation, load(gates + token * kLanes)) * load(ups + token * kLanes));
+  for (int token = 0; token < tokens; ++token) {
+    Floats up = load(ups + token * kLanes);
+    if (activation == Activation::kClampedSwish)
+      up = max(splat(-kSwishLimit), min(splat(kSwishLimit), up)) + splat(1.f);
+    store(out + token * out_stride, activated(activation, load(gates + token * kLanes)) * up);
+  }
 }
 
 [[gnu::flatten]] inline void rms_norm(const float* x, const float* weight, int count, float epsilon, float* out) {
@@ -66,6 +75,16 @@ inline Floats activated(Activation activation, Floats x) {
   rms_norm(x, weight, count, epsilon, x);
   for (int i = 0; i < count; ++i)
     x[i] += bias[i];
+}
+
+[[gnu::flatten]] inline void convolve(const float* const* inputs, const float* weights, size_t stride, int taps,
+                                      const float* bias, int count, float* out) {
+  for (int i = 0; i < count; i += kLanes) {
+    Floats sum = load_up_to(bias + i, count - i, 0);
+    for (int tap = 0; tap < taps; ++tap)
+      sum = sum + load_up_to(inputs[tap] + i, count - i, 0) * load_up_to(weights + tap * stride + i, count - i, 0);
+    store_up_to(out + i, count - i, sum);
+  }
 }
 
 [[gnu::flatten]] inline float max_of(const float* x, int count) {

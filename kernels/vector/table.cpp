@@ -1,18 +1,22 @@
 // Compiled once for each instruction set, with BYHEART_ISA and BYHEART_ISA_HEADER naming it.
 #include "attend.h"
 #include "ceilings.h"
+#include "delta.h"
 #include "multiply.h"
 #include "quantize.h"
 #include "rows.h"
+#include "streams.h"
 
 namespace byheart::BYHEART_ISA {
 
 #define BYHEART_MULTIPLY(Format) multiply<Format>,
+#define BYHEART_STREAMS(Format) streams_kernel<Format>(),
 
 extern const Kernels kKernels = {
     .quantize_groups = quantize_groups,
     .quantize_supers = quantize_supers,
     .multiply = {BYHEART_FORMATS(BYHEART_MULTIPLY)},
+    .multiply_streams = {BYHEART_FORMATS(BYHEART_STREAMS)},
     .gate = gate,
     .activate = activate,
     .rms_norm = rms_norm,
@@ -20,6 +24,8 @@ extern const Kernels kKernels = {
     .store_kv = store_kv,
     .attend = attend,
     .merge = merge,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .max = max_of,
     .exp_sum = exp_sum,
     .read_lines = read_lines,

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import math
+import re
 import shutil
 from functools import cache
 
@@ -66,10 +67,19 @@ def test_every_parameter_appears_once_under_a_name_that_gguf_knows(tiny, name):
     architectures = {name: key for key, name in gguf.MODEL_ARCH_NAMES.items()}
     parts = gguf.MODEL_TENSORS[architectures[checkpoint.metadata["general.architecture"]]]
     parts = [*parts, *(part for part in gguf.MODEL_TENSOR if part.name.startswith("ROPE_"))]
+    parts += [gguf.MODEL_TENSOR.FFN_GATE_EXP, gguf.MODEL_TENSOR.FFN_UP_EXP]  # where a file may fuse them
+    parts += [
+        gguf.MODEL_TENSOR.OUTPUT,
+        *(part for part in gguf.MODEL_TENSOR if part.name.startswith("NEXTN_")),
+    ]
     known = {gguf.TENSOR_NAMES[part].format(bid=layer) for part in parts for layer in range(4)}
-    assert {name.rpartition(".")[0] for name in checkpoint.tensors} <= known
+    assert {re.sub(r"\.(weight|bias|scale)$", "", name) for name in checkpoint.tensors} <= known
     sizes = [math.prod(t.shape) for name, t in checkpoint.tensors.items() if not name.startswith("rope_")]
-    assert sum(sizes) == model.num_parameters()
+    stored = [
+        x.numel() for name, x in model.named_buffers() if name.endswith(("layer_scalar", "expert_bias"))
+    ]
+    stored += [x.numel() for name, x in model.named_parameters() if ".visual." not in name]
+    assert sum(sizes) == sum(stored)
 
 
 @pytest.mark.parametrize("name", ["llama-bias", "granitemoe", "olmoe"])
@@ -95,7 +105,7 @@ def test_llama_rotates_neighbours_and_qwen_halves(tiny, part, kind):
     np.testing.assert_array_equal(*both("qwen2"))
 
 
-@pytest.mark.parametrize("name", ["olmoe", "qwen3moe", "granitemoe"])
+@pytest.mark.parametrize("name", ["olmoe", "qwen3moe", "granitemoe", "lfm2-moe"])
 def test_experts_are_stacked_from_either_spelling(tiny, edited, name):
     folder, model = tiny(name)
     fused = {key: value.clone() for key, value in model.state_dict().items()}
@@ -150,6 +160,57 @@ def test_longrope_matches_transformers(tiny):
     assert checkpoint.metadata["phi3.rope.scaling.attn_factor"] == np.float32(rotary.attention_scaling)
     divisors = values(checkpoint.tensors["rope_factors_short.weight"])
     np.testing.assert_allclose(10000.0 ** -(np.arange(12) / 12) / divisors, rotary.inv_freq, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "wrapper"), [("gemma4", "gemma4"), ("gemma4-moe", "gemma4"), ("gemma4-moe", "gemma4_unified")]
+)
+def test_gemma4_as_its_makers_saved_it(tiny, edited, name, wrapper):
+    """With towers for other media, and the full layers' heads in keys of their own."""
+
+    def with_towers(tensors):
+        towers = ("vision_tower", "audio_tower", "embed_vision", "embed_audio", "vision_embedder")
+        text = {key.replace("model.", "model.language_model.", 1): value for key, value in tensors.items()}
+        return text | {f"model.{tower}.layers.0.input_max": torch.ones(()) for tower in towers}
+
+    folder = edited(name, with_towers)
+    text = json.loads((folder / "config.json").read_text())
+    *_, full = text.pop("per_layer_config").values()
+    text |= {
+        "model_type": f"{wrapper}_text",
+        "global_head_dim": full["head_dim"],
+        "num_global_key_value_heads": full.get("num_key_value_heads"),
+        "use_bidirectional_attention": "vision",
+    }
+    (folder / "config.json").write_text(json.dumps({"model_type": wrapper, "text_config": text}))
+    assert contents(load(folder)) == contents(load(tiny(name)[0]))
+
+
+def test_qwen35s_mixture_as_its_makers_saved_it(tiny, edited):
+    """Inside a model that also sees. Its own experts are fused, and its head's are not."""
+    original, model = tiny("qwen35-moe")
+    tensors = {"model.visual.pos_embed.weight": torch.ones(2)}
+    for key, value in model.state_dict().items():
+        stem, _, part = key.replace("model.", "model.language_model.").rpartition(".")
+        if not (key.startswith("mtp.") and stem.endswith("experts")):
+            tensors[f"{stem}.{part}"] = value.clone()
+            continue
+        halves = {"down": value} if part == "down_proj" else {"gate": value[:, :64], "up": value[:, 64:]}
+        for name, experts in halves.items():
+            tensors |= {f"{stem}.{n}.{name}_proj.weight": each.clone() for n, each in enumerate(experts)}
+    folder = edited("qwen35-moe", lambda _: tensors, intermediate_size=None, partial_rotary_factor=None)
+    text = json.loads((folder / "config.json").read_text())
+    text |= {"attn_output_gate": True, "mlp_only_layers": [], "mtp_use_dedicated_embeddings": False}
+    (folder / "config.json").write_text(json.dumps({"model_type": "qwen3_5_moe", "text_config": text}))
+    assert contents(load(folder))[1] == contents(load(original))[1]
+
+
+def test_lfm2s_first_spelling_reads_the_same(tiny, edited):
+    config = json.loads((tiny("lfm2")[0] / "config.json").read_text())
+    old = {"block_ff_dim": config["intermediate_size"], "full_attn_idxs": [1], "tie_embedding": True}
+    old |= {"rope_theta": config["rope_parameters"]["rope_theta"]}
+    absent = dict.fromkeys(("intermediate_size", "layer_types", "rope_parameters", "tie_word_embeddings"))
+    assert contents(load(edited("lfm2", **old | absent))) == contents(load(tiny("lfm2")[0]))
 
 
 @pytest.mark.parametrize("name", ["llama", "llama3", "qwen2-yarn", "phi3-longrope", "gemma3-window"])
@@ -237,8 +298,17 @@ def test_a_width_that_fills_no_whole_block_stays_f16(edited):
         ("olmoe", {"num_experts": 7}, "needs 7 experts"),
         ("qwen3moe", {"mlp_only_layers": [0]}, "mlp_only_layers"),
         ("granitemoe", {"shared_intermediate_size": 64}, "shared_intermediate_size"),
-        ("gemma3", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ("llama", {"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
+        ("gpt-oss", {"swiglu_limit": 9.0}, "swiglu_limit"),
+        ("gpt-oss", {"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
+        ("gemma4", {"use_bidirectional_attention": "all"}, "use_bidirectional_attention"),
+        ("gemma4", {"per_layer_config": {"1": {"head_dim": 64}}}, "layers of one type have the same heads"),
+        ("gemma4", {"per_layer_config": {"3": {"sliding_window": 9}}}, "per_layer_config.3.sliding_window"),
         ("gemma3", {"layer_types": ["full_attention"] + 3 * ["sliding_attention"]}, "regular interval"),
+        ("lfm2", {"architectures": ["Lfm2BidirectionalModel"]}, "both directions"),
+        ("lfm2", {"layer_types": ["conv", "sliding_attention", "conv"]}, "sliding_attention"),
+        ("qwen35-moe", {"output_gate_type": "sigmoid"}, "output_gate_type"),
+        ("qwen35-moe", {"linear_num_value_heads": 6}, "by config.json it should be"),
         ("phi3-longrope", {"head_dim": 64}, "must have 24 values"),
     ],
 )

@@ -28,9 +28,10 @@ def find_model(model: str, settings: Settings) -> Source:
 
 def uses_llamacpp(source: Source, settings: Settings) -> bool:
     """The settings decide if they can. Otherwise llama.cpp gets what the native backend does not support."""
-    if _asks_for_llamacpp(settings):
-        return llamacpp.supports(source)
-    return settings.backend is None and not native.supports(source, settings.packed_folder)
+    is_wanted = _asks_for_llamacpp(settings) or (
+        settings.backend is None and not native.supports(source, settings.packed_folder)
+    )
+    return is_wanted and llamacpp.supports(source)
 
 
 def _asks_for_llamacpp(settings: Settings) -> bool:
@@ -84,19 +85,20 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
         parse_config(config)  # refuses GPTQ, AWQ and FP8 among others
         if _asks_for_llamacpp(settings):
             _require_llamacpp("the settings ask for llama.cpp")
+    if config.get("quantization_config"):  # MXFP4 experts, which are most of the model and stay as they are
+        return preview.size * 7 if preview.quant == "f32" else preview.size
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
-    return round(
-        preview.size / stored_bits * _BITS_PER_WEIGHT[preview.quant or ("f16" if is_encoder else "q8_0")]
-    )
+    quant = preview.quant or ("f16" if is_encoder or preview.is_pooled else "q8_0")
+    return round(preview.size / stored_bits * _BITS_PER_WEIGHT[quant])
 
 
 def _missing_by_name(file: str) -> str | None:
-    from gguf import LlamaFileType  # slow to import
+    from gguf import GGMLQuantizationType, LlamaFileType  # slow to import
 
-    quants = tuple(type_.name.partition("_")[2] for type_ in LlamaFileType if type_.name.startswith("MOSTLY"))
-    quant = _quant_in(
-        file, tuple(quant for quant in quants if not quant.startswith(tuple(_core.WEIGHT_TYPES)))
-    )
+    # Names such as IQ3_M are those of mixes, and not of a weight type.
+    quants = {type_.name.removeprefix("MOSTLY_") for type_ in LlamaFileType}
+    quants.intersection_update(GGMLQuantizationType.__members__)
+    quant = _quant_in(file, tuple(quants.difference(_core.WEIGHT_TYPES)))
     return quant and f"{quant} weights"
 
 

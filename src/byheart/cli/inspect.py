@@ -7,13 +7,16 @@ from pathlib import Path
 
 import typer
 
-from byheart.backends.budget import MB, kv_room, memory_budget, weights_fit
+from byheart.backends.budget import BLOCK_TOKENS, MB, KvCost, kv_room, memory_budget, weights_fit
 from byheart.backends.finding import uses_llamacpp
 from byheart.backends.llamacpp.budget import LlamaPlan, plan_memory
 from byheart.backends.llamacpp.profile import read_profile
+from byheart.backends.native.architectures import cache_specs_of
 from byheart.backends.native.backend import choose_instruction_set
-from byheart.backends.native.budget import KvPlan, block_bytes, plan_kv, tokens_in
+from byheart.backends.native.budget import KvPlan, kv_cost, plan_kv
+from byheart.backends.native.cache_spec import bytes_per_state
 from byheart.backends.native.encoder import encoder_context, step_bytes
+from byheart.backends.native.packed import SPARSE_TABLE
 from byheart.backends.native.packing import packed_bytes
 from byheart.backends.native.prepare import naming, open_supported
 from byheart.backends.native.shape import Shape
@@ -27,6 +30,7 @@ from byheart.models.resolve import find_local
 
 _Facts = Iterator[tuple[str, str]]  # each with its label
 
+_AS_ASSISTANT = "for another model, as --draft-model"
 _LLAMACPP = "llamacpp; identical bits are the native backend's promise alone"
 
 
@@ -50,15 +54,22 @@ def _describe(source: Source, settings: Settings, memory: int) -> _Facts:
     checkpoint, shape = open_supported(source)
     tensors = checkpoint.tensors.values()
     with naming(source):
-        weight_bytes = sum(map(packed_bytes, tensors))
+        table = checkpoint.tensors.get(SPARSE_TABLE)
+        table_bytes = packed_bytes(table) if table else 0
+        weight_bytes = sum(map(packed_bytes, tensors)) - table_bytes
     parameters = sum(math.prod(tensor.shape) for tensor in tensors)
     types = sorted({tensor.type for tensor in tensors if len(tensor.shape) > 1})
     experts = f", {shape.get('expert_used_count')} of {shape.experts} experts" if shape.experts else ""
     count = f"{parameters / 1e6:.0f} million" if shape.is_encoder else f"{parameters / 1e9:.2f} billion"
     yield "architecture", f"{shape.architecture}, {shape.layers} layers{experts}"
     yield "weights", f"{count}, {weight_bytes // MB:,} MB ({', '.join(types)})"
-    describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
-    yield from describe_use(shape, weight_bytes, settings, memory)
+    if table:
+        yield "on disk", f"{table_bytes // MB:,} MB more of embeddings, read only for the tokens in use"
+    if shape.is_assistant:
+        yield "drafts", _AS_ASSISTANT
+    else:
+        describe_use = _describe_encoding if shape.is_encoder else _describe_decoding
+        yield from describe_use(shape, weight_bytes, settings, memory)
     if on_llamacpp:
         yield "backend", f"{_LLAMACPP}; it runs a GGUF copy, and these figures are the native backend's"
     else:
@@ -72,9 +83,9 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Fact
     yield "trained on", f"{profile.trained_context:,} tokens of context"
     yield "f16 KV", f"{profile.token_bytes('f16') / 1024:,.1f} KB a token"
     if profile.state_bytes:
-        yield "state", f"{profile.state_bytes / MB:,.1f} MB for each sequence and each snapshot"
+        yield "state", _state_cost(profile.state_bytes)
     if profile.has_head or profile.is_assistant:
-        yield "drafts", "with its own head" if profile.has_head else "for another model, as --draft-model"
+        yield "drafts", "with its own head" if profile.has_head else _AS_ASSISTANT
     yield "backend", _LLAMACPP
     try:
         from byheart.backends.llamacpp.load import plan_for
@@ -87,7 +98,7 @@ def _describe_for_llamacpp(path: Path, settings: Settings, memory: int) -> _Fact
 
 
 def _describe_encoding(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> _Facts:
-    pooling = shape.get("pooling")
+    pooling = shape.pooling
     embeddings = f"/v1/embeddings, {shape.width} dimensions by {pooling} pooling"
     needed = weight_bytes + step_bytes(shape, settings)
     fits = "yes" if weights_fit(needed, shape.vocabulary, memory) else "no, but it runs"
@@ -100,15 +111,24 @@ def _describe_decoding(shape: Shape, weight_bytes: int, settings: Settings, memo
     yield "trained on", f"{shape.trained_context:,} tokens of context"
     room = kv_room(weight_bytes, shape.vocabulary, memory)
     for kv_type in ("f16", "q8_0", "q4_0"):
-        yield f"{kv_type} KV", _kv_cost(shape, kv_type, room)
+        yield f"{kv_type} KV", _kv_cost(kv_cost(shape, settings, kv_type), room)
+    specs = cache_specs_of(shape)
+    if state := bytes_per_state(specs):
+        yield "state", _state_cost(state)
+    if len(specs) > shape.layers:
+        yield "drafts", "with its own head"
     make_plan = partial(plan_kv, shape, weight_bytes, settings, memory)
     yield from _verdict(make_plan, weights_fit(weight_bytes, shape.vocabulary, memory))
 
 
-def _kv_cost(shape: Shape, kv_type: str, room: int) -> str:
-    size = block_bytes(shape, kv_type)
-    per_token = size / tokens_in(size, shape, kv_type)
-    return f"{per_token / 1024:,.1f} KB a token; {tokens_in(room, shape, kv_type):,} tokens would fit"
+def _state_cost(size: int) -> str:
+    return f"{size / MB:,.1f} MB for each sequence and each snapshot"
+
+
+def _kv_cost(cost: KvCost, room: int) -> str:
+    block, slot = (f"{size / BLOCK_TOKENS / 1024:,.1f} KB" for size in (cost.block, cost.slot))
+    window = f", and {slot} more within the window" if cost.slot else ""
+    return f"{block} a token{window}; {cost.tokens_in(room):,} tokens would fit"
 
 
 def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool) -> _Facts:

@@ -1,4 +1,4 @@
-"""Small random GGUF files of architectures that only llama.cpp runs.
+"""Small random GGUF files for the llama.cpp backend, with states, windows and heads.
 
 Their layers change a token's embedding only in part, and their heads pass it on. So a head guesses
 the next token often, but not always.
@@ -187,9 +187,11 @@ def _gemma4():
     return model
 
 
-def gemma4(path):
+def gemma4(path, **metadata):
     """Half of its layers see only a window."""
-    return _gemma4().write(path)
+    model = _gemma4()
+    model.metadata |= {key.replace("__", "."): value for key, value in metadata.items()}
+    return model.write(path)
 
 
 def gemma4_assistant(path):

@@ -2,6 +2,7 @@
 
 import enum
 from collections.abc import Sequence
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,10 @@ from byheart.backends.protocol import Draw
 
 BLOCK_TOKENS: int
 MAX_HEAD_SIZE: int
+MAX_KEY_SIZE: int
 NUMERICS_VERSION: int
 PANEL_ROWS: int
+STRIP_COLUMNS: int
 WEIGHT_TYPES: list[str]
 
 def instruction_sets() -> list[str]: ...
@@ -41,9 +44,19 @@ class KvCache:
     def __init__(self, type: KvType, blocks: int, heads_and_sizes: Sequence[tuple[int, int]], /) -> None: ...
     @property
     def block_bytes(self) -> int: ...
+    def number_blocks(self, count: int, /) -> None: ...
+    def place(self, block: int, where: int, /) -> None: ...
     def copy_block(self, source: int, target: int, /) -> None: ...
     def export_block(self, block: int, tokens: int, /) -> NDArray[np.uint8]: ...
     def import_block(self, block: int, data: bytes | memoryview, /) -> None: ...
+
+class States:
+    def __init__(self, slots: NDArray[np.float32], /) -> None: ...
+
+class Run:
+    def __init__(
+        self, first_row: int, count: int, source: int, saves: Sequence[tuple[int, int]], /
+    ) -> None: ...
 
 class Buffer:
     def __init__(self, width: int, /) -> None: ...
@@ -58,10 +71,13 @@ class Activation(enum.Enum):
     EXACT_GELU = 2
     TANH = 3
     SIGMOID = 4
+    CLAMPED_SWISH = 5
 
 class ExpertSoftmax(enum.Enum):
     OVER_USED = 0
     OVER_ALL = 1
+    SIGMOID_OVER_USED = 2
+    SIGMOID = 3
 
 class Pairing(enum.Enum):
     ADJACENT = 0
@@ -74,10 +90,16 @@ class ThreadPlacement:
 
 class Program:
     tile_tokens: int
+    @overload
+    def __init__(self, ops: Sequence[Op], sibling: Program, /) -> None: ...
+    @overload
     def __init__(
         self, ops: Sequence[Op], instruction_set: str, threads: int, placement: ThreadPlacement = ..., /
     ) -> None: ...
-    def run(self, chunks: Sequence[tuple[Sequence[int], int, Sequence[int], int]], /) -> None: ...
+    def run(
+        self, chunks: Sequence[tuple[Sequence[int], int, Sequence[int], int]], runs: Sequence[Run] = ()
+    ) -> None: ...
+    def replay(self, runs: Sequence[Run], /) -> None: ...
     def encode(self, texts: Sequence[tuple[Sequence[int], int]], /) -> None: ...
     def sample(
         self, logits: Buffer, draws: Sequence[Draw], /

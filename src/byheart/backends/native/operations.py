@@ -24,6 +24,13 @@ class VectorRef:
 
 
 @dataclass(frozen=True)
+class OnesRef:
+    """A vector of ones."""
+
+    size: int
+
+
+@dataclass(frozen=True)
 class MatrixRef:
     tensor: str
     rows: int
@@ -37,7 +44,22 @@ class MatrixRef:
 
 @dataclass(frozen=True)
 class CacheRef:
-    """The KV cache."""
+    """The KV cache, or that of the layers that keep only a window."""
+
+    window: bool = False
+
+
+@dataclass(frozen=True)
+class StateRef:
+    """So many floats of each recurrent state."""
+
+    start: int
+    size: int
+
+
+def hidden_input(width: int) -> BufferRef:
+    """Where a head finds the hidden state before its token."""
+    return BufferRef("hidden_input", width)
 
 
 @dataclass(frozen=True)

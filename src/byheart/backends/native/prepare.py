@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from blake3 import blake3
 from filelock import FileLock
 
 from byheart.backends.native import _core
-from byheart.backends.native.architectures import ARCHITECTURES, ENCODERS
+from byheart.backends.native.architectures import ARCHITECTURES, ASSISTANTS, ENCODERS
+from byheart.backends.native.arranging import arranged
 from byheart.backends.native.packed import PackedModel, UnusableError, signature
 from byheart.backends.native.packing import write_packed
 from byheart.backends.native.shape import Shape
 from byheart.errors import ModelError
 from byheart.models.checkpoint import Checkpoint, Source, vocabulary_of
-from byheart.models.tokenizers.families import FAMILIES
+from byheart.models.tokenizers.families import is_known_tokenizer
 from byheart.store.atomic import atomic_write
 
 progress = logging.getLogger("byheart.progress")
@@ -45,19 +47,23 @@ def supports(source: Source, folder: Path) -> bool:
 
 def missing_feature(metadata: Mapping[str, Any], weight_types: Iterable[str]) -> str | None:
     """What a GGUF needs that this backend lacks, and that llama.cpp may have."""
-    architecture, tokenizer = str(metadata.get("general.architecture")), metadata.get("tokenizer.ggml.model")
+    architecture = str(metadata.get("general.architecture"))
     if architecture in ENCODERS:
         return None
-    if architecture not in ARCHITECTURES:
+    if architecture not in ARCHITECTURES | ASSISTANTS:
         return f"the architecture {architecture!r:.40}"
+    if variant := _foreign_variant(metadata):
+        return variant
     if others := set(weight_types).difference(_core.WEIGHT_TYPES):
         return f"{min(others)} weights"
-    is_known = (
-        metadata.get("tokenizer.ggml.pre") in list(FAMILIES)
-        if tokenizer == "gpt2"
-        else tokenizer in (None, "llama")
-    )
-    return None if is_known else "another kind of tokenizer"
+    return None if is_known_tokenizer(metadata) else "another kind of tokenizer"
+
+
+def _foreign_variant(metadata: Mapping[str, Any]) -> str | None:
+    """Of a known architecture. Its tensors are the usual ones, so it would run, and be wrong."""
+    if metadata.get(f"{metadata['general.architecture']}.attention.causal") is False:
+        return "attention in both directions"
+    return "Hadamard-rotated weights" if "prism.hadamard.version" in metadata else None
 
 
 def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
@@ -69,10 +75,12 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
         architecture = checkpoint.metadata.get("general.architecture")
         if architecture == "bert" and not source.path.is_dir():
             raise ModelError("a bert model is not read from GGUF; name its safetensors repository or folder")
-        if not isinstance(architecture, str) or architecture not in ARCHITECTURES | ENCODERS:
+        if not isinstance(architecture, str) or architecture not in ARCHITECTURES | ASSISTANTS | ENCODERS:
             raise ModelError(
                 f"its architecture, {architecture!r:.40}, is not one of {', '.join(ARCHITECTURES)}"
             )
+        if architecture in ARCHITECTURES and (variant := _foreign_variant(checkpoint.metadata)):
+            raise ModelError(f"it has {variant}, which only llama.cpp runs")
         shape = Shape(checkpoint.metadata, vocabulary_of(checkpoint.tensors))
         for name, tensor in checkpoint.tensors.items():
             if tensor.type not in _core.WEIGHT_TYPES:
@@ -81,7 +89,9 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
                 )
             if not 1 <= len(tensor.shape) <= 3 or not all(0 < size < 2**24 for size in tensor.shape):
                 raise ModelError(f"its tensor {name} has the impossible shape {tensor.shape}")
-    return checkpoint, shape
+        if shape.is_assistant:  # it gets its tokens from the model
+            checkpoint = replace(checkpoint, describe_tokenizer=dict)
+        return arranged(checkpoint, shape), shape
 
 
 def open_packed(source: Source, folder: Path, threads: int) -> PackedModel:

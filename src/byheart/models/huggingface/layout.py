@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from byheart.errors import ModelError
+from byheart.models.huggingface import gemma4, gpt_oss, lfm2, qwen35
 from byheart.models.huggingface.config import Config
 from byheart.models.huggingface.weights import Floats, Weight
 
@@ -42,19 +43,31 @@ _GEMMA_LAYER_PARTS = _LAYER_PARTS | {
     "pre_feedforward_layernorm": "ffn_norm",
     "post_feedforward_layernorm": "post_ffw_norm",
 }
+_OWN_LAYER_PARTS = {
+    "gemma3": _GEMMA_LAYER_PARTS,
+    "gemma4": _GEMMA_LAYER_PARTS | gemma4.LAYER_PARTS,
+    "gpt-oss": _LAYER_PARTS | gpt_oss.LAYER_PARTS,
+}
+_OWN_LAYER_PARTS |= dict.fromkeys(("qwen35", "qwen35moe"), _LAYER_PARTS | qwen35.LAYER_PARTS)
+_OWN_LAYER_PARTS |= dict.fromkeys(("lfm2", "lfm2moe"), _LAYER_PARTS | lfm2.LAYER_PARTS)
 
 _NAME = re.compile(
     r"(?:model\.|language_model\.)*(?:layers\.(?P<layer>\d+)\.)?(?P<part>.*?)(?P<kind>\.weight|\.bias)?",
     re.DOTALL,
 )
 _EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)(\d+)\.")
-_UNUSED = re.compile(r"vision_tower\.|multi_modal_projector\.|rotary_emb\.inv_freq")
+_UNUSED = re.compile(
+    r"(?:vision|audio)_tower\.|multi_modal_projector\.|embed_(?:vision|audio)\.|vision_embedder\."
+    r"|visual\.|rotary_emb\.inv_freq"
+)
 # GGUF rotates neighbouring dimensions in these; transformers pairs the two halves of a head.
 _ROTATES_NEIGHBOURS = ("llama", "granite", "granitemoe")
 
 
 def to_gguf_layout(stored: Mapping[str, Weight], config: Config) -> dict[str, Weight]:
     used = {name: weight for name, weight in stored.items() if not _UNUSED.search(name)}
+    if config.architecture == "gpt-oss":
+        used = gpt_oss.with_usual_experts(used)
     weights: dict[str, Weight] = {}
     for name, weight in _stack_experts(used, config.num_experts).items():
         weights.update(_rearrange(_gguf_name(name, config), weight, config))
@@ -72,18 +85,21 @@ def _gguf_name(name: str, config: Config) -> str:
     match = _NAME.fullmatch(name)
     assert match  # every group is optional
     if match["layer"] is None:
-        prefix, parts = "", _MODEL_PARTS
-    elif int(match["layer"]) >= config.num_hidden_layers:
+        prefix, parts = "", _MODEL_PARTS | gemma4.MODEL_PARTS | lfm2.MODEL_PARTS
+    elif int(match["layer"]) >= config.num_hidden_layers + config.head_layers:
         raise ModelError(f"tensor {name!r} is beyond num_hidden_layers ({config.num_hidden_layers})")
     else:
         prefix = f"blk.{match['layer']}."
-        parts = _GEMMA_LAYER_PARTS if config.architecture == "gemma3" else _LAYER_PARTS
+        parts = _OWN_LAYER_PARTS.get(config.architecture, _LAYER_PARTS)
     if match["part"] not in parts:
         raise ModelError(f"tensor {name!r} is no part of a supported {config.model_type} model")
-    return prefix + parts[match["part"]] + (match["kind"] or ".weight")
+    name = prefix + parts[match["part"]]
+    return name if name.endswith((".scale", ".bias")) else name + (match["kind"] or ".weight")
 
 
 def _rearrange(name: str, weight: Weight, config: Config) -> Iterator[tuple[str, Weight]]:
+    if len(weight.shape) == 3 and name.endswith(("conv.weight", "conv1d.weight")):  # [channels][1][taps]
+        weight = weight.slice(0, weight.rows)
     if ".ffn_gate_up_exps." in name:
         if len(weight.shape) != 3 or weight.shape[1] % 2:
             raise ModelError(f"{name} cannot have the shape {weight.shape}")
@@ -98,6 +114,8 @@ def _rearrange(name: str, weight: Weight, config: Config) -> Iterator[tuple[str,
         yield name, _interleave_halves(weight, config.head_size)
     elif config.architecture == "gemma3" and name.endswith("norm.weight"):
         yield name, Weight(weight.shape, lambda start, stop: weight.read(start, stop) + np.float32(1))
+    elif config.architecture in ("qwen35", "qwen35moe"):
+        yield qwen35.rearranged(name, weight, config)
     else:
         yield name, weight
 

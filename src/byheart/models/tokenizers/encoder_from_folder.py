@@ -1,7 +1,6 @@
 """Reads the tokenizer.json of an encoder's folder."""
 
 import json
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,17 @@ from byheart.models.tokenizers.encoder import EncoderDescription
 from byheart.models.tokenizers.pipeline import load_pipeline
 
 
-def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case: bool) -> EncoderDescription:
+def describe_encoder(
+    folder: Path, *, vocabulary: int, segments: int, lower_case: bool, prompts: dict[str, str]
+) -> EncoderDescription:
     """`vocabulary` and `segments` are how many of each the model has embeddings for."""
     path = folder / "tokenizer.json"
     with blaming(path):
         original = load_pipeline(json.dumps(read_json(path) | {"truncation": None, "padding": None}))
-        if (size := original.get_vocab_size()) > vocabulary:
+        # No text gives a special token, and EmbeddingGemma has no embedding for that of an image.
+        added = original.get_added_tokens_decoder()
+        unused = [token for token, entry in added.items() if entry.special and token >= vocabulary]
+        if (size := original.get_vocab_size() - len(unused)) > vocabulary:
             raise ModelError(f"it has {size} tokens, but the model has only {vocabulary}")
         opening, separator, closing, has_segments = _find_markers(original)
 
@@ -28,24 +32,30 @@ def describe_encoder(folder: Path, *, vocabulary: int, segments: int, lower_case
         pipeline["normalizer"] = {"type": "Sequence", "normalizers": list(filter(None, steps))}
     if pipeline["model"]["type"] == "Unigram":
         _hide_control_pieces(pipeline)
-    return EncoderDescription(
+    described = EncoderDescription(
         pipeline=json.dumps(pipeline, ensure_ascii=False, separators=(",", ":")),
         opening=opening,
         separator=separator,
         closing=closing,
         has_segments=has_segments and segments > 1,
     )
+    if prompts:
+        described["prompts"] = prompts
+    return described
 
 
 def _find_markers(tokenizer: tokenizers.Tokenizer) -> tuple[list[int], list[int], list[int], bool]:
-    """Goes by a sample, since the library has several ways to spell the same template."""
+    """Goes by a sample, since the library has several ways to spell the same template.
+
+    Qwen3-Embedding marks only the end.
+    """
     sample = tokenizer.encode("a", "b")
-    runs = groupby(zip(sample.special_tokens_mask, sample.ids, strict=True), key=lambda pair: pair[0])
-    markers = [[token for _, token in run] for is_marker, run in runs if is_marker]
-    if len(markers) != 3:
-        raise ModelError("its post_processor does not put markers before, between and after two texts")
-    opening, separator, closing = markers
-    return opening, separator, closing, any(sample.type_ids)
+    places = [place for place, is_marker in enumerate(sample.special_tokens_mask) if not is_marker]
+    if not (places and sample.special_tokens_mask[-1]):
+        raise ModelError("its post_processor does not put markers around a text")
+    first, last = places[0], places[-1]
+    separator = [sample.ids[place] for place in range(first, last) if place not in places]
+    return sample.ids[:first], separator, sample.ids[last + 1 :], any(sample.type_ids)
 
 
 def _hide_control_pieces(pipeline: dict[str, Any]) -> None:
