@@ -54,5 +54,5 @@ def test_the_plot_draws_a_loss_to_the_left_and_the_page_keeps_its_prose(tmp_path
 
 
 def test_the_docs_show_what_the_receipts_say():
-    for path, content in report.rendered(report.ROOT).items():
+    for path, content in (report.rendered(report.ROOT) | report.curve(report.ROOT)).items():
         assert path.read_text() == content, "run python -m benchmarks.report"
