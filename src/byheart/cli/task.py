@@ -28,7 +28,7 @@ from byheart.jobs.executor import LocalExecutor
 from byheart.store.atomic import atomic_write
 from byheart.store.records import UnreadableRecordError
 from byheart.tables.read import read_table
-from byheart.tables.table import cell_text
+from byheart.tables.table import cell_text, match_column
 from byheart.tables.text import decode
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.scoring import split_expect
@@ -162,8 +162,11 @@ def export(
         return
     if path.exists():
         raise SettingsError(f"{path} exists; name another file")
-    with atomic_write(path) as partial:
-        partial.write_bytes(content)
+    try:
+        with atomic_write(path) as partial:
+            partial.write_bytes(content)
+    except OSError as error:
+        raise SettingsError(f"cannot write {path}: {error.strerror}") from None
 
 
 @task.command("import", short_help="Add a task from an exported file.")
@@ -187,6 +190,8 @@ def import_task(
 @with_settings()
 def rm(name: Name, *, settings: Settings) -> None:
     """Remove a task, with all of its revisions and taught rows."""
+    if "@" in name:
+        raise SettingsError(f"a revision cannot be removed alone; {name.partition('@')[0]} names them all")
     TaskLibrary(settings).remove(name)
 
 
@@ -199,10 +204,13 @@ def _read(
     **how: Any,
 ) -> Corrections:
     definition = revision.define()
-    definition = replace(definition, expect=[*definition.expect, *expect])
+    saved, definition = definition, replace(definition, expect=[*definition.expect, *expect])
     plain = plain_task(definition, revision.applied_to(settings))
     answers = [split_expect(entry)[1] for entry in expect] or plain.answers()
-    table = read_table(file, wanted=[*definition.input_columns, *answers], **how)
+    table = read_table(file, wanted=[*definition.input_columns, *answers, *saved.answer_columns], **how)
+    if not expect and not any(match_column(table.columns, name) for name in answers):
+        # A table like the examples that the task was saved with.
+        expect = [entry for entry in saved.expect if match_column(table.columns, split_expect(entry)[1])]
     return read_corrections(plain, table, expect, order)
 
 

@@ -43,9 +43,9 @@ class Assembly(NamedTuple):
     def agreement(self, rate: float | None) -> Agreement | None:
         if rate is None:
             return None
-        if not 0.5 <= rate < 1:
+        if not (isinstance(rate, int | float) and 0.5 <= rate < 1):
             raise RequestError(
-                f"agree must be at least 0.5 and below 1, such as 0.95, and not {rate}", param="agree"
+                f"agree must be at least 0.5 and below 1, such as 0.95, and not {rate!r}", param="agree"
             )
         return Agreement(rate, self.plain, student_for(self.plain), self.is_taught)
 

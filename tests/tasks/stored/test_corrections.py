@@ -7,8 +7,9 @@ from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.tables.table import table_of
 from byheart.tasks.definition import Definition
-from byheart.tasks.stored.answering import plain_task
+from byheart.tasks.stored.answering import StoredTask, plain_task
 from byheart.tasks.stored.corrections import read_corrections
+from byheart.tasks.task import Result
 
 FIELDS = "day:date,sum:money,size:small|large"
 
@@ -115,8 +116,82 @@ def test_an_answer_that_was_deleted_is_null_and_a_missing_column_is_unknown():
         ({"text": "x", "n": "2.5"}, {"fields": "n:integer"}, "does not fit"),
         (ours("x", {"label": "a"}, "later"), {}, "write x to accept it"),
         (ours("x", {"label": "a"}) | {"original_answers": "b"}, {}, "was edited"),
+        (ours("x", {"label": "a"}) | {"original_answers": ""}, {}, "was edited"),
     ],
 )
 def test_a_mistake_names_its_row(row, form, cause):
     with pytest.raises(RequestError, match=cause):
         read([row], "{text}", **form)
+
+
+def written(row, values, prompt="{record}", **form):
+    """The row as a stored task writes it."""
+    plain = plain_task(Definition(prompt=prompt, **form or {"labels": "a,b"}), Settings(), list(row))
+    return StoredTask(plain, plain.template, tuple(values), {}).output(row, Result(values), list(row))
+
+
+TICKET = {"id": "001", "day": "2026-03-04", "paid": "12.50", "by": "Ann", "text": "Charged twice. " * 5}
+
+
+@pytest.mark.parametrize("prompt", ["{record}", "{id} {day} {paid} {by} {text}"])
+def test_a_row_is_taught_as_the_task_saw_it_whatever_a_spreadsheet_made_of_it(prompt):
+    saved = {"id": 1, "day": "3/4/2026", "paid": "12,5", "notes": "Ask Bob", "label": "b"}
+    row = written(TICKET, {"label": "a"}, prompt) | saved
+    assert read([row], prompt).rows[0].cells == TICKET
+    assert read([row | {"paid": "13"}], prompt).rows[0].cells == TICKET | {"paid": "13"}
+
+
+def test_a_deleted_column_of_the_record_is_put_back_or_asked_for():
+    row = written(TICKET, {"label": "a"}) | {"accept": "x"}
+    del row["by"]
+    assert read([row]).rows[0].cells == TICKET
+    del row["text"]
+    with pytest.raises(RequestError, match="lacks the column 'text'"):
+        read([row])
+
+
+def test_a_task_that_is_run_on_its_own_table_reads_none_of_its_marks():
+    again = written(written(TICKET, {"label": "a"}), {"label": "b"})
+    assert taught(read([again | {"row_accept": "x"}])) == [(*TICKET.values(), "b")]
+
+
+def test_a_second_tasks_marks_do_not_make_the_first_ones_guesses_corrections():
+    first = [written({"text": text}, {"label": "a"}) for text in ("guess", "checked")]
+    first[1]["accept"] = "x"
+    rows = [written(row, {"sum": 5.0}, "{text}", fields="sum:money") for row in first]
+    assert taught(read(rows, "{text}")) == [("checked", "a")]
+
+
+def test_expect_does_not_make_our_guesses_labels():
+    rows = [ours("guess", {"label": "a"}, team="b"), ours("checked", {"label": "a"}, "x", team="")]
+    assert taught(read(rows, "{text}", ["label"])) == [("checked", "a")]
+    assert taught(read(rows, "{text}", ["team"])) == [("guess", "b")]
+
+
+@pytest.mark.parametrize(
+    ("original", "cell", "is_change"),
+    [
+        ("007", "7", False),
+        ("12.50", "12,5", False),
+        ("2026-03-04", "04.03.2026", False),
+        ("2026-03-04T10:15:30", "3/4/2026 10:15", False),
+        ("true", "TRUE", False),
+        ("4006381333931", "4.00638E+12", False),
+        ("7", "007", True),
+        ("4006381333931", "4006381333932", True),
+        ("$5.00", "5", True),
+        ("2026-03-04", "2026-03-05", True),
+        ("due on 2026-03-04", "2026-03-04", True),
+    ],
+)
+def test_a_text_that_a_spreadsheet_retyped_is_no_change(original, cell, is_change):
+    assert read([ours("r", {"code": original}, "x", code=cell)], fields="code").changed == is_change
+
+
+def test_a_label_may_be_typed_as_a_number():
+    assert taught(read([ours("r", {"label": "01"}, label=2)], labels="01,02")) == [("r", "02")]
+
+
+def test_rows_that_contradict_each_other_are_named(caplog):
+    read([{"text": "a b", "label": "a"}, {"text": "c", "label": "a"}, {"text": "a  b", "label": "b"}])
+    assert "rows 1 and 3 are the same but have different answers" in caplog.text

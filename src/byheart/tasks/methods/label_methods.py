@@ -109,7 +109,8 @@ class LabelMethods(Methods[LabelsTask]):
 
     def _untried(self, among: Sequence[str]) -> str:
         if self.labelled:
-            log.info("a trial needs %d examples that were not picked for being hard", LEAST_FOR_A_TRIAL)
+            message = "no trial of methods yet: it needs %d examples that were not picked for being hard"
+            log.info(message, LEAST_FOR_A_TRIAL)
         is_few = len(self._examples) < LEAST_FOR_A_TRIAL
         if COMBINED in among and (self._meanings or not is_few):
             return COMBINED

@@ -15,15 +15,16 @@ from byheart.tasks.methods.examples import LabelledRow
 from byheart.tasks.prompted import PROBABILITY, PromptTask
 from byheart.tasks.stored.answers import read_answer
 from byheart.tasks.stored.library import StoredRevision
+from byheart.tasks.stored.marks import ACCEPT, MARKS, ORIGINAL, columns_like, note_cells
 from byheart.tasks.stored.record import TaughtRow
-from byheart.tasks.task import Question, Result, Wrapper, field_of
+from byheart.tasks.stored.retyping import without_apostrophe
+from byheart.tasks.task import Question, Result, Wrapper, field_of, output_names
 from byheart.tasks.template import Template
 from byheart.tasks.worker import Worker
 
 log = logging.getLogger(__name__)
 
 TAUGHT = "taught"  # in `answered_by`
-ORIGINAL, ACCEPT = "original_answers", "accept"  # marks, by which teaching tells what a user has checked
 
 
 def plain_task(
@@ -33,6 +34,10 @@ def plain_task(
     columns = definition.input_columns if columns is None else columns
     plain = definition.plain_task(settings, columns, table)
     hidden = plain.template.hidden | set(map(fold, plain.answers()))
+    if columns_like(ORIGINAL, columns):  # a table that a task wrote, which tells of its earlier answers
+        ours = [column for mark in MARKS for column in columns_like(mark, columns)[:1]]
+        told = [form.format(name) for name in plain.answers() for form in (PROBABILITY, "input_{}")]
+        hidden |= set(map(fold, [*ours, *told]))
     return replace(plain, template=replace(plain.template, hidden=hidden))
 
 
@@ -87,7 +92,8 @@ def usable_rows(plain: PromptTask, taught: Sequence[TaughtRow]) -> dict[str, Tau
 
 def row_key(template: Template, row: Row) -> str:
     """The same after a spreadsheet has respaced the row or moved its columns."""
-    cells = ((fold(name), " ".join(cell_text(row[name]).split())) for name in template.shown(row))
+    texts = ((name, cell_text(without_apostrophe(row[name]))) for name in template.shown(row))
+    cells = ((fold(name), " ".join(text.split())) for name, text in texts)
     return json.dumps(sorted(cell for cell in cells if cell[1]))
 
 
@@ -117,5 +123,10 @@ class StoredTask(Wrapper):
         return replace(result, values=result.values | values, review=review, method=method)
 
     def marks(self, result: Result) -> Row:
-        original = cell_text({name: result.values.get(name) for name in self.names})
-        return super().marks(result) | {ACCEPT: None, ORIGINAL: original}
+        return super().marks(result) | {ACCEPT: None, ORIGINAL: None}
+
+    def output(self, row: Row, result: Result, given: Sequence[str]) -> Row:
+        original = {name: result.values.get(name) for name in self.names} | note_cells(self.template, row)
+        columns = tuple(dict.fromkeys([*given, *row]))
+        _, ours = output_names(tuple(self.outputs()), tuple(self.marks(result)), columns)
+        return super().output(row, result, given) | {ours[ORIGINAL]: cell_text(original)}

@@ -21,6 +21,7 @@ from byheart.tasks.grounding.amounts import whole_amount
 from byheart.tasks.grounding.dates import DateOrder, find_dates
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.prompted import PromptTask
+from byheart.tasks.stored.retyping import is_retyped
 
 _SECONDS_TO_CHECK = 1.0  # for one value; only a pattern that backtracks without end takes so long
 
@@ -29,7 +30,9 @@ def read_answer(task: PromptTask, name: str, cell: object, order: DateOrder | No
     """Raises if the task could not give that answer, or if the cell can be read in more than one way."""
     text = cell_text(cell).strip()
     if isinstance(task, LabelsTask):
-        return task.read(cell)
+        # Whoever types the label 02 into a spreadsheet gets 2.
+        meant = [] if text in task.labels else [label for label in task.labels if is_retyped(label, cell)]
+        return task.read(meant[0] if len(meant) == 1 else cell)
     if not isinstance(task, FieldsTask):
         return text
     field = _grounded(task).get(name)
@@ -81,8 +84,8 @@ def is_unchanged(
     """Whether a cell still holds our answer, however a spreadsheet has respelt it."""
     if _spaced(cell) == _spaced(original):
         return True
-    if isinstance(original, str) and isinstance(cell, int | float) and original.isdigit():
-        return int(original) == cell  # a spreadsheet takes 007 for a number
+    if isinstance(original, str) and name not in date_fields(task) and is_retyped(original, cell):
+        return True
     return bool(_spaced(cell)) and read_answer(task, name, cell, order) == original
 
 

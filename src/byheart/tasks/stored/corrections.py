@@ -2,21 +2,21 @@
 
 import json
 import logging
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from byheart.errors import RequestError
 from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
-from byheart.tables.write import needs_apostrophe
 from byheart.tasks.grounding.dates import DateOrder, find_dates, orders_shown
 from byheart.tasks.labelling import LABEL, LabelsTask
 from byheart.tasks.prompted import PROBABILITY, PromptTask
-from byheart.tasks.scoring import Scorer
-from byheart.tasks.stored.answering import ACCEPT, ORIGINAL
+from byheart.tasks.scoring import Scorer, split_expect
+from byheart.tasks.stored.answering import row_key
 from byheart.tasks.stored.answers import date_fields, is_unchanged, read_answer
+from byheart.tasks.stored.marks import ACCEPT, MARKS, ORIGINAL, as_stored, columns_like, restore_cells
 from byheart.tasks.stored.record import TaughtRow
+from byheart.tasks.stored.retyping import without_apostrophe
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,6 @@ MAX_TAUGHT = 200_000  # rows of one table
 _MORE_DOUBTFUL = 0.2
 _YES = {"x", "yes", "y", "true", "1", "ok", "\u2713", "\u2714"}
 _NO = {"", "no", "n", "false", "0"}
-_MARKS = ("truncated", "error", "review", "answered_by", ACCEPT, ORIGINAL)
 _METHODS = {
     "plain",
     "examples",
@@ -54,7 +53,7 @@ def read_corrections(
     if plain.template.images:
         raise RequestError("a task that reads images cannot be taught")
     reader = _Reader(plain, table, expect, date_order)
-    rows: list[TaughtRow] = []
+    rows: dict[int, TaughtRow] = {}  # by their numbers
     counts, doubts = Counter[str](), Counter[bool]()  # the latter by whether the row is taught
     for number, row in enumerate(table.rows, 1):
         try:
@@ -62,7 +61,7 @@ def read_corrections(
         except RequestError as error:
             raise RequestError(f"{table.name}, row {number}: {error}") from None
         counts[outcome] += 1
-        rows += [taught] if taught else []
+        rows |= {number: taught} if taught else {}
         doubts[bool(taught)] += reader.had_doubt(row)
         if len(rows) > MAX_TAUGHT:
             raise RequestError(f"{table.name} has over {MAX_TAUGHT:,} rows to teach, which is the limit")
@@ -70,12 +69,25 @@ def read_corrections(
         log.warning("%s: %d rows lack a text or an answer, and are left out", table.name, counts["empty"])
     if not rows:
         raise RequestError(f"{table.name} has no row to teach: {reader.advice}")
+    _warn_of_conflicts(plain, table, rows)
     # Corrections with few accepted rows beside them are only what went wrong, and no sample of the work.
     # Nor are the rows at the top of a table that was sorted by its reviews.
     usual = min(doubts.total() / counts.total() + _MORE_DOUBTFUL, 1 - _MORE_DOUBTFUL)
     if counts["accepted"] < counts["changed"] or doubts[True] > usual * len(rows):
-        rows = [row.model_copy(update={"is_typical": False}) for row in rows]
-    return Corrections(rows, counts["changed"], counts["accepted"], counts["unchecked"])
+        rows = {number: row.model_copy(update={"is_typical": False}) for number, row in rows.items()}
+    return Corrections(list(rows.values()), counts["changed"], counts["accepted"], counts["unchecked"])
+
+
+def _warn_of_conflicts(plain: PromptTask, table: Table, rows: Mapping[int, TaughtRow]) -> None:
+    first: dict[str, int] = {}
+    for number, row in rows.items():
+        other = first.setdefault(row_key(plain.template, row.cells), number)
+        if rows[other].answers != row.answers:
+            message = (
+                "%s: rows %d and %d are the same but have different answers; of such rows, the last counts"
+            )
+            log.warning(message, table.name, other, number)
+            return
 
 
 class _Reader:
@@ -84,8 +96,10 @@ class _Reader:
     ) -> None:
         self._plain = plain
         names, columns = list(plain.answers()), table.columns
-        self._marks = _our_marks(table)
-        self._is_ours = bool(self._marks) and not expect
+        self._marks = _our_marks(table, names)
+        # Another column holds the user's own answers, but ours hold guesses even if `expect` names them.
+        named = [split_expect(entry)[1] for entry in expect] or names
+        self._is_ours = bool(self._marks) and any(match_column(names, name) for name in named)
         self._columns = {name: column for name in names if (column := match_column(columns, name))}
         self._scorer = Scorer(expect, columns, names, table.name) if expect else None
         if not (expect or self._columns):
@@ -114,17 +128,18 @@ class _Reader:
     def read(self, row: Row) -> tuple[str, TaughtRow | None]:
         if isinstance(row, Unreadable):
             raise RequestError(row.reason)
-        row = {name: _without_apostrophe(cell) for name, cell in row.items()} if self._marks else row
+        row = {name: without_apostrophe(cell) for name, cell in row.items()} if self._marks else row
         given, outcome = dict(self._answers(row)), "given"
+        noted = self._original(row)
         if self._is_ours:
-            original = self._original(row)
+            original = {name: noted.get(name) for name in self._plain.answers() if ORIGINAL in self._marks}
             same = {name for name in original if name in given and self._is_same(name, original, given)}
             outcome = "changed" if original and given.keys() - same else "accepted"
             if outcome == "accepted" and not self._is_accepted(row):
                 return "unchecked", None
             given |= {name: original[name] for name in same}  # as it was before a spreadsheet respelt it
-        cells = self._input_cells(row)
-        cells = {name: _as_json(cells[name]) for name in self._plain.template.shown(cells)}
+        cells = restore_cells(self._plain.template, self._input_cells(row), noted)
+        cells = {name: as_stored(cells[name]) for name in self._plain.template.shown(cells)}
         if isinstance(self._plain, LabelsTask) and not cell_text(given.get(LABEL, "[]")).strip():
             given = {}  # a row cannot be without a label
         if not given or not any(cell_text(cell).strip() for cell in cells.values()):
@@ -158,13 +173,11 @@ class _Reader:
         """Empty if the table lacks the column. A row that a user has added to it was all null."""
         if ORIGINAL not in self._marks:
             return {}
-        try:
-            original = json.loads(cell_text(row.get(self._marks[ORIGINAL])).strip() or "{}")
-            return {name: original.get(name) for name in self._plain.answers()}
-        except (ValueError, AttributeError, RecursionError):
-            raise RequestError(
-                f"its {self._marks[ORIGINAL]} was edited; leave that column as it is"
-            ) from None
+        original = _as_object(row.get(self._marks[ORIGINAL]))
+        was_cleared = not original and cell_text(row.get(self._marks.get("answered_by", ""))).strip()
+        if self._is_ours and (original is None or was_cleared):
+            raise RequestError(f"its {self._marks[ORIGINAL]} was edited; leave that column as it is")
+        return original or {}
 
     def _is_same(self, name: str, original: Mapping[str, Any], given: Mapping[str, Any]) -> bool:
         return is_unchanged(self._plain, name, original[name], given[name], self._order)
@@ -185,22 +198,20 @@ class _Reader:
             for row in table.rows:
                 written = cell_text(row.get(self._columns[name]))
                 shown |= orders_shown(written)
-                original = cell_text(row.get(self._marks.get(ORIGINAL, "")))
+                original = (_as_object(row.get(self._marks.get(ORIGINAL, ""))) or {}).get(name)
                 days = {order: date.readings[0] for order in orders for date in find_dates(written, order)}
-                votes.update(order for order in days if str(days[order]) in original)
+                votes.update(order for order in days if str(days[order]) == original)
         if shown:
             return shown.pop() if len(shown) == 1 else None
         lead = votes["dmy"] - votes["mdy"]  # of one row, it may be the very correction of a swapped date
         return None if abs(lead) < 2 else "dmy" if lead > 0 else "mdy"
 
 
-def _our_marks(table: Table) -> dict[str, str]:
+def _our_marks(table: Table, names: Sequence[str]) -> dict[str, str]:
     """Our marks by what the table calls them. Empty for a user's own table, which may have a `review` too."""
-    marks = {}
-    for mark in _MARKS:
-        alike = [column for column in table.columns if fold(column).replace("row_", "") == mark]
-        if alike:
-            marks[mark] = max(alike, key=len)  # ours made way for the user's
+    age = _runs_since(table, names)
+    alike = {mark: columns_like(mark, table.columns) for mark in MARKS}
+    marks = {mark: found[min(age, len(found) - 1)] for mark, found in alike.items() if found}
     if ORIGINAL in marks or {"truncated", "error"} <= marks.keys():
         return marks
     methods = (
@@ -210,12 +221,18 @@ def _our_marks(table: Table) -> dict[str, str]:
     return marks if is_ours else {}
 
 
-def _without_apostrophe(cell: object) -> object:
-    """The one that our CSV has before what a spreadsheet would take for a formula."""
-    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and needs_apostrophe(cell[1:]) else cell
+def _runs_since(table: Table, names: Sequence[str]) -> int:
+    """A table that went through several tasks has the marks of each, and the last may have other answers."""
+    columns = columns_like(ORIGINAL, table.columns)
+    for age, column in enumerate(columns if columns[1:] else []):
+        if any((_as_object(row.get(column)) or {}).keys() & names for row in table.rows):
+            return age
+    return 0
 
 
-def _as_json(cell: object) -> Any:
-    """A number stays one, so that it is never read again from text."""
-    is_number = isinstance(cell, int) or (isinstance(cell, float) and math.isfinite(cell))
-    return cell if is_number else cell_text(cell)
+def _as_object(cell: object) -> dict[str, Any] | None:
+    try:
+        value = json.loads(cell_text(cell).strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

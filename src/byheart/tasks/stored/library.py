@@ -74,8 +74,8 @@ class TaskLibrary:
             record = TaskRecord.model_validate_json(exported)
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join(map(str, fault["loc"]))
-            raise RequestError(f"{source} is not an exported task: {place} {fault['msg']}".strip()) from None
+            cause = f"{'.'.join(map(str, fault['loc']))} {fault['msg']}".strip()
+            raise RequestError(f"{source} is not an exported task: {cause}") from None
         if record.format != TaskRecord.model_fields["format"].default:
             raise RequestError(f"{source} has format {record.format}, which needs a newer byheart")
         if self.find(name):
