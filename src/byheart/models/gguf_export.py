@@ -77,6 +77,8 @@ def add_tokenizer(writer: GGUFWriter, description: Mapping[str, Any], size: int)
         if (role := roles.get(name)) is not None:
             writer.add_uint32(f"tokenizer.ggml.{key}_token_id", role)
     writer.add_add_bos_token(description["first_token"] is not None)
+    if suppressed := description.get("suppressed_tokens"):
+        writer.add_array("tokenizer.ggml.suppress_tokens", suppressed)
     if description["chat_template"]:
         writer.add_chat_template(description["chat_template"])
 

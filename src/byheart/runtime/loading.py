@@ -97,6 +97,7 @@ def _with_tokenizer(backend: NativeBackend, model: PackedModel) -> LoadedModel:
     # Answers depend on the tokenizer too, which the fingerprint does not cover.
     identity = digest(backend.fingerprint, json.dumps(description, sort_keys=True))
     tokenizer, predict = Tokenizer(description), backend.head.predict if backend.head else None
+    backend.suppressed_tokens = description.get("suppressed_tokens", ())
     snapshots = backend if isinstance(backend, HybridBackend | WindowBackend) else None
     if isinstance(backend, HybridBackend):
         backend.turn_ends = tokenizer.end_tokens

@@ -7,17 +7,13 @@ from byheart.backends.native import _core
 from byheart.backends.native.program import sample_logits
 from byheart.backends.protocol import Draw, Sample
 
-_NEVER = -1e9  # a bias
-
 
 class Sampler:
     def __init__(self, model: LlamaModel) -> None:
         self.logits = _core.Buffer(model.vocabulary)
         # One thread, as llama.cpp's have the cores.
         self._program = _core.Program([], _core.instruction_sets()[0], 1)
-        self._suppressed = [(token, _NEVER) for token in model.suppressed_tokens()]
+        self._suppressed = model.suppressed_tokens()
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
-        if self._suppressed:
-            draws = [draw._replace(bias=[*draw.bias, *self._suppressed]) for draw in draws]
-        return sample_logits(self._program, self.logits, draws)
+        return sample_logits(self._program, self.logits, draws, self._suppressed)

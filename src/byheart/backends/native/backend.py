@@ -39,6 +39,7 @@ class NativeBackend(PagedSequences):
     """For a model whose layers all keep every token. `open_backend` chooses."""
 
     snapshot_tokens = snapshot_bytes = window = 0
+    suppressed_tokens: Sequence[int] = ()  # never sampled
 
     def __init__(self, model: PackedModel, settings: Settings, sharers: int = 1) -> None:
         """`sharers` is the number of models, this one included, that the memory budget is for."""
@@ -116,7 +117,7 @@ class NativeBackend(PagedSequences):
             self.head.follow(chunks)
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
-        return sample_logits(self._program, self.logits, draws)
+        return sample_logits(self._program, self.logits, draws, self.suppressed_tokens)
 
     def export_piece(self, handle: Handle, start: int, count: int) -> memoryview | None:
         table = self.tables[handle]

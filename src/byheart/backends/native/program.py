@@ -20,6 +20,8 @@ from byheart.backends.protocol import Draw, Sample
 from byheart.config import host
 from byheart.errors import SettingsError
 
+_NEVER = -1e9  # a bias
+
 
 class Compiler:
     """Its programs share their threads, their buffers and the cache, so they run one at a time."""
@@ -71,7 +73,12 @@ class Compiler:
         return value
 
 
-def sample_logits(program: _core.Program, logits: _core.Buffer, draws: Sequence[Draw]) -> list[Sample]:
+def sample_logits(
+    program: _core.Program, logits: _core.Buffer, draws: Sequence[Draw], suppressed: Sequence[int] = ()
+) -> list[Sample]:
+    """No draw picks a token that is `suppressed`, unless it is forced to."""
+    if bias := [(token, _NEVER) for token in suppressed if token < logits.width]:
+        draws = [draw._replace(bias=[*draw.bias, *bias]) for draw in draws]
     return [
         Sample(token if token >= 0 else None, logprob, top)
         for token, logprob, top in program.sample(logits, draws)

@@ -24,6 +24,7 @@ def assemble(
     end_tokens: Iterable[int],
     named_tokens: Mapping[str, str],
     chat_template: str | None,
+    suppressed_tokens: Iterable[int] = (),
 ) -> Description:
     """`pipeline` is a parsed tokenizer.json with a BPE model, which this changes."""
     pipeline.update(truncation=None, padding=None, post_processor=None, decoder=None)
@@ -41,7 +42,7 @@ def assemble(
     lengths = [len(piece_bytes(piece, spelling)) for piece, token in vocabulary.items() if token not in added]
     lengths += [len(added_token_bytes(entry.content, spelling)) for entry in added.values()]
 
-    return Description(
+    description = Description(
         pipeline=text,
         spelling=spelling,
         size=size,
@@ -51,6 +52,9 @@ def assemble(
         named_tokens=dict(named_tokens),
         chat_template=chat_template or None,
     )
+    if suppressed := sorted({token for token in suppressed_tokens if 0 <= token < size}):
+        description["suppressed_tokens"] = suppressed
+    return description
 
 
 def _mark_control_tokens(added_tokens: list[dict[str, Any]]) -> set[str]:

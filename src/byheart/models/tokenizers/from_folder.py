@@ -30,7 +30,8 @@ def describe_folder(folder: Path) -> Mapping[str, Any]:
     settings = read_optional_json(folder / "special_tokens_map.json")
     settings |= read_optional_json(folder / "tokenizer_config.json")
     named = _named_tokens(settings, folder)
-    end_tokens = _declared_end_tokens(folder)
+    generation = folder / "generation_config.json"
+    end_tokens = _token_ids(generation, "eos_token_id") + _token_ids(folder / "config.json", "eos_token_id")
     if "eos_token" in named and (eos := original.token_to_id(named["eos_token"])) is not None:
         end_tokens.append(eos)
     with blaming(folder):
@@ -41,6 +42,7 @@ def describe_folder(folder: Path) -> Mapping[str, Any]:
             end_tokens=end_tokens,
             named_tokens=named,
             chat_template=_chat_template(folder, settings),
+            suppressed_tokens=_token_ids(generation, "suppress_tokens"),
         )
 
 
@@ -85,15 +87,12 @@ def _first_token(original: tokenizers.Tokenizer, add_bos: object, bos: str | Non
     return int(sample.ids[0]) if sample.special_tokens_mask[:1] == [1] else None
 
 
-def _declared_end_tokens(folder: Path) -> list[int]:
-    end_tokens = []
-    for path in (folder / "generation_config.json", folder / "config.json"):
-        value = read_optional_json(path).get("eos_token_id")
-        tokens = [] if value is None else value if isinstance(value, list) else [value]
-        if any(type(token) is not int for token in tokens):
-            raise ModelError(f"{path}: eos_token_id is neither a token id nor a list of them")
-        end_tokens += tokens
-    return end_tokens
+def _token_ids(path: Path, key: str) -> list[int]:
+    value = read_optional_json(path).get(key)
+    tokens = [] if value is None else value if isinstance(value, list) else [value]
+    if any(type(token) is not int for token in tokens):
+        raise ModelError(f"{path}: {key} is neither a token id nor a list of them")
+    return tokens
 
 
 def _chat_template(folder: Path, settings: dict[str, Any]) -> str | None:

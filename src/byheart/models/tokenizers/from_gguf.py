@@ -22,6 +22,7 @@ Fields = Mapping[str, Any]
 _TEMPLATE_NAMES = {"bos": "bos_token", "eos": "eos_token", "unknown": "unk_token", "padding": "pad_token"}
 # What fills a vocabulary up to the embedding's size. Older files do not mark it as unused.
 _FILLER = re.compile(r"\[PAD\d+\]")
+_SUPPRESSED = "tokenizer.ggml.suppress_tokens"
 _SPACES = {"type": "Replace", "pattern": {"String": " "}, "content": SENTENCEPIECE_SPACE}
 
 
@@ -62,6 +63,7 @@ def describe_gguf(fields: Fields) -> Mapping[str, Any]:
         end_tokens=[roles[role] for role in ("eos", "eot", "eom") if role in roles],
         named_tokens={name: pieces[roles[role]] for role, name in _TEMPLATE_NAMES.items() if role in roles},
         chat_template=_optional(fields, "tokenizer.chat_template", str),
+        suppressed_tokens=_array(fields, _SUPPRESSED, {int}) if _SUPPRESSED in fields else (),
     )
 
 

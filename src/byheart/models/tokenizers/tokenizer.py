@@ -1,7 +1,7 @@
 """A model's tokenizer, built from its stored description."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 from tokenizers import normalizers
 
@@ -26,6 +26,9 @@ class Description(TypedDict):
     end_tokens: list[int]
     named_tokens: dict[str, str]  # as templates know them: {"bos_token": "<s>", ...}
     chat_template: str | None
+    # Never to be written, such as the marker that ends a picture. A model's identity is a hash of its
+    # description, so the many models that have none go without the key.
+    suppressed_tokens: NotRequired[list[int]]
 
 
 class Tokenizer:
