@@ -90,6 +90,13 @@ def choose(files, quant):
         ("m-q4_0.gguf big-m-q4_0.gguf", "m-q4_0.gguf", "m-q4_0.gguf"),
         ("config.json model.safetensors m-q4_0.gguf", None, "m-q4_0.gguf"),
         ("config.json model.safetensors m-q4_0.gguf", "f16", "config.json model.safetensors"),
+        ("m-MXFP4.gguf m-F16.gguf eagle3-m-Q8_0.gguf", None, "m-MXFP4.gguf"),
+        ("m-Q8_0.gguf mtp-m-Q8_0.gguf m-assistant.Q8_0.gguf m-DFlash-Q8_0.gguf", "q8_0", "m-Q8_0.gguf"),
+        ("m-UD-Q4_K_XL.gguf MTP/m-Q4_0.gguf", None, "m-UD-Q4_K_XL.gguf"),
+        ("m-MTP-Q8_0.gguf mtp-m-Q4_0.gguf", None, "m-MTP-Q8_0.gguf"),
+        ("config.json model.safetensors mtp-m-Q4_0.gguf", None, "config.json model.safetensors"),
+        ("m-Q8_0.gguf MTP/mtp-m-Q8_0.gguf", "mtp-m-q8_0.gguf", "MTP/mtp-m-Q8_0.gguf"),
+        ("mtp-m-Q8_0.gguf mtp-m-Q4_0.gguf", None, "mtp-m-Q4_0.gguf"),
     ],
 )
 def test_choosing_among_a_repository_s_files(files, quant, chosen):
@@ -100,6 +107,7 @@ def test_choosing_among_a_repository_s_files(files, quant, chosen):
     ("files", "quant", "message"),
     [
         ("m-Q8_0.gguf", "q4", "no 'q4', only m-Q8_0.gguf"),
+        ("m-MXFP4.gguf eagle3-m-Q8_0.gguf", "q8_0", "no 'q8_0', only .*m-MXFP4.gguf"),
         ("config.json model.safetensors", "q4_k_m", "only q8_0, q4, f16, f32"),
         ("1b-q4_0.gguf 7b-q4_0.gguf", None, "owner/repo:FILE from 1b-q4_0.gguf, 7b-q4_0.gguf"),
         ("config.json pytorch_model.bin", None, "no GGUF file"),

@@ -20,9 +20,10 @@ from byheart.models.files import (
 from byheart.store.atomic import atomic_write
 
 _LISTING = ".listing.json"
-_FOUR_BIT = ("q4_k_m", "q4_k_s", "q4_0", "iq4_xs", "iq4_nl", "q4_1", "q4")
+_FOUR_BIT = ("q4_k_m", "q4_k_s", "q4_0", "iq4_xs", "iq4_nl", "q4_1", "mxfp4", "q4")
 _PREFERRED = (*_FOUR_BIT, "q5_k_m", "q6_k", "q8_0", "tq2_0", "f16", "bf16", "f32")
 _NOT_A_MODEL = re.compile(r"mmproj|(^|[-_.])imatrix\.gguf$", re.IGNORECASE)
+_DRAFTER = r"(assistant|draft(er)?|dflash|dspark|eagle\d?|mtp)(?![a-z0-9])"
 _SAFETENSORS_SHARD = re.compile(r"model[\w.-]*-of-\d+\.safetensors")
 
 
@@ -72,6 +73,9 @@ class Repository:
         ggufs, safetensors = self.ggufs(), self.safetensors()
         if POOLING_FILE in safetensors:
             ggufs = []  # an encoder is read only from safetensors
+        offered = [PurePosixPath(file).name for file in ggufs]
+        if quant not in [name.lower() for name in offered]:
+            ggufs = _without_drafters(ggufs, has_safetensors=bool(safetensors))
         for tag in {None: _PREFERRED, "q4": _FOUR_BIT}.get(quant, (quant or "",)):
             if matches := _tagged(ggufs, tag):
                 return shard_names(self._only(matches))
@@ -79,7 +83,6 @@ class Repository:
             return safetensors
         if ggufs and quant is None:
             return shard_names(self._only(ggufs))
-        offered = [PurePosixPath(file).name for file in ggufs]
         offered += SAFETENSORS_QUANTS if safetensors else ()
         if not offered:
             raise ModelError(f"{self.id} has no GGUF file, and no config.json with model.safetensors")
@@ -115,6 +118,16 @@ def repository_folder(repository_id: str, home: Path) -> Path:
 def remembered_repositories(home: Path) -> list[Repository]:
     found = (Repository.remembered(folder) for folder in sorted((home / "models").glob("*/*")))
     return [repository for repository in found if repository]
+
+
+def _without_drafters(files: list[str], *, has_safetensors: bool) -> list[str]:
+    """A drafter is the model only where there is no other, as in an assistant's own repository.
+
+    Most are named like mtp-model.gguf. But model-mtp.gguf may be a whole model with its head.
+    """
+    models = [file for file in files if not re.match(_DRAFTER, PurePosixPath(file).name.lower())]
+    plain = [file for file in models if not re.search(f"(?<![a-z0-9]){_DRAFTER}", file.lower())]
+    return plain or models or ([] if has_safetensors else files)
 
 
 def _tagged(files: list[str], tag: str) -> list[str]:
