@@ -6,7 +6,7 @@ import pytest
 
 from byheart.decoding.sampling import Sampling
 from tests.backends.llamacpp import tiny
-from tests.engine.caching import start
+from tests.engine import test_hybrids
 from tests.engine.test_equivalence import outcomes, run
 from tests.engine.test_hybrids import PREFIX, ask, text
 from tests.store.redis_server import RedisServer
@@ -14,24 +14,14 @@ from tests.store.redis_server import RedisServer
 WINDOW = 100
 TIGHT = {"kv_memory_mb": 1, "ctx_size": 3000, "step_tokens": 64, "kv_type": "f16"}  # slots for 800 tokens
 
+plain, open_model = test_hybrids.plain, test_hybrids.open_model  # fixtures
+
 
 @pytest.fixture(scope="module", params=["some layers", "all layers"])
 def model(request, tmp_path_factory):
     pattern = [True, request.param == "all layers"] * 2
     windows = {"attention__sliding_window": WINDOW, "attention__sliding_window_pattern": pattern}
     return tiny.gemma4(tmp_path_factory.mktemp("windows") / "gemma4.gguf", context_length=4096, **windows)
-
-
-@pytest.fixture(scope="module")
-def plain(model):
-    with start(model, model.parent, cache=False, speculation=False, threads=1) as runtime:
-        assert "-native-" in runtime.fingerprint
-        yield runtime
-
-
-@pytest.fixture
-def open_model(model, tmp_path):
-    return lambda **settings: start(model, tmp_path, **{"threads": 1} | settings)
 
 
 @pytest.fixture

@@ -74,7 +74,8 @@ def test_bos_follows_the_settings_or_else_tokenizer_json(tmp_path, source, proce
 def test_an_embedder_marks_a_text_as_tokenizer_json_does(tmp_path, source, single, pair, expected):
     source.post_processor = processors.TemplateProcessing(single, pair, [("<s>", 0), ("</s>", 1)])
     source.save(str(tmp_path / "tokenizer.json"))
-    tokenizer = EncoderTokenizer(describe_encoder(tmp_path, vocabulary=10, segments=1, lower_case=False))
+    description = describe_encoder(tmp_path, vocabulary=10, segments=1, lower_case=False, prompts={})
+    tokenizer = EncoderTokenizer(description)
     assert list(tokenizer.single(tokenizer.split("a")).tokens) == expected
 
 
