@@ -89,6 +89,14 @@ def test_the_plan_counts_the_states(memory, parallel):
     assert any("at once" in note for note in plan.notes) == (parallel < 16)
 
 
+def test_weights_that_nearly_fill_the_memory_leave_room_for_the_states():
+    large = QWEN35_2B | {"block_count": 64, "ssm.inner_size": 6144, "ssm.time_step_rank": 48}
+    metadata = {"general.architecture": "qwen35"} | {f"qwen35.{key}": value for key, value in large.items()}
+    shape = Shape(metadata, 248320)
+    for tenths in range(130, 170):
+        assert plan_kv(shape, tenths * GB // 10, Settings(), 16 * GB).context >= 4096
+
+
 @torch.no_grad()
 def head_logits(reference, tokens, known):
     """Its guess after each token past the `known`, from transformers' own parts."""

@@ -93,7 +93,9 @@ def _plan_states(shape: Shape, room: int, parallel: int) -> tuple[int, int]:
 
 def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) -> KvPlan:
     """Goes by the limit of memory and not by what is free, so that each start gives the same answers."""
-    room = allowed_kv_room(weight_bytes, shape.vocabulary, memory, settings)
+    # The states that it cannot run without are set aside first, or weights that just fit would leave no room.
+    aside = 0 if settings.kv_memory_mb else min(state_bytes(shape, 2 + _SPARE_STATES), memory // 2)
+    room = aside + allowed_kv_room(weight_bytes, shape.vocabulary, memory - aside, settings)
     states, parallel = _plan_states(shape, room, settings.parallel)
     room = max(0, room - state_bytes(shape, states))
     # Phi-3 answers short prompts worse once it is set up for long ones, so that takes asking.
@@ -110,7 +112,7 @@ def plan_kv(shape: Shape, weight_bytes: int, settings: Settings, memory: int) ->
         mapped_slots = min(blocks, slots + window_slots(shape.window + _WIDEST_STEP))
 
     notes = []
-    if not weights_fit(weight_bytes, shape.vocabulary, memory):
+    if not weights_fit(weight_bytes, shape.vocabulary, memory - aside):
         notes.append(
             f"too little memory: {weight_bytes // MB:,} MB of weights leave no room in this machine's "
             f"{memory // MB:,} MB, so the model runs from disk, slowly"
