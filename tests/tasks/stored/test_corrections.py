@@ -7,9 +7,10 @@ from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.tables.table import table_of
 from byheart.tasks.definition import Definition
-from byheart.tasks.stored.answering import StoredTask, plain_task
+from byheart.tasks.stored.answering import StoredTask, plain_task, row_key
 from byheart.tasks.stored.corrections import read_corrections
 from byheart.tasks.task import Result
+from byheart.tasks.template import Template
 
 FIELDS = "day:date,sum:money,size:small|large"
 
@@ -186,6 +187,19 @@ def test_expect_does_not_make_our_guesses_labels():
 )
 def test_a_text_that_a_spreadsheet_retyped_is_no_change(original, cell, is_change):
     assert read([ours("r", {"code": original}, "x", code=cell)], fields="code").changed == is_change
+
+
+def test_a_row_that_a_user_added_is_taught_unless_it_sums_the_others():
+    blank = dict.fromkeys(
+        row := written({"id": "1", "text": "Paid 5.00"}, {"sum": 5.0}, fields="sum:money"), ""
+    )
+    rows = [row, blank | {"text": "A fee of 7.00", "sum": 7}, blank | {"id": "Grand total", "sum": 12}]
+    assert taught(read(rows, fields="sum:money")) == [("", "A fee of 7.00", 7)]
+
+
+def test_a_row_is_the_same_with_other_accents_or_without_its_apostrophe():
+    template = Template.parse("{text}")
+    assert row_key(template, {"text": "'-5 cafe\u0301"}) == row_key(template, {"text": "-5 caf\xe9"})
 
 
 def test_a_label_may_be_typed_as_a_number():

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -93,7 +94,7 @@ def usable_rows(plain: PromptTask, taught: Sequence[TaughtRow]) -> dict[str, Tau
 def row_key(template: Template, row: Row) -> str:
     """The same after a spreadsheet has respaced the row or moved its columns."""
     texts = ((name, cell_text(without_apostrophe(row[name]))) for name in template.shown(row))
-    cells = ((fold(name), " ".join(text.split())) for name, text in texts)
+    cells = ((fold(name), " ".join(unicodedata.normalize("NFC", text).split())) for name, text in texts)
     return json.dumps(sorted(cell for cell in cells if cell[1]))
 
 

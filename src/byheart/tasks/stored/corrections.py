@@ -146,6 +146,8 @@ class _Reader:
             return "empty", None
         self._plain.question(cells)  # raises for a row that could never be asked
         answers = {name: read_answer(self._plain, name, cell, self._order) for name, cell in given.items()}
+        if outcome == "changed" and not (noted or self._is_accepted(row)) and _is_total(cells, answers):
+            return "unchecked", None
         return outcome, TaughtRow(cells=cells, answers=answers)
 
     def had_doubt(self, row: Row) -> bool:
@@ -228,6 +230,14 @@ def _runs_since(table: Table, names: Sequence[str]) -> int:
         if any((_as_object(row.get(column)) or {}).keys() & names for row in table.rows):
             return age
     return 0
+
+
+def _is_total(cells: Row, answers: Row) -> bool:
+    """Whether a row that a user added looks like the sums under a table: a caption, gaps and numbers."""
+    texts = [cell_text(cell).strip() for cell in cells.values()]
+    words = [word for text in texts for word in text.split() if any(map(str.isalpha, word))]
+    are_numbers = all(answer is None or type(answer) in (int, float) for answer in answers.values())
+    return are_numbers and not all(texts) and len(words) <= 2
 
 
 def _as_object(cell: object) -> dict[str, Any] | None:
