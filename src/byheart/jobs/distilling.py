@@ -33,10 +33,11 @@ class DistillingRunner(Runner):
         rest, tally = iter(kept), self._distillation.tally
         ask = super().answer
         while block := list(islice(rest, BLOCK_ROWS)):
-            start, skipped = time.perf_counter(), tally.skipped
+            start, skipped, resumed = time.perf_counter(), tally.skipped, self.tally.resumed
             for result in self._distillation.answer(block, lambda some: list(ask(some, None, journalled))):
                 results.append(result)
-            tally.speeds.append(len(block) / (time.perf_counter() - start))
+            if self.tally.resumed == resumed:  # rows from the journal take no time
+                tally.speeds.append(len(block) / (time.perf_counter() - start))
             self.tally.computed += tally.skipped - skipped
             if progress:
                 progress(len(results), len(kept))

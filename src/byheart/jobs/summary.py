@@ -107,10 +107,12 @@ class JobSummary:
         yield line
         if tally.drifts:
             yield f"Times that the student stepped back, as the data had changed: {tally.drifts}"
+        if not tally.speeds:
+            return
         first, *rest = tally.speeds
         size = math.ceil(len(rest) / _SPEEDS_SHOWN) or 1
         later = [harmonic_mean(rest[start : start + size]) for start in range(0, len(rest), size)]
-        yield "Rows a second, from first to last: " + ", ".join(f"{speed:,.1f}" for speed in (first, *later))
+        yield "Rows a second, from first to last: " + ", ".join(f"{speed:.1f}" for speed in (first, *later))
 
     def _quality(self) -> Iterator[str]:
         if self.fields and (answered := self.rows - self.failed):
