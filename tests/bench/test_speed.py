@@ -67,6 +67,7 @@ def test_the_deepest_prompt_is_read_once_and_steps_do_not_count_towards_it(monke
         ({"token_embd.weight": 1000, "blk.0.ffn_up.weight": 400}, 0, 1400 + 200),
         ({"token_embd.weight": 1000, "output.weight": 700}, 0, 700 + 200),
         ({"token_embd.weight": 1000, "blk.0.ffn_up_exps.weight": 400}, 512, 1100 + 200),
+        ({"token_embd.weight": 1000, "per_layer_token_embd.weight": 9000}, 0, 1000 + 200),
         ({"token_embd.weight": 1000}, 64, None),
     ],
 )

@@ -76,6 +76,7 @@ def decode_bytes(model: PackedModel, backend: Backend, depth: int) -> int | None
     }
     if "output.weight" in sizes:  # otherwise the embeddings are the output head too
         del sizes["token_embd.weight"]
+    sizes.pop("per_layer_token_embd.weight", None)  # a token reads only its own rows
     for name in sizes:
         if "_exps." in name:
             sizes[name] = sizes[name] * shape.count("expert_used_count") // shape.experts

@@ -37,7 +37,9 @@ _INPUT_HELP = "A table, a document, a mailbox, or a folder of documents; - is st
 
 @with_group("flags", task_flags)
 def _job(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help=f"{MODEL_HELP} Leave it out with --task.")],
+    model: Annotated[
+        str | None, typer.Argument(metavar="MODEL", help=f"{MODEL_HELP} Leave it out with --task.")
+    ] = None,
     source: Annotated[str | None, typer.Argument(metavar="INPUT", help=_INPUT_HELP)] = None,
     task: Annotated[
         str | None, flag("--task", "NAME[@REVISION]", "Run a stored task, which has its model and its flags.")
@@ -77,7 +79,7 @@ def _job(
     from byheart.tasks.scoring import Scorer, split_expect
     from byheart.tasks.stored.answering import assemble_stored
 
-    if (source is None) != (task is not None):
+    if model is None or (source is None) != (task is not None):
         raise typer.BadParameter("give MODEL and INPUT, or --task NAME and INPUT alone", param_hint="INPUT")
     definition, expect, stored = flags.definition, flags.definition.expect, None
     if source is None:
