@@ -6,6 +6,7 @@ With `--all` or `--remaining` the slow ones run too, and a skip is a failure.
 
 import importlib.util
 import shutil
+import sys
 
 import pytest
 
@@ -75,6 +76,7 @@ def pytest_make_collect_report(collector):
     report = yield
     if report.failed and (call := getattr(report, "call", None)) and call.excinfo:
         _skip_if_lacking(report, call.excinfo.value.__cause__ or call.excinfo.value, collector.path)
+        _forget_module(collector)
     return _without_skips(report, collector.config)
 
 
@@ -103,6 +105,11 @@ def _skip_if_lacking(report, error, path):
     """So a test imports what it needs as any module does."""
     if isinstance(error, ModuleNotFoundError) and error.name in _FROM_PIP:
         report.outcome, report.longrepr = "skipped", (str(path), 1, f"Skipped: {_lacking(error.name)}")
+
+
+def _forget_module(collector):
+    """pytest keeps a module whose import failed, so a test that imports from it would miss the cause."""
+    sys.modules.pop(collector.nodeid.removesuffix(".py").replace("/", "."), None)
 
 
 def _without_skips(report, config):
