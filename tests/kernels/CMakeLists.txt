@@ -2,7 +2,11 @@
 cmake_minimum_required(VERSION 3.18)
 project(byheart_kernel_tests LANGUAGES CXX)
 
-set(KERNELS ${CMAKE_CURRENT_SOURCE_DIR}/../../kernels)
+# The package's own flags and paths, so that a compiler cache can reuse its objects.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -O3 -DNDEBUG")
+get_filename_component(KERNELS ../../kernels ABSOLUTE)
 add_subdirectory(${KERNELS} kernels)
 
 add_library(cases OBJECT driver.cpp)
