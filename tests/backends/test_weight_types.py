@@ -20,9 +20,8 @@ SCALE_OFFSETS = {"Q2_K": [80, 82], "Q3_K": [108], "Q6_K": [208], "TQ2_0": [64]} 
 }
 
 
-@functools.cache
-def random_weights(weight_type, rows=ROWS):
-    """A Matrix and the floats that it stands for. The rows' scales start among the subnormals."""
+def random_rows(weight_type, rows):
+    """Encoded rows, and their width. Their scales fall from the largest to the subnormals."""
     random = np.random.default_rng(0)
     encoding = gguf.GGMLQuantizationType[weight_type]
     block_columns, block_bytes = gguf.GGML_QUANT_SIZES[encoding]
@@ -46,7 +45,15 @@ def random_weights(weight_type, rows=ROWS):
                     random.permuted(scales, axis=1).astype("f2")[..., None].view("u1")
                 )
         encoded = encoded.reshape(rows, -1)
-    return matrix(weight_type, encoded, columns), gguf.dequantize(encoded, encoding)
+    return encoded, columns
+
+
+@functools.cache
+def random_weights(weight_type, rows=ROWS):
+    """A Matrix and the floats that it stands for."""
+    encoded, columns = random_rows(weight_type, rows)
+    floats = gguf.dequantize(encoded, gguf.GGMLQuantizationType[weight_type])
+    return matrix(weight_type, encoded, columns), floats
 
 
 def multiply(weights, inputs, instruction_set):
@@ -117,3 +124,22 @@ def test_a_token_has_the_same_bits_alone_as_in_a_batch(weight_type):
         return plain.read()[0], gated.read()[0]
 
     np.testing.assert_array_equal(products(inputs[:1]), products(inputs))
+
+
+@pytest.mark.parametrize("tokens", [1, 9])
+def test_an_expert_gives_what_its_matrices_give_alone(weight_type, tokens):
+    encoded, width = random_rows(weight_type, 4000)
+    both = encoded[1500:][: 2 * width]  # of middling scales, whose products neither overflow nor vanish
+    stacked = _core.Matrix(weight_type, _core.repack(weight_type, both, 2 * width, width), 2, width, width)
+    second = matrix(weight_type, both[width:], width)
+    router = matrix("F32", np.zeros((2, width), np.float32), width).with_bias([0, 1])
+    x, scores, hidden, alone, mixed = map(_core.Buffer, (width, 2, width, width, width))
+    ops = [
+        _core.gated_linear(x, second, second, _core.Activation.SILU, hidden),
+        _core.linear(hidden, [(second, alone)]),
+        _core.linear(x, [(router, scores)]),
+        _core.experts(x, scores, stacked, stacked, stacked, 1, _core.ExpertSoftmax.OVER_USED, mixed),
+    ]
+    run_on(np.random.default_rng(0).normal(size=(tokens, width)), x, ops)
+    assert np.isfinite(alone.read()).all() and alone.read().any()
+    np.testing.assert_array_equal(mixed.read(), alone.read())
