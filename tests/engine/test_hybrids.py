@@ -91,7 +91,7 @@ def test_a_prefix_whose_end_was_not_known_is_reused_in_ram_and_after_a_restart(o
 
 
 def test_a_branch_point_in_the_middle_of_long_prompts_survives_a_restart(open_model, answer, monkeypatch):
-    monkeypatch.setattr(hybrid, "_DENSE_TOKENS", 64)
+    monkeypatch.setattr(hybrid, "DENSE_TOKENS", 64)
     first, second, third = (ask(PREFIX[:330] + text(150, seed), 1) for seed in (1, 2, 3))
     with open_model() as runtime:
         run(runtime, [first])

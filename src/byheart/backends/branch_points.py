@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+DENSE_TOKENS = 1024  # at each end of a prompt, where others part from it most; the middle keeps less
+
 _PERIOD = 512  # tokens of a prompt; the most that a fork at any other place computes again
 _SHORT_END = 32  # tokens after a prompt's last turn that are not worth another snapshot
 

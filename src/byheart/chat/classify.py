@@ -103,7 +103,7 @@ class Classifier:
         return scoring(prompt, self._answers)
 
     def classification(self, replies: Sequence[Reply]) -> Classification:
-        logprobs = [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]
+        logprobs = scores(replies)
         best = max(logprobs)
         weights = [math.exp(logprob - best) for logprob in logprobs]
         total = math.fsum(weights)
@@ -142,3 +142,8 @@ def scoring(prompt: Request, answers: Sequence[list[int]]) -> list[Request]:
         replace(prompt, scored=answer, max_tokens=0, top_logprobs=0, sampling=sampling, family=family)
         for answer in answers
     ]
+
+
+def scores(replies: Sequence[Reply]) -> list[float]:
+    """The log-probability of each answer, from the replies to `scoring`."""
+    return [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]

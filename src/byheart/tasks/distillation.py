@@ -14,11 +14,13 @@ from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.store.protocol import digest
 from byheart.tables.table import Row, Unreadable
+from byheart.tasks.fields import PICKED
 from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LABEL, LabelsTask
 from byheart.tasks.methods.base import answer_all
 from byheart.tasks.methods.choice import methods_for
 from byheart.tasks.methods.examples import LabelledRow
+from byheart.tasks.methods.picking import PICKER
 from byheart.tasks.methods.trial import interval
 from byheart.tasks.prompted import PROBABILITY, PromptTask
 from byheart.tasks.task import Executor, Question, Result, Task
@@ -183,10 +185,8 @@ def student_for(plain: PromptTask) -> str:
         if isinstance(plain, LabelsTask) and LABEL in plain.answers():
             return "classifier"
         grounded = plain.grounded if isinstance(plain, GroundedTask) else ()
-        if [field.name for field in grounded if field.type in ("date", "money", "email")] == list(
-            plain.answers()
-        ):
-            return "picker"
+        if [field.name for field in grounded if field.type in PICKED] == list(plain.answers()):
+            return PICKER
     raise RequestError(
         "agree needs a task on text with one label a row, or with only date, money and email fields",
         param="agree",

@@ -23,7 +23,7 @@ from byheart.tasks.grounding.candidates import (
     joined,
     separate,
 )
-from byheart.tasks.grounding.dates import DateOrder, find_dates, orders_shown
+from byheart.tasks.grounding.dates import DateOrder, dates_in_value, orders_shown
 from byheart.tasks.grounding.doubts import listed, quoted, reading_doubt
 from byheart.tasks.grounding.grammar import Quote, Shape, object_grammar
 from byheart.tasks.grounding.records import Records
@@ -186,7 +186,7 @@ class GroundedTask(FieldsTask):
         if self.date_order is None and any(
             len(date.readings) < len(candidate.readings)
             for candidate in filter(None, chosen)
-            for date in find_dates(f"Date: {candidate.written}", "dmy")
+            for date in dates_in_value(candidate.written, "dmy")
         ):
             yield NEEDS_ORDER
 

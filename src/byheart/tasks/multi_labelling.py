@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from byheart.chat.classify import scoring
+from byheart.chat.classify import scores, scoring
 from byheart.decoding.request import Request
 from byheart.tables.table import Kind, cell_text
 from byheart.tasks.labelling import LabelsTask, doubts
@@ -60,7 +60,7 @@ class MultiLabelTask(LabelsTask):
             prompt = builder.read_chat([{"role": "user", "content": content}], {"reasoning_effort": "none"})
             requests += scoring(prompt, answers)
         replies = worker.replies(requests)
-        logprobs = [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]
+        logprobs = scores(replies)
         odds = [yes - no for yes, no in zip(logprobs[::2], logprobs[1::2], strict=True)]
         return odds, usage_of(*replies[::2])
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from byheart.backends.branch_points import likely_branch_points
+from byheart.backends.branch_points import DENSE_TOKENS, likely_branch_points
 from byheart.backends.native import _core
 from byheart.backends.native.backend import NativeBackend, fitted
 from byheart.backends.native.hybrid_graph import HybridGraph
@@ -25,7 +25,6 @@ from byheart.backends.protocol import Chunk, Handle
 from byheart.config.settings import Settings
 
 SNAPSHOT_TOKENS = 64
-_DENSE_TOKENS = 1024  # at each end of a prompt, where others part from it most; the middle gets fewer
 _MARK_WORTH = 512  # against the gap that a periodic snapshot closes
 _BLANK_SLOT = 0  # never written: the state before the first token
 
@@ -141,7 +140,7 @@ class HybridBackend(NativeBackend):
         sequence, end = self._sequences[handle], len(prompt)
         sequence.answer_start = end
         for length in _periodic(0, end):
-            if min(length, end - length) <= _DENSE_TOKENS:
+            if min(length, end - length) <= DENSE_TOKENS:
                 sequence.marks.setdefault(length, _gap(length))
         self.snapshot_at(handle, likely_branch_points(prompt, self.turn_ends))
 

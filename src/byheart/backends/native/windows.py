@@ -12,6 +12,7 @@ from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from byheart.backends.branch_points import DENSE_TOKENS
 from byheart.backends.budget import BLOCK_TOKENS, blocks_for
 from byheart.backends.native.backend import NativeBackend
 from byheart.backends.native.budget import step_slots, window_slots
@@ -21,8 +22,7 @@ from byheart.backends.native.window_slots import WindowSlots
 from byheart.backends.protocol import Chunk, Handle
 from byheart.config.settings import Settings
 
-_DENSE_TOKENS = 1024  # at each end of a prompt, where others part from it most
-_WINDOWS_APART = 8  # in the middle, one window in so many is kept
+_WINDOWS_APART = 8  # in the middle of a prompt, one window in so many is kept
 _PASSED_TOKENS = 4096  # the most that stay behind the windows for no known use
 _MARGIN_TOKENS = 64  # before a window, for a sequence that is cut a little short of its end
 _TOKEN_BYTES = array("i").itemsize * BLOCK_TOKENS
@@ -118,8 +118,8 @@ class WindowBackend(NativeBackend):
     def snapshot_prompt(self, handle: Handle, prompt: Sequence[int]) -> None:
         end, period = len(prompt), _WINDOWS_APART * BLOCK_TOKENS * blocks_for(self.window)
         self._sequences[handle].marked.update(
-            range(blocks_for(min(end, _DENSE_TOKENS))),
-            range(self._first_seen(end - _DENSE_TOKENS), blocks_for(end)),
+            range(blocks_for(min(end, DENSE_TOKENS))),
+            range(self._first_seen(end - DENSE_TOKENS), blocks_for(end)),
         )
         self.snapshot_at(handle, range(period, end, period))
 

@@ -37,6 +37,11 @@ def whole_amount(text: str) -> Amount | None:
     return found[0] if found else None
 
 
+def may_be_thousands(number: str) -> bool:
+    """A program writes 1.125 for a fraction, but never 25.000, which may be a receipt's thousands."""
+    return bool(re.search(r"\.\d\d0$", number))
+
+
 class _Reader:
     def __init__(self, text: str, words: Iterable[str]) -> None:
         self._written = text

@@ -20,6 +20,11 @@ _DECIMAL_COMMA = re.compile(r"(?<![\d,/])\d[\d.]*,\d\d(?![\d,/.-]\d|\d)")
 _CONTINENTAL = re.compile(r"[€£ßäöüčłřš\u0400-\u04ff]|\b(?:EUR|CHF|\w*datum|vom)\b", re.IGNORECASE)
 
 
+def dates_in_value(text: str, order: DateOrder | None) -> list[Date]:
+    """Of a text that is known to be a date, and so needs no word beside it that says so."""
+    return find_dates(f"Date: {text}", order)
+
+
 def find_dates(text: str, order: DateOrder | None = None, subject: str = "") -> list[Date]:
     """Those that have a day, a month and a year. `subject` says what is asked for, such as a date of birth.
 

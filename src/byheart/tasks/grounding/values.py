@@ -6,8 +6,8 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 
 from byheart.tables.table import Formatted, cell_text
-from byheart.tasks.grounding.amounts import whole_amount
-from byheart.tasks.grounding.dates import DateOrder, find_dates
+from byheart.tasks.grounding.amounts import may_be_thousands, whole_amount
+from byheart.tasks.grounding.dates import DateOrder, dates_in_value
 
 _LONGEST = 60  # characters of a date or an amount
 _AROUND_A_DATE = re.compile(r"\W*(?:T?00:00(?::00)?)?")  # a spreadsheet's dates are midnights
@@ -26,21 +26,19 @@ def is_same_value(first: object, second: object, order: DateOrder | None) -> boo
 
 
 def _date(text: str, order: DateOrder | None) -> datetime.date | None:
-    label = "Date: "
-    found = find_dates(label + text, order)
+    found = dates_in_value(text, order)
     if len(found) == 1 and _AROUND_A_DATE.fullmatch(text.replace(found[0].written, "")):
         return found[0].readings[0]
     return None
 
 
 def _numbers(value: object) -> set[Decimal]:
-    """A program writes 1.125 for a fraction, but never 25.000, which may be a receipt's thousands."""
     if isinstance(value, Formatted):
         return {Decimal(str(value.value))}
     text, meanings = cell_text(value).strip(), set[Decimal]()
     with suppress(InvalidOperation, TypeError):  # "sNaN1" has no hash
         meanings.add(Decimal(text))
-    may_be_grouped = not meanings or re.search(r"\.\d\d0$", text)
+    may_be_grouped = not meanings or may_be_thousands(text)
     if isinstance(value, str) and may_be_grouped and (amount := whole_amount(text)):
         meanings.update(number for number in amount.readings[:1] if number is not None)
     return meanings

@@ -103,6 +103,11 @@ def shuffled(examples: Iterable[Example]) -> list[Example]:
     return sorted(examples, key=lambda example: digest(json.dumps(example)))
 
 
+def lot_of(question: Question) -> int:
+    """For such an order of questions, which their answers do not change."""
+    return int.from_bytes(digest(json.dumps(question))[:8])
+
+
 def in_turns(examples: Iterable[Example]) -> list[Example]:
     """The first of each answer, then the second of each, and so on."""
     seen = Counter[str]()

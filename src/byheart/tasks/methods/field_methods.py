@@ -11,12 +11,12 @@ from byheart.tables.table import cell_text, find_column
 from byheart.tasks.fields import PICKED, split_list
 from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.methods.base import Choice, Methods
-from byheart.tasks.methods.examples import LabelledRow, require_some
+from byheart.tasks.methods.examples import LabelledRow, lot_of, require_some
 from byheart.tasks.methods.field_trial import Duel, duel, duel_lines
-from byheart.tasks.methods.picker import Training, lot_of
+from byheart.tasks.methods.picker import Training
 from byheart.tasks.methods.picking import PICKER, PickerTask
 from byheart.tasks.methods.showing import Showing
-from byheart.tasks.methods.trial import Verdict
+from byheart.tasks.methods.trial import LEAST_FOR_A_TRIAL, MAX_HELD_OUT, Verdict
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.scoring import is_same
 from byheart.tasks.task import Executor, Result, Task
@@ -25,9 +25,7 @@ log = logging.getLogger("byheart.progress")
 
 CORRECTIONS = "corrections"  # the model answers, and a picker overrules the mistakes that it has been shown
 METHODS = ("plain", "examples", PICKER, CORRECTIONS)
-LEAST_FOR_A_TRIAL = 20
 
-_MAX_HELD_OUT = 100
 _MANY_MISSES = 5  # no smaller lead is significant, by a sign test at 5%
 
 _Answers = defaultdict[str, dict[int, Result | None]]  # the model's, by method and row
@@ -109,7 +107,7 @@ class FieldMethods(Methods[PromptTask]):
         if len(rows) < LEAST_FOR_A_TRIAL:
             return []
         unseen = filter(self._showing(()).can_hold_out, rows)
-        return sorted(unseen, key=lambda row: lot_of(self.labelled[row].question))[:_MAX_HELD_OUT]
+        return sorted(unseen, key=lambda row: lot_of(self.labelled[row].question))[:MAX_HELD_OUT]
 
     def _duel(self, name: str, rows: list[int], answers: _Answers, executor: Executor) -> Duel:
         training = self._training(name)

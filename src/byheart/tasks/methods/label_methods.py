@@ -18,7 +18,7 @@ from byheart.tasks.methods.classifying import ClassifierTask
 from byheart.tasks.methods.combined import COMBINED, CombinedMultiTask, CombinedTask
 from byheart.tasks.methods.examples import SHOWN, LabelledRow, in_turns, require_some, shuffled, to_show
 from byheart.tasks.methods.meanings import Meanings, may_have_meanings
-from byheart.tasks.methods.trial import Standing, Verdict, race, trial_report
+from byheart.tasks.methods.trial import LEAST_FOR_A_TRIAL, MAX_HELD_OUT, Standing, Verdict, race, trial_report
 from byheart.tasks.multi_labelling import MultiLabelTask
 from byheart.tasks.prompted import PROBABILITY, Example
 from byheart.tasks.task import Executor, Result, Task
@@ -26,11 +26,9 @@ from byheart.tasks.task import Executor, Result, Task
 log = logging.getLogger("byheart.progress")
 
 MAX_LEARNT = 2000  # examples; the time to train grows with the cube
-LEAST_FOR_A_TRIAL = 20
 METHODS = ("classifier", COMBINED, "plain", "examples", "calibrated")  # the cheapest first: it wins a tie
 
 _MULTI_LABEL_METHODS = (COMBINED, "plain")
-_MAX_HELD_OUT = 100
 _EMPTY_TEXTS = ("N/A", "", "[MASK]")  # what the model answers to these is its bias
 
 
@@ -75,7 +73,7 @@ class LabelMethods(Methods[LabelsTask]):
         typical = [example for example in self._examples if json.dumps(example) not in self._atypical]
         if len(typical) < LEAST_FOR_A_TRIAL:
             return Choice(self._untried(among))
-        held_out = [example for example in typical if example not in self._taught.examples][:_MAX_HELD_OUT]
+        held_out = [example for example in typical if example not in self._taught.examples][:MAX_HELD_OUT]
         log.info("trying the methods on up to %d held-out examples", len(held_out))
 
         def judge(methods: Sequence[str], rows: range) -> dict[str, list[Verdict]]:

@@ -1,6 +1,5 @@
 """Learns from labelled rows which of a row's candidates a grounded field takes."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -8,12 +7,11 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from byheart.errors import RequestError
-from byheart.store.protocol import digest
 from byheart.tasks.fields import Field
 from byheart.tasks.grounded import GroundedTask, require_candidates, text_of
 from byheart.tasks.grounding.candidates import Candidate, Candidates, Value
 from byheart.tasks.grounding.features import features_of, name_among
-from byheart.tasks.methods.examples import LabelledRow
+from byheart.tasks.methods.examples import LabelledRow, lot_of
 from byheart.tasks.methods.ranker import Lesson, Lessons, Ranker
 from byheart.tasks.prompted import rounded
 from byheart.tasks.scoring import is_same
@@ -151,8 +149,3 @@ class Training:
             for features, is_right in zip(*lesson, strict=True):
                 names[name_among(features)] |= is_right
         return Picker(self.field, self._arrays.fit(left_out), dict(names))
-
-
-def lot_of(question: Question) -> int:
-    """For an order that is neither the file's, which may be by shop, nor different the next time."""
-    return int.from_bytes(digest(json.dumps(question))[:8])

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from byheart.tasks.thresholds import Thresholds
 
+LEAST_FOR_A_TRIAL = 20  # examples
+MAX_HELD_OUT = 100
+
 _ROUND = 10  # rows, after which the methods that are clearly behind are dropped
 _Z = 1.96  # for 95%
 

@@ -17,8 +17,8 @@ from byheart.tasks import schemas
 from byheart.tasks.extraction import FieldsTask, as_json
 from byheart.tasks.fields import Field
 from byheart.tasks.grounded import GroundedTask, records_in
-from byheart.tasks.grounding.amounts import whole_amount
-from byheart.tasks.grounding.dates import DateOrder, find_dates
+from byheart.tasks.grounding.amounts import may_be_thousands, whole_amount
+from byheart.tasks.grounding.dates import DateOrder, dates_in_value
 from byheart.tasks.labelling import LabelsTask
 from byheart.tasks.prompted import PromptTask
 from byheart.tasks.stored.retyping import is_retyped
@@ -111,7 +111,7 @@ def _grounded(task: PromptTask) -> dict[str, Field]:
 
 
 def _date(name: str, text: str, order: DateOrder | None) -> str:
-    days = [day for date in find_dates(f"Date: {text}", order) for day in date.readings]
+    days = [day for date in dates_in_value(text, order) for day in date.readings]
     if not any(days):
         raise RequestError(f"its {name} is {text[:80]!r}, which is no date")
     if len(days) > 1:
@@ -124,10 +124,7 @@ def _date(name: str, text: str, order: DateOrder | None) -> str:
 
 def _number(name: str, cell: object) -> Decimal:
     text = cell_text(cell.value if isinstance(cell, Formatted) else cell).strip()
-    # A program writes 1.125 for a fraction, but never 25.000, which may be thousands.
-    if re.fullmatch(r"-?\d{1,30}(\.\d+)?", text) and not (
-        isinstance(cell, str) and re.search(r"\.\d\d0$", text)
-    ):
+    if re.fullmatch(r"-?\d{1,30}(\.\d+)?", text) and not (isinstance(cell, str) and may_be_thousands(text)):
         return Decimal(text)
     amount = whole_amount(text)
     numbers = [number for number in amount.readings if number is not None] if amount else []

@@ -8,11 +8,15 @@ from typing import Any, NamedTuple
 
 from byheart.errors import RequestError
 from byheart.tables.table import Row, Table, Unreadable, cell_text, find_column, fold, match_column
+from byheart.tasks.distillation import STUDENT
 from byheart.tasks.grounding.dates import DateOrder, find_dates, orders_shown
 from byheart.tasks.labelling import LABEL, LabelsTask
+from byheart.tasks.methods.combined import EMBEDDER
+from byheart.tasks.methods.label_methods import METHODS
+from byheart.tasks.methods.picking import PICKER
 from byheart.tasks.prompted import PROBABILITY, PromptTask
 from byheart.tasks.scoring import Scorer, split_expect
-from byheart.tasks.stored.answering import row_key
+from byheart.tasks.stored.answering import TAUGHT, row_key
 from byheart.tasks.stored.answers import date_fields, is_unchanged, read_answer
 from byheart.tasks.stored.marks import ACCEPT, MARKS, ORIGINAL, as_stored, columns_like, restore_cells
 from byheart.tasks.stored.record import TaughtRow
@@ -26,17 +30,7 @@ MAX_TAUGHT = 200_000  # rows of one table
 _MORE_DOUBTFUL = 0.2
 _YES = {"x", "yes", "y", "true", "1", "ok", "\u2713", "\u2714"}
 _NO = {"", "no", "n", "false", "0"}
-_METHODS = {
-    "plain",
-    "examples",
-    "calibrated",
-    "classifier",
-    "combined",
-    "embedder",
-    "picker",
-    "taught",
-    "student",
-}
+_METHODS = {*METHODS, EMBEDDER, PICKER, TAUGHT, STUDENT}  # all that `answered_by` can name
 
 
 class Corrections(NamedTuple):

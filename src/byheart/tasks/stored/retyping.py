@@ -8,7 +8,7 @@ from decimal import Decimal
 from byheart.tables.table import cell_text
 from byheart.tables.write import needs_apostrophe
 from byheart.tasks.grounding.amounts import whole_amount
-from byheart.tasks.grounding.dates import find_dates
+from byheart.tasks.grounding.dates import dates_in_value
 
 LONGEST_RETYPED = 40  # characters; a longer cell is text to any spreadsheet
 
@@ -45,7 +45,7 @@ def without_apostrophe(cell: object) -> object:
 
 
 def _days(text: str) -> set[datetime.date]:
-    dates = find_dates(f"Date: {text}", None) if _DATE.fullmatch(text) else []
+    dates = dates_in_value(text, None) if _DATE.fullmatch(text) else []
     return {day for date in dates for day in date.readings if day}
 
 

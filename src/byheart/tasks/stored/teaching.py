@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 
 from byheart.config.settings import Settings
-from byheart.store.protocol import digest
 from byheart.tasks.methods.base import answer_all
-from byheart.tasks.methods.examples import LabelledRow
+from byheart.tasks.methods.examples import LabelledRow, lot_of
 from byheart.tasks.scoring import is_same
 from byheart.tasks.stored.answering import assemble_stored, plain_task, row_key, usable_rows
 from byheart.tasks.stored.library import StoredRevision
@@ -46,10 +45,7 @@ def run_trial(new: StoredRevision, settings: Settings, executor: Executor) -> Se
     revision.method, report = (given, ()) if given else methods.choose(executor)
     methods.task(revision.method, executor)  # raises now, and not at the first run
 
-    # In an order that is not the file's, which may be by label.
-    order = sorted(
-        range(len(methods.labelled)), key=lambda row: digest(json.dumps(methods.labelled[row].question))
-    )
+    order = sorted(range(len(methods.labelled)), key=lambda row: lot_of(methods.labelled[row].question))
     sample = order[:_MOST_MEASURED]
     rows = [methods.labelled[row] for row in sample]
     after = methods.held_out(revision.method, sample, executor) if sample else []
