@@ -54,6 +54,8 @@ def test_every_token_is_counted_once_by_its_source(start_server, fresh_home, smo
     assert total("requests_total", model=runtime.name, route=CHAT, status="200") == 3
     assert total("request_duration_seconds_count") == total("time_to_first_token_seconds_count") == 3
     assert 0 < total("time_to_first_token_seconds_sum") < total("request_duration_seconds_sum")
+    reading = total("token_seconds", part="prompt") * first["prompt_tokens"]
+    assert 0 < reading < total("request_duration_seconds_sum")
     assert first["prompt_tokens"] <= total("kv_used_tokens") <= total("kv_capacity_tokens")
 
     with closing(Runtime("smollm2-135m", settings)) as runtime, start_server(runtime) as http:

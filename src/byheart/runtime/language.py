@@ -76,6 +76,10 @@ class Runtime:
         vision = Vision(self.projector, settings) if self.projector else None
         return RequestBuilder(self.tokenizer, self.template, self.grammars, self.context, defaults, vision)
 
+    def cost(self, prompt_tokens: int, answer_tokens: int = 0) -> float:
+        """The seconds that computing these would take. It is the cache that measures, so 0 without one."""
+        return self._cache.ledger.cost(prompt_tokens, answer_tokens) if self._cache else 0.0
+
     def save_cache(self) -> None:
         """Writes now what `close` would, and keeps running."""
         if self._cache:

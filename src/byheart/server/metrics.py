@@ -125,13 +125,15 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         loaded = self._loaded()
-        engines = {name: each.engine.stats() for name, each in loaded.items() if isinstance(each, Runtime)}
+        runtimes = {name: each for name, each in loaded.items() if isinstance(each, Runtime)}
+        engines = {name: runtime.engine.stats() for name, runtime in runtimes.items()}
         family = GaugeMetricFamily("byheart_model_loaded", "1 for each model in memory.", labels=["model"])
         for name in loaded:
             family.add_metric([name], 1)
         yield family
         yield from _engine_metrics(engines)
         yield from _token_metrics(engines, self._reused)
+        yield _costs(runtimes)
 
 
 _FROM_STATS = (
@@ -150,6 +152,15 @@ def _engine_metrics(engines: dict[str, Stats]) -> Iterator[Metric]:
         for model, stats in engines.items():
             family.add_metric([model], getattr(stats, attribute))
         yield family
+
+
+def _costs(runtimes: dict[str, Runtime]) -> Metric:
+    meaning = "What computing a token has lately taken, and so what reusing one saves."
+    family = GaugeMetricFamily("byheart_token_seconds", meaning, labels=["model", "part"])
+    for model, runtime in runtimes.items():
+        family.add_metric([model, "prompt"], runtime.cost(1))
+        family.add_metric([model, "answer"], runtime.cost(0, 1))
+    return family
 
 
 def _token_metrics(engines: dict[str, Stats], reused: dict[str, Usage]) -> Iterator[Metric]:
