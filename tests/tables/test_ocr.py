@@ -6,11 +6,11 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from reportlab.lib.utils import ImageReader
 
-from byheart.cli.scans import cached_ocr
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.tables.documents import ocr
 from byheart.tables.documents.ocr import Ocr
+from byheart.tables.documents.scan_cache import cached_ocr
 from tests.tables.samples import FakeOcr, drawn, picture, saved, text_of
 
 LINES = ("Harbour Stores", "Amount due 73.20")

@@ -70,9 +70,9 @@ def _job(
     """Finds every mistake that can be found without the model."""
     # Slow to import, and --help does without them.
     from byheart.cli.batch_images import find_images
-    from byheart.cli.scans import cached_ocr
     from byheart.jobs.job import Job
     from byheart.jobs.output import Output
+    from byheart.tables.documents.scan_cache import cached_ocr
     from byheart.tables.read import read_table
     from byheart.tasks.advice import advise
     from byheart.tasks.methods.examples import scored_in

@@ -24,13 +24,13 @@ from byheart.cli.options import (
     with_settings,
 )
 from byheart.cli.prompt import gather, unescape
-from byheart.cli.scans import cached_ocr
 from byheart.cli.serve import start_server
 from byheart.config.settings import Settings, split_model
 from byheart.errors import SettingsError
 from byheart.media.parts import MediaPart, file_part
 from byheart.retrieval.passages import Document
 from byheart.tables.documents import Reader
+from byheart.tables.documents.scan_cache import cached_ocr
 from byheart.tables.text import decode
 
 log = logging.getLogger(__name__)

@@ -6,10 +6,10 @@ import typer
 
 from byheart.cli.documents import read_documents
 from byheart.cli.options import ENGINE, ModelArgument, RawFlag, with_settings
-from byheart.cli.scans import cached_ocr
 from byheart.config.settings import Settings
 from byheart.errors import RequestError, SettingsError
 from byheart.tables.documents import Reader
+from byheart.tables.documents.scan_cache import cached_ocr
 
 
 @with_settings("system", *ENGINE)
