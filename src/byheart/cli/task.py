@@ -1,12 +1,11 @@
 """`byheart task`: save, teach, show, list, export, import and rm."""
 
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -28,15 +27,12 @@ from byheart.jobs.executor import LocalExecutor
 from byheart.store.atomic import atomic_write
 from byheart.store.records import UnreadableRecordError
 from byheart.tables.read import read_table
-from byheart.tables.table import cell_text, match_column
+from byheart.tables.table import Table, cell_text
 from byheart.tables.text import decode
-from byheart.tasks.grounding.dates import DateOrder
-from byheart.tasks.scoring import split_expect
-from byheart.tasks.stored.answering import assemble_stored, plain_task
-from byheart.tasks.stored.corrections import Corrections, read_corrections
+from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
-from byheart.tasks.stored.record import Revision, TaskRecord
-from byheart.tasks.stored.teaching import draft, news_among, run_trial
+from byheart.tasks.stored.record import Revision, TaskRecord, lasting_name
+from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")]
 Reference = Annotated[str, typer.Argument(metavar="NAME[@REVISION]", help="By default its latest revision.")]
@@ -66,11 +62,9 @@ def save(
     flags.require_some_work()
     flags.definition.check(settings)
     last = TaskLibrary(settings).find(name)
-    file = model if os.path.lexists(model) else model.rpartition(":")[0]  # a folder may have a quant after it
-    model = str(Path(model).absolute()) if os.path.lexists(file) else model
-    revision, expect = Revision.of(model, flags.definition, settings), flags.definition.expect
+    revision, expect = Revision.of(lasting_name(model), flags.definition, settings), flags.definition.expect
     found = [
-        _read(file, revision, settings, expect, settings.date_order, encoding=encoding)
+        corrections_for(revision, settings, partial(_read, file, encoding, None), expect, settings.date_order)
         for file in flags.examples
     ]
     _add(draft(name, last, revision, [row for each in found for row in each.rows]), last, settings)
@@ -99,9 +93,8 @@ def teach(
     last = TaskLibrary(settings).get(name)
     rows = []
     for file in files:
-        found = _read(
-            file, last.revision, settings, expect or (), settings.date_order, encoding=encoding, sheet=sheet
-        )
+        read = partial(_read, file, encoding, sheet)
+        found = corrections_for(last.revision, settings, read, expect or (), settings.date_order)
         rows += found.rows
         if found.changed or found.accepted:
             counts = f"{found.changed:,} changed, {found.accepted:,} accepted"
@@ -163,8 +156,8 @@ def export(
     if path.exists():
         raise SettingsError(f"{path} exists; name another file")
     try:
-        with atomic_write(path) as partial:
-            partial.write_bytes(content)
+        with atomic_write(path) as unfinished:
+            unfinished.write_bytes(content)
     except OSError as error:
         raise SettingsError(f"cannot write {path}: {error.strerror}") from None
 
@@ -195,23 +188,8 @@ def rm(name: Name, *, settings: Settings) -> None:
     TaskLibrary(settings).remove(name)
 
 
-def _read(
-    file: str,
-    revision: Revision,
-    settings: Settings,
-    expect: Sequence[str],
-    order: DateOrder | None,
-    **how: Any,
-) -> Corrections:
-    definition = revision.define()
-    saved, definition = definition, replace(definition, expect=[*definition.expect, *expect])
-    plain = plain_task(definition, revision.applied_to(settings))
-    answers = [split_expect(entry)[1] for entry in expect] or plain.answers()
-    table = read_table(file, wanted=[*definition.input_columns, *answers, *saved.answer_columns], **how)
-    if not expect and not any(match_column(table.columns, name) for name in answers):
-        # A table like the examples that the task was saved with.
-        expect = [entry for entry in saved.expect if match_column(table.columns, split_expect(entry)[1])]
-    return read_corrections(plain, table, expect, order)
+def _read(file: str, encoding: str, sheet: str | None, wanted: list[str]) -> Table:
+    return read_table(file, wanted=wanted, encoding=encoding, sheet=sheet)
 
 
 def _add(new: StoredRevision, last: StoredRevision | None, settings: Settings) -> None:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 FORMAT = 1
 
 _UNFINISHED = "unfinished"  # a note
-_KEPT = ("values", "text", "error", "truncated", "method", "review", "remarks")  # of a result
+_KEPT = ("values", "text", "error", "truncated", "method", "review", "remarks", "likeliest")  # of a result
 _SETUP = (
     "PRAGMA journal_mode = WAL",
     "PRAGMA synchronous = NORMAL",  # a power cut may cost the last rows, and never damages the rest
@@ -92,12 +92,11 @@ class Journal:
 
     def get(self, key: bytes) -> Result | None:
         found = self._run("SELECT result FROM results WHERE key = ?", key)
-        return Result(**json.loads(found[0])) if found else None
+        return decode_result(found[0]) if found else None
 
     def put(self, key: bytes, result: Result) -> None:
-        kept = {name: getattr(result, name) for name in _KEPT}
         retry = result.retry or result.error is not None
-        self._run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", key, json.dumps(kept), retry)
+        self._run("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", key, encode_result(result), retry)
 
     def finish(self, *, is_whole: bool = True) -> None:
         """A whole run drops the results of rows, prompts and models that the job no longer has."""
@@ -145,6 +144,14 @@ class Journal:
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 raise ByheartError(f"the journal {where} is damaged; delete it to start again") from None
             raise ByheartError(f"cannot write the journal {where}: {error}; finished rows are kept") from None
+
+
+def encode_result(result: Result) -> str:
+    return json.dumps({name: getattr(result, name) for name in _KEPT})
+
+
+def decode_result(text: str) -> Result:
+    return Result(**json.loads(text))
 
 
 def tenants_root(home: Path) -> Path:

@@ -28,6 +28,12 @@ class Tally:
     usage: Counter[str] = field(default_factory=Counter)
     distillation: DistillationTally | None = None
 
+    def seconds_per_row(self, seconds: float) -> float | None:
+        """A row that was only remembered says nothing of the speed, so there may be no figure."""
+        prompt = sum(self.usage[source] for source in ("read", "ram", "disk", "memo"))
+        timed = self.computed * (1 - self.usage["memo"] / prompt if prompt else 1)  # a classifier has none
+        return seconds / timed if timed else None
+
 
 class Runner:
     window_rows = WINDOW_ROWS  # how many rows to give it at once, where they come as a stream

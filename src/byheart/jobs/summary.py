@@ -125,11 +125,8 @@ class JobSummary:
     def _estimate(self) -> Iterator[str]:
         if self.rows in (self.table_rows, self.failed):
             return
-        usage = self.tally.usage
-        prompt = sum(usage[source] for source in ("read", "ram", "disk", "memo"))
-        # A row that was only remembered says nothing of the speed. The classifier has no prompt.
-        if timed := self.tally.computed * (1 - usage["memo"] / prompt if prompt else 1):
-            whole = self.seconds / timed * self.table_rows
+        if (each := self.tally.seconds_per_row(self.seconds)) is not None:
+            whole = each * self.table_rows
             yield f"Estimate: all {self.table_rows:,} rows would take about {duration(whole)}"
         else:
             yield f"No estimate for all {self.table_rows:,} rows: these were known already; raise --limit"

@@ -30,6 +30,7 @@ class Assembly(NamedTuple):
     task: Task  # what the rows get, with its method and its way with long rows
     passages: PassagesTask | None = None
     is_taught: Callable[[Row], bool] = lambda row: False
+    agree: float | None = None  # for a run that names no rate
 
     @property
     def plain(self) -> PromptTask:
@@ -40,8 +41,8 @@ class Assembly(NamedTuple):
         """For asking a method about labelled rows, which must be read as the task's own rows are."""
         return self.passages.through(executor) if self.passages else executor
 
-    def agreement(self, rate: float | None) -> Agreement | None:
-        if rate is None:
+    def agreement(self, rate: float | None = None) -> Agreement | None:
+        if (rate := self.agree if rate is None else rate) is None:
             return None
         if not (isinstance(rate, int | float) and 0.5 <= rate < 1):
             raise RequestError(
@@ -65,6 +66,7 @@ class Definition:
     expect: Sequence[str] = ()
     method: str | None = None
     long: str | None = None
+    agree: float | None = None
     options: Mapping[str, object] = field(default_factory=dict)  # of sampling, over those of the settings
 
     @cached_property
@@ -104,7 +106,7 @@ class Definition:
         methods = methods_for(plain, labelled, settings)
         methods.check(self.method)
         task = for_long_rows(plain, self.long, settings, Chooser(plain, methods, self.method))
-        return Assembly(methods, task, task if isinstance(task, PassagesTask) else None)
+        return Assembly(methods, task, task if isinstance(task, PassagesTask) else None, agree=self.agree)
 
     def assemble_for(
         self, settings: Settings, columns: Sequence[str], table: str, examples: Sequence[Table] = ()

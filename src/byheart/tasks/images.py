@@ -20,7 +20,7 @@ class ImageColumns:
     """A cell holds a path, a URL, or a file's bytes."""
 
     names: tuple[str, ...]
-    folder: Path  # where relative paths start
+    folder: Path | None = None  # where relative paths start; without it, no path is read
 
     def cells(self, row: Row) -> dict[str, str]:
         """For a row's question. A file is there by its content too, so an edited one is read again."""
@@ -45,6 +45,8 @@ class ImageColumns:
         text = cell_text(value).strip()
         if not text or _URL.match(text):
             return text
+        if self.folder is None:
+            raise RequestError("an image must be a URL, such as a data: URL; a server reads no path")
         # Windows copies a path with quotes around it.
         path = self.folder / text.strip('"')
         if "\\" in text and not os.path.lexists(path):

@@ -20,6 +20,7 @@ SHARES = "shares"
 
 _LEAST_PRIOR = 1e-30
 _SURE = 0.8  # a row with a lower probability gets a review
+_MOST_RANKED = 8  # labels that a result keeps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +110,12 @@ def label_result(probabilities: Mapping[str, float]) -> Result:
     label, *others = sorted(probabilities, key=lambda label: -probabilities[label])
     review = doubts(LABEL, probabilities[label], f"it may be {others[0]}") if others else []
     values = {LABEL: label, PROBABILITY.format(LABEL): rounded(probabilities[label])}
-    return Result(values, label, review=review)
+    return Result(values, label, review=review, likeliest=likeliest(probabilities))
+
+
+def likeliest(probabilities: Mapping[str, float]) -> dict[str, float]:
+    ranked = sorted(probabilities, key=lambda label: -probabilities[label])
+    return {label: rounded(probabilities[label]) for label in ranked[:_MOST_RANKED]}
 
 
 def doubts(column: str, probability: float, other: str) -> list[str]:

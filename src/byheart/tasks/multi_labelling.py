@@ -12,7 +12,7 @@ from typing import Any
 from byheart.chat.classify import scores, scoring
 from byheart.decoding.request import Request
 from byheart.tables.table import Kind, cell_text
-from byheart.tasks.labelling import LabelsTask, doubts
+from byheart.tasks.labelling import LabelsTask, doubts, likeliest
 from byheart.tasks.prompted import PROBABILITY, require_chat, rounded
 from byheart.tasks.task import Question, Result, usage_of
 from byheart.tasks.worker import Worker
@@ -80,7 +80,8 @@ class MultiLabelTask(LabelsTask):
         closest = min(odds, key=lambda label: abs(odds[label]))
         other = f"{closest} may be {'wrong' if closest in given else 'missing'}"
         values = {LABELS: given, PROBABILITY.format(LABELS): rounded(probability)}
-        return Result(values, cell_text(given), review=doubts(LABELS, probability, other))
+        ranked = likeliest({label: logistic(each) for label, each in odds.items()})
+        return Result(values, cell_text(given), review=doubts(LABELS, probability, other), likeliest=ranked)
 
 
 def listed(cell: object) -> list[str]:

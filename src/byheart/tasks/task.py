@@ -33,6 +33,8 @@ class Result:
     retry: bool = False  # the next run asks again, as it does after an error
     review: list[str] = field(default_factory=list)  # why it needs a look, each as "FIELD: the doubt"
     remarks: list[str] = field(default_factory=list)  # the summary counts the rows that have each
+    # The likeliest labels and their probabilities, the likeliest first, for whoever reviews the row.
+    likeliest: dict[str, float] = field(default_factory=dict, compare=False)
     # Tokens by where they came from. They differ from run to run, so they are never journalled.
     usage: Counter[str] = field(default_factory=Counter, compare=False)
 

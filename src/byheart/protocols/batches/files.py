@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from byheart.protocols.body import Json, read_as
 
-Purpose = Literal["batch", "batch_output"]
+Purpose = Literal["batch", "batch_output", "user_data"]
 
 
 class Expiry(BaseModel):
@@ -16,7 +16,7 @@ class Expiry(BaseModel):
 
 
 class NewFile(BaseModel):
-    purpose: Literal["batch"]
+    purpose: Literal["batch", "user_data"]
     filename: str = Field(max_length=255)
     expires_after: Expiry | None
 

@@ -17,7 +17,7 @@ from byheart.tasks.prompted import PROBABILITY, PromptTask
 from byheart.tasks.stored.answers import read_answer
 from byheart.tasks.stored.library import StoredRevision
 from byheart.tasks.stored.marks import ACCEPT, MARKS, ORIGINAL, columns_like, note_cells
-from byheart.tasks.stored.record import TaughtRow
+from byheart.tasks.stored.record import Revision, TaskRecord, TaughtRow
 from byheart.tasks.stored.retyping import without_apostrophe
 from byheart.tasks.task import Question, Result, Wrapper, field_of, output_names
 from byheart.tasks.template import Template
@@ -65,6 +65,13 @@ def assemble_stored(
     answers = {key: row.answers for key, row in taught.items()}
     task = StoredTask(assembly.task, plain.template, tuple(plain.answers()), answers)
     return assembly._replace(task=task, is_taught=lambda row: row_key(plain.template, row) in answers)
+
+
+def layout_of(revision: Revision, settings: Settings, columns: Sequence[str] | None = None) -> Assembly:
+    """For the columns and the rows of a revision's output. It has learnt nothing, and is not for answers."""
+    untaught = revision.model_copy(update={"taught": 0, "method": "plain"})
+    stored = StoredRevision("", 1, TaskRecord(revisions=[untaught], taught=[]))
+    return assemble_stored(stored, revision.applied_to(settings), columns)
 
 
 def usable_rows(plain: PromptTask, taught: Sequence[TaughtRow]) -> dict[str, TaughtRow]:

@@ -90,6 +90,14 @@ class TaskLibrary:
         with self._writing(name):
             self._store.delete(name)
 
+    def erase(self) -> int:
+        """Removes all of the tenant's tasks, and counts them."""
+        names = self.names()
+        for name in names:
+            with self._writing(name):
+                self._store.delete(name)
+        return len(names)
+
     @contextmanager
     def _writing(self, name: str) -> Iterator[None]:
         try:

@@ -1,6 +1,7 @@
 """What is stored of a task. The taught rows are the record, and all that is learnt from them is rebuilt."""
 
 import datetime
+import os
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -59,6 +60,8 @@ class Revision(BaseModel):
     def of(cls, model: str, definition: Definition, settings: Settings) -> Self:
         stored = {field.name: getattr(definition, field.name) for field in fields(definition)}
         stored["images"] = list(definition.images.names) if definition.images else []
+        if definition.agree is None:  # so that it equals a definition that was stored without this field
+            del stored["agree"]
         given = settings.model_dump(mode="json", include={*PINNED, *OF_THE_MODEL}, exclude_unset=True)
         given |= settings.model_dump(mode="json", include=set(groups.PassageSettings.model_fields))
         given["date"] = (settings.date or datetime.date.today()).isoformat()  # which some templates print
@@ -66,8 +69,9 @@ class Revision(BaseModel):
         return cls(model=model, definition=TypeAdapter(Any).dump_python(stored, mode="json"), settings=given)
 
     def define(self) -> Definition:
+        """Its image columns read no path, until a run on the user's own machine gives them a folder."""
         names = self.definition.get("images")
-        images = ImageColumns(tuple(map(str, names)), Path()) if isinstance(names, list) and names else None
+        images = ImageColumns(tuple(map(str, names))) if isinstance(names, list) and names else None
         return _DEFINITION.validate_python(self.definition | {"images": images})
 
     def applied_to(self, settings: Settings) -> Settings:
@@ -86,6 +90,12 @@ class Revision(BaseModel):
         self.define()
         self._settings()
         return self
+
+
+def lasting_name(model: str) -> str:
+    """What a revision calls a model. A file's path is whole, as the task may run from any folder."""
+    file = model if os.path.lexists(model) else model.rpartition(":")[0]  # a folder may have a quant after it
+    return str(Path(model).absolute()) if os.path.lexists(file) else model
 
 
 class TaskRecord(Record):

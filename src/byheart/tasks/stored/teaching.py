@@ -1,18 +1,41 @@
 """Makes a task's next revision: runs the trial, and measures it against the one before."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from byheart.config.settings import Settings
+from byheart.tables.table import Table, match_column
+from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.methods.base import answer_all
 from byheart.tasks.methods.examples import LabelledRow, lot_of
-from byheart.tasks.scoring import is_same
+from byheart.tasks.scoring import is_same, split_expect
 from byheart.tasks.stored.answering import assemble_stored, plain_task, row_key, usable_rows
+from byheart.tasks.stored.corrections import Corrections, read_corrections
 from byheart.tasks.stored.library import StoredRevision
 from byheart.tasks.stored.record import Accuracy, Revision, TaskRecord, TaughtRow
 from byheart.tasks.task import Executor, Result
 
 _MOST_MEASURED = 100  # rows
+
+
+def corrections_for(
+    revision: Revision,
+    settings: Settings,
+    read: Callable[[list[str]], Table],
+    expect: Sequence[str] = (),
+    order: DateOrder | None = None,
+) -> Corrections:
+    """What a table teaches. `read` gives it, and is told of the columns that it should have."""
+    saved = revision.define()
+    definition = replace(saved, expect=[*saved.expect, *expect])
+    plain = plain_task(definition, revision.applied_to(settings))
+    answers = [split_expect(entry)[1] for entry in expect] or plain.answers()
+    table = read([*definition.input_columns, *answers, *saved.answer_columns])
+    if not expect and not any(match_column(table.columns, name) for name in answers):
+        # A table like the examples that the task was saved with.
+        expect = [entry for entry in saved.expect if match_column(table.columns, split_expect(entry)[1])]
+    return read_corrections(plain, table, expect, order)
 
 
 def news_among(rows: Sequence[TaughtRow], last: StoredRevision, settings: Settings) -> list[TaughtRow]:
