@@ -17,6 +17,7 @@ from byheart.models.files import (
     safetensors_shards,
     shard_stem,
 )
+from byheart.models.ollama import from_ollama
 from byheart.models.repository import Preflight, Repository, repository_folder
 
 _REPOSITORY_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
@@ -52,6 +53,9 @@ def find_local(model: str, home: Path) -> Source | None:
 def _parse(model: str) -> Source | _Remote:
     if "://" in model:
         raise ModelError(f"{model} is an address; name a Hugging Face model as owner/repo[:quant]")
+    if isinstance(found := from_ollama(model), Source):
+        return found
+    model = found
     base, colon, quant = model.rpartition(":")
     if not colon or os.path.lexists(_path(model)):
         base, quant = model, ""

@@ -43,10 +43,13 @@ class StreamableExchange(Exchange):
     """Its stream is of server-sent events, unless a subclass replaces `frame` and these three texts."""
 
     media_type: ClassVar[str] = "text/event-stream"
-    keep_alive: ClassVar[str] = ": keep-alive\n\n"
     last_line: ClassVar[str] = "data: [DONE]\n\n"
 
     streamed: bool
+
+    @property
+    def keep_alive(self) -> str:
+        return ": keep-alive\n\n"
 
     def opening_chunks(self) -> Iterator[Json]:
         yield from ()

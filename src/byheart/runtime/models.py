@@ -1,6 +1,6 @@
 """A model of either kind, by its name: what it will need, and loading it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +16,7 @@ from byheart.config.settings import Settings
 from byheart.runtime.encoder import EncoderRuntime
 from byheart.runtime.language import Runtime
 from byheart.runtime.loading import draft_model_settings, prepare_for_backend
+from byheart.runtime.weights import Weights, describe_weights
 
 ModelKind = Literal["language", "encoder"]
 
@@ -28,6 +29,7 @@ class ModelInfo:
     kind: ModelKind
     context: int
     memory: int  # bytes, once its KV is full
+    weights: Weights = field(default_factory=Weights)
 
 
 AnyRuntime = Runtime | EncoderRuntime
@@ -46,6 +48,7 @@ def model_info(model: str, settings: Settings, *, sharers: int = 1) -> ModelInfo
     choose_instruction_set(settings)  # a wrong one should not wait for a download
     source = find_model(model, settings)
     prepared = prepare_for_backend(source, settings)
+    weights = describe_weights(source, prepared, settings.packed_folder)
     if isinstance(prepared, Path):
         from byheart.backends.llamacpp.load import plan_for  # an extra
 
@@ -57,14 +60,14 @@ def model_info(model: str, settings: Settings, *, sharers: int = 1) -> ModelInfo
     else:
         shape = prepared.shape
         if shape.is_assistant:
-            return ModelInfo(source.name, "language", shape.trained_context, prepared.weight_bytes)
+            return ModelInfo(source.name, "language", shape.trained_context, prepared.weight_bytes, weights)
         memory = process_bytes(shape.vocabulary) + prepared.weight_bytes
         with naming(source):
             if shape.is_encoder:
                 memory += step_bytes(shape, settings)
-                return ModelInfo(source.name, "encoder", encoder_context(shape, settings), memory)
+                return ModelInfo(source.name, "encoder", encoder_context(shape, settings), memory, weights)
             plan = plan_kv_share(prepared, settings, sharers)
         context, memory = plan.context, memory + plan.memory
     if settings.draft_model and settings.drafts_are_on:
         memory += model_info(settings.draft_model, draft_model_settings(settings), sharers=sharers).memory
-    return ModelInfo(source.name, "language", context, memory)
+    return ModelInfo(source.name, "language", context, memory, weights)

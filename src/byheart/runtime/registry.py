@@ -10,6 +10,7 @@ from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings, split_model
 from byheart.errors import EngineError, RequestError, SettingsError
+from byheart.models.ollama_names import is_same_model
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime, ModelKind, load_runtime, model_info
 from byheart.runtime.pool import Pool, ServedModel
@@ -50,6 +51,11 @@ def _load(name: str, model: str, settings: Settings, sharers: int) -> AnyRuntime
     return runtime
 
 
+def answers_to(model: ServedModel, name: str) -> bool:
+    """In any spelling, such as Ollama's."""
+    return any(is_same_model(name, each) for each in (*model.names, *model.spellings))
+
+
 def require_kind(name: str, found: ModelKind, needed: ModelKind) -> None:
     if found != needed:
         message = f"the model {name} is {_KINDS[found]}, but this route needs {_KINDS[needed]}"
@@ -85,7 +91,8 @@ class ModelRegistry(Pool):
     def find(self, name: str) -> ServedModel:
         served = self.served
         matches = [model for model in served if name in model.names]
-        matches += [model for model in served if name in model.spellings or len(served) == 1]
+        matches += [model for model in served if name in model.spellings]
+        matches += [model for model in served if answers_to(model, name) or len(served) == 1]
         if not matches:
             names = ", ".join(name for model in served for name in model.names)
             raise RequestError(

@@ -10,10 +10,11 @@ from starlette.requests import ClientDisconnect
 from byheart.errors import ByheartError
 from byheart.protocols.anthropic.messages import anthropic_error
 from byheart.protocols.errors import describe_error, error_body
+from byheart.protocols.ollama.reply import ollama_error
 from byheart.runtime.registry import StillLoadingError
 
 # By the start of the path, since a request can be refused before it is routed. The rest have OpenAI's shape.
-_ERROR_SHAPES = {"/v1/messages": anthropic_error}
+_ERROR_SHAPES = {"/v1/messages": anthropic_error, "/api/": ollama_error}
 _CODE_BY_STATUS = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 
 
