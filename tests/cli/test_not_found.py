@@ -4,12 +4,9 @@ import sys
 
 import pytest
 
-from byheart.cli.conversation import not_found_in
-from byheart.errors import RequestError
 from tests.retrieval.handbook import handbook
 
 NOT_FOUND = "Not found in the documents.\n"
-NULLABLE = {"days": {"type": ["integer", "null"]}, "size": {"enum": ["S", None]}}
 
 
 @pytest.fixture
@@ -38,30 +35,3 @@ def test_under_a_form_standard_output_keeps_to_it(ask):
         (0, "yes\n", NOT_FOUND),
         (0, "no\n", NOT_FOUND),
     ]
-
-
-@pytest.mark.parametrize(
-    ("schema", "printed"),
-    [
-        ({}, "null"),
-        ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, "null"),
-        ({"properties": NULLABLE}, '{"days": null, "size": null}'),
-        ({"type": "boolean"}, None),
-        ({"enum": ["yes", "no"]}, None),
-    ],
-)
-def test_what_stands_for_it_under_a_schema(schema, printed):
-    assert not_found_in({"json_schema": schema}) == printed
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        {"regex": r"\d+"},
-        {"json_schema": {"type": "integer"}},
-        {"json_schema": {"properties": NULLABLE | {"name": {"type": "string"}}}},
-    ],
-)
-def test_a_form_that_would_need_an_invented_answer_fails(form):
-    with pytest.raises(RequestError, match="Not found in the documents"):
-        not_found_in(form)

@@ -1,19 +1,52 @@
-"""Puts the images and videos of a chat into its prompt.
+"""Puts the files, images and videos of a chat into its prompt.
 
-Templates take text, so each such part goes through the template as a mark, which is then replaced by
-the tokens that the projector has for it.
+A file becomes its text. Templates take only text, so an image or video goes through the template as a mark,
+which is then replaced by the tokens that the projector has for it.
 """
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from byheart.chat.messages import Message
 from byheart.decoding.request import Request
 from byheart.errors import RequestError
+from byheart.media.documents import Reading
+from byheart.media.file_parts import FilePart
 from byheart.media.parts import MediaPart
 from byheart.media.vision import MAX_PICTURES, TOO_MANY, MediaEncoder, Vision
 from byheart.models.tokenizers.quoting import random_mark
+
+
+def with_files_read(turns: Sequence[Message], reading: Callable[[], Reading]) -> list[Message]:
+    if not any(map(_files_in, turns)):
+        return list(turns)
+    shared = reading()
+    return [{**turn, "content": _content(turn, shared)} if _files_in(turn) else turn for turn in turns]
+
+
+def _files_in(turn: Message) -> int:
+    content = turn["content"]
+    return 0 if isinstance(content, str) else sum(isinstance(part, FilePart) for part in content)
+
+
+def _content(turn: Message, reading: Reading) -> str | list[Message]:
+    """One file and a question make the prompt that `byheart run -f` makes, and so share its cache."""
+    has_several = _files_in(turn) > 1
+
+    def text_of(part: Message) -> str:
+        if not isinstance(part, FilePart):
+            return str(part["text"])
+        ((name, text, _),) = reading.read(part)
+        preface = part.preface or (has_several and f"From {name}:")
+        return f"{preface}\n{text}" if preface else text
+
+    parts: list[Message] = []
+    for is_media, run in groupby(turn["content"], key=lambda part: isinstance(part, MediaPart)):
+        alike = list(run)
+        parts += alike if is_media else [{"type": "text", "text": "\n\n".join(map(text_of, alike))}]
+    return parts if len(parts) > 1 else str(parts[0]["text"])
 
 
 class Attachments:

@@ -2,7 +2,7 @@
 
 import json
 from itertools import groupby
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeGuard
 
 from pydantic import (
     AliasChoices,
@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from byheart.chat.validation import validate
+from byheart.media.file_parts import FilePart, document_part
 from byheart.media.parts import MediaPart, media_part
 
 MAX_MESSAGES = 10_000
@@ -50,25 +51,26 @@ def _as_content(content: object) -> str | list[Message]:
     if not isinstance(content, list):
         raise ValueError("it must be a string or a list of parts")
     parts: list[Message] = []
-    for is_media, run in groupby((media_part(part) or part for part in content), key=_is_media):
+    known = (media_part(part) or document_part(part) or part for part in content)
+    for is_attached, run in groupby(known, key=_is_attached):
         alike: list[Any] = list(run)
-        parts += alike if is_media else [{"type": "text", "text": join_parts(alike)}]
-    return parts if any(map(_is_media, parts)) else "".join(part["text"] for part in parts)
+        parts += alike if is_attached else [{"type": "text", "text": join_parts(alike)}]
+    return parts if any(map(_is_attached, parts)) else "".join(part["text"] for part in parts)
 
 
-def _is_media(part: object) -> bool:
-    return isinstance(part, MediaPart)
+def _is_attached(part: object) -> TypeGuard[MediaPart | FilePart]:
+    return isinstance(part, MediaPart | FilePart)
 
 
-# The same, but with images or videos it stays a list, in which no two texts are neighbours.
+# The same, but with images, videos or files it stays a list, in which no two texts are neighbours.
 Content = Annotated[Any, PlainValidator(_as_content)]
 
 
 def located(content: str | list[Message], param: str) -> str | list[Message]:
-    """Tells its images and videos which field they came in."""
+    """Tells its images, videos and files which field they came in."""
     if isinstance(content, str):
         return content
-    return [part.at(param) if isinstance(part, MediaPart) else part for part in content]
+    return [part.at(param) if _is_attached(part) else part for part in content]
 
 
 class _Function(BaseModel):
@@ -118,7 +120,7 @@ class _Message(BaseModel):
         if self.tool_calls and self.role != "assistant":
             raise ValueError("only the assistant's messages can have tool_calls")
         if isinstance(self.content, list) and self.role not in ("user", "tool"):
-            raise ValueError("only the user's messages and tools' results can have images or videos")
+            raise ValueError("only the user's messages and tools' results can have images, videos or files")
         return self
 
     def plain(self, param: str) -> Message:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from byheart.chat.answer_grammar import answer_grammar
-from byheart.chat.attachments import Attachments
+from byheart.chat.attachments import Attachments, with_files_read
 from byheart.chat.capabilities import NO_EFFORT, Capabilities, nearest_effort
 from byheart.chat.formats import Syntax, control_tokens
 from byheart.chat.forms import Form, compile_form, forms_in_options
@@ -18,6 +19,7 @@ from byheart.chat.tools import Toolset, parse_tools
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.request import Request
 from byheart.errors import RequestError
+from byheart.media.documents import DocumentReader, Reading, Uploads
 from byheart.media.vision import Vision
 from byheart.models.tokenizers import Tokenizer
 
@@ -43,6 +45,8 @@ class RequestBuilder:
     context: int
     defaults: Defaults
     vision: Vision | None = None
+    documents: DocumentReader | None = None
+    uploads: Uploads | None = None  # the tenant's
     tenant: str = ""  # whose requests they are; nothing is reused across tenants
     joins_turns: bool = False  # for APIs in which the user's messages in a row are one turn
 
@@ -108,6 +112,12 @@ class RequestBuilder:
             return list(prompt)
         raise RequestError("prompt must be one text or one list of token ids", param="prompt")
 
+    def reading(self, options: Mapping[str, object]) -> Reading:
+        """For the documents of one request."""
+        if self.documents is None:
+            raise RequestError("files cannot be read here", param="messages", code="unsupported_parameter")
+        return Reading(self.documents, self.tenant, self.uploads, store=options.get("store") is not False)
+
     @property
     def _caps(self) -> Capabilities:
         return Capabilities.of(self.template)
@@ -120,7 +130,8 @@ class RequestBuilder:
         self, messages: object, options: ChatOptions, tools: Toolset, caps: Capabilities
     ) -> tuple[Prompt, Attachments]:
         attachments = Attachments(self.vision)
-        turns = _without_past_reasoning(attachments.as_text(parse_messages(messages)))
+        turns = with_files_read(parse_messages(messages), partial(self.reading, options))
+        turns = _without_past_reasoning(attachments.as_text(turns))
         if self.defaults.system is not None and turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": self.defaults.system})
         variables = _template_variables(options, self.template)

@@ -1,24 +1,22 @@
 """Prints answers as they are written, for one prompt or for a chat at a terminal."""
 
-import json
 import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import groupby
 
 from byheart.api import Model, Reply
+from byheart.chat.forms import forms_in_options
 from byheart.chat.messages import Message
 from byheart.chat.options import Options
 from byheart.errors import RequestError
 from byheart.media.parts import MediaPart
-from byheart.retrieval import queries
 from byheart.retrieval.judge import NOT_FOUND
-from byheart.retrieval.passages import Document, Passage, join
-from byheart.retrieval.retriever import Retriever, with_those_that_fit
-from byheart.tasks import schemas
+from byheart.retrieval.passages import Document
+from byheart.retrieval.retriever import Retriever
+from byheart.tasks.asking import ask
 
 log = logging.getLogger(__name__)
 
@@ -93,54 +91,25 @@ class DocumentChat(TerminalChat):
     documents: Sequence[Document]
 
     def answer(self, prompt: str) -> None:
-        search = self.retriever.search(self.documents, self.model.context)
-        is_missing = self.retriever.judge.is_answered(queries.of_prompt(prompt), search) is False
-        if is_missing and not self.options:
-            print(NOT_FOUND)
-            return
-        if is_missing:
-            null = not_found_in(self.options)
-            print(NOT_FOUND, file=sys.stderr)
-            if null:
-                print(null)
-                return
-        _, read = with_those_that_fit(search.find([prompt]), partial(self._answer_from, prompt))
-        if is_missing:
-            return
+        forms = forms_in_options(self.options)
+        asked = ask(self.retriever, self.documents, prompt, self.model.context, forms, self._answer_alone)
+        if asked.is_inexpressible:
+            raise RequestError(f"{NOT_FOUND} The answer's form cannot say so; a schema that allows null can")
+        if asked.stand_in:
+            print(asked.stand_in)
         # An answer under a form is for a program, which expects nothing after it.
-        stream = sys.stderr if self.options else sys.stdout
-        print("\nSources:", file=stream)
-        for number, passage in enumerate(read, 1):
+        stream = sys.stderr if forms else sys.stdout
+        if asked.found:
+            print("\nSources:", file=stream)
+        elif forms:
+            print(NOT_FOUND, file=stream)
+        for number, passage in enumerate(asked.passages, 1):
             print(f"[{number}] {passage.citation}", file=stream)
 
-    def _answer_from(self, question: str, passages: list[Passage]) -> None:
+    def _answer_alone(self, prompt: str) -> bool:
         self._history.clear()
-        super().answer(f"{join(passages, self.documents)}\n\n{question}")
-
-
-def not_found_in(form: Options) -> str | None:
-    """What stands for "not found" in an answer that a program reads.
-
-    None for a choice, which the model still makes: "no" may be right just because nothing is found.
-    """
-    schema = form.get("json_schema")
-    if isinstance(schema, dict):
-        members = schemas.properties(schema)
-        if not schema or _takes_null(schema):
-            return "null"
-        if members and all(map(_takes_null, members.values())):
-            return json.dumps(dict.fromkeys(members), ensure_ascii=False)
-        if "enum" in schema or schema.get("type") == "boolean":
-            return None
-    elif form.get("choice"):
-        return None
-    raise RequestError(f"{NOT_FOUND} The answer's form cannot say so; a schema that allows null can")
-
-
-def _takes_null(schema: object) -> bool:
-    if isinstance(schema, dict) and isinstance(schema.get("enum"), list):
-        return None in schema["enum"]
-    return schemas.means_null(schema, "null")
+        super().answer(prompt)
+        return True
 
 
 def _print_reasoning(pieces: Iterable[str]) -> None:

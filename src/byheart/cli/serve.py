@@ -6,12 +6,21 @@ from typing import Annotated
 import typer
 
 from byheart.cli.logs import log_for_servers
-from byheart.cli.options import ANSWERS, ENGINE, MODEL_HELP, SERVER, ModelFlag, no_model, with_settings
+from byheart.cli.options import (
+    ANSWERS,
+    ENGINE,
+    MODEL_HELP,
+    PASSAGES,
+    SERVER,
+    ModelFlag,
+    no_model,
+    with_settings,
+)
 from byheart.config.settings import Settings
 from byheart.server.listener import listen
 
 
-@with_settings(*SERVER, *ENGINE, *ANSWERS)
+@with_settings(*SERVER, *ENGINE, *ANSWERS, *PASSAGES)
 def serve(
     models: Annotated[list[str] | None, typer.Argument(metavar="[NAME=]MODEL", help=MODEL_HELP)] = None,
     model_flag: ModelFlag = None,

@@ -168,6 +168,9 @@ class ServerSettings(_Group):
     cors_origins: Names = setting([], "--cors-origin ORIGIN", "A web origin that may call the server.")
     allowed_hosts: Names = setting([], "--allowed-host NAME", "A host name that the server answers to.")
     max_body_mb: int = setting(8, "--max-body-mb N", "The largest request body.", ge=1)
+    read_seconds: float = setting(
+        120, "--read-seconds X", "How long reading a request's files may take.", gt=0, le=86400
+    )
     max_queue: int = setting(256, "--max-queue N", "The most requests that wait.", ge=0)
     max_sessions_mb: int = setting(1024, "--max-sessions-mb N", "Each tenant's disk for sessions.", ge=1)
     max_files_mb: int = setting(10240, "--max-files-mb N", "Each tenant's disk for files and batches.", ge=1)

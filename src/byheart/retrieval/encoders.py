@@ -1,6 +1,7 @@
 """An embedder and a reranker for callers that block, whose results are computed once and kept."""
 
 import asyncio
+import copy
 import json
 import time
 from collections.abc import Callable, Sequence
@@ -44,8 +45,15 @@ class _Encoder:
         tokenizer = json.dumps(packed.describe_tokenizer(), sort_keys=True)
         self.fingerprint = digest(runtime.fingerprint, tokenizer, str(self.context)).hex()
         self._tenant = settings.tenant
+        self._keeps = True
         self._store = DiskStore.from_settings(settings) if settings.cache else None
         self._thread = ThreadPoolExecutor(1, "byheart-retrieval")
+
+    def for_request(self, tenant: str, *, store: bool) -> Self:
+        """A twin that shares the model, and is not closed. Without `store`, it only reads the cache."""
+        twin = copy.copy(self)
+        twin._tenant, twin._keeps = tenant, store
+        return twin
 
     def close(self) -> None:
         """Call it once."""
@@ -68,12 +76,12 @@ class _Encoder:
 
         def job() -> list[Floats]:
             rows = {text: row for text, key in keys.items() if (row := self._recall(key)) is not None}
-            if self._store and rows:
+            if self._store and self._keeps and rows:
                 self._store.renew([keys[text] for text in rows], origin)
             if missing := [text for text in keys if text not in rows]:
                 for text, row in zip(missing, compute(missing), strict=True):
                     rows[text] = row
-                    if self._store:
+                    if self._store and self._keeps:
                         self._store.put(keys[text], row.astype("<f4").tobytes(), self._kind, origin)
             return [rows[text] for text in inputs]
 

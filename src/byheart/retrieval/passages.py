@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Literal
 
 _LONGEST = 900  # characters: a paragraph, and nearly always within an embedder's 256 tokens
 _OPENING = 60  # characters of a passage that a citation quotes
@@ -37,16 +38,39 @@ class Passage:
         return self.document.text[self.start : self.end]
 
     @property
+    def place(self) -> tuple[Literal["page", "line"], int, int]:
+        """The unit, and the first and the last of those, counted from 1."""
+        mark = "\f" if self.document.paged else "\n"
+        first = self.document.text.count(mark, 0, self.start) + 1
+        return "page" if self.document.paged else "line", first, first + self.text.count(mark)
+
+    @property
     def citation(self) -> str:
         """Its first words are quoted too, as they can be searched for where lines cannot be counted."""
-        unit, mark = ("page", "\f") if self.document.paged else ("line", "\n")
-        first = self.document.text.count(mark, 0, self.start) + 1
-        last = first + self.text.count(mark)
+        unit, first, last = self.place
         place = f"{unit} {first}" if first == last else f"{unit}s {first}-{last}"
         # A document's control characters must not reach a terminal.
         words = "".join(char if char.isprintable() else " " for char in self.text).split()
         opening, *rest = textwrap.wrap(" ".join(words), _OPENING) or [""]
         return f'{self.document.name}, {place}: "{opening}{" ..." if rest else ""}"'
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A passage that the model read."""
+
+    document: int  # its place among those that were given
+    name: str
+    unit: Literal["page", "line"]
+    first: int
+    last: int
+    start: int  # in the characters of the document's text
+    end: int
+    text: str
+
+
+def cite(passage: Passage, document: int) -> Citation:
+    return Citation(document, passage.document.name, *passage.place, passage.start, passage.end, passage.text)
 
 
 def split(document: Document, fits: Callable[[str], bool]) -> Iterator[Passage]:

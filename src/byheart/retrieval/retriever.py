@@ -1,17 +1,20 @@
 """From documents and a question to the passages that a model should read."""
 
+import copy
 import logging
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import lru_cache
 from typing import Self, TypeVar
 
 import numpy as np
 
 from byheart.config.settings import Settings
+from byheart.decoding.abandonment import Turns, stop_if_abandoned
 from byheart.errors import RequestError
+from byheart.media.documents import MAX_CHARACTERS
 from byheart.retrieval.encoders import Embedder, Floats
 from byheart.retrieval.index import PassageIndex
 from byheart.retrieval.judge import Judge
@@ -22,8 +25,8 @@ from byheart.store.protocol import digest
 progress = logging.getLogger("byheart.progress")
 
 T = TypeVar("T")
-
-MAX_CHARACTERS = 50_000_000  # in all the documents of one question: some 15,000 pages
+_Key = tuple[str, tuple[Document, ...], int]  # a tenant, its documents, and a passage's most tokens
+_Index = tuple[list[Passage], PassageIndex]
 
 _VERSION = "1"  # raise it with any change to which passages are chosen
 _INDEXES_KEPT = 4
@@ -38,21 +41,38 @@ class Retriever:
         with ExitStack() as stack:
             self._embedder = stack.enter_context(Embedder(settings))
             self.judge = stack.enter_context(Judge(settings))
-            self.close = stack.pop_all().close
+            self._opened = stack.pop_all()
         self._count = settings.passages
-        self._lock = threading.Lock()
-        self._index = lru_cache(_INDEXES_KEPT)(self._build_index)
+        self._tenant = settings.tenant
+        self._indexes: OrderedDict[_Key, _Index] = OrderedDict()  # oldest first
+        self._lock, self._building = threading.Lock(), Turns(1)
         # Under one fingerprint, a question always gets the same passages.
         self.fingerprint = digest(
             _VERSION, self._embedder.fingerprint, self.judge.fingerprint, str(self._count)
         ).hex()
 
+    def for_request(self, tenant: str, *, store: bool) -> Self:
+        """A twin that shares the models, reuses nothing of another tenant's, and is not closed."""
+        twin = copy.copy(self)
+        twin._tenant = tenant
+        twin._embedder = self._embedder.for_request(tenant, store=store)
+        twin.judge = self.judge.for_request(tenant, store=store)
+        return twin
+
     def search(self, documents: Sequence[Document], room: int) -> Search:
         """`room` is the tokens for passages and an answer. The passages get about half of it."""
         budget = max(1, room // 2)
-        with self._lock:
-            passages, index = self._index(tuple(documents), min(budget, self._embedder.context))
+        passages, index = self._index(tuple(documents), min(budget, self._embedder.context))
         return Search(passages, index, self._embedder, self.judge, count=self._count, budget=budget)
+
+    def forget(self, tenant: str | None) -> None:
+        """One tenant's documents, or all."""
+        with self._lock:
+            for key in [key for key in self._indexes if tenant in (None, key[0])]:
+                del self._indexes[key]
+
+    def close(self) -> None:
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -60,13 +80,24 @@ class Retriever:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _build_index(
-        self, documents: tuple[Document, ...], most_tokens: int
-    ) -> tuple[list[Passage], PassageIndex]:
+    def _index(self, documents: tuple[Document, ...], most_tokens: int) -> _Index:
+        """Only questions about the same documents wait for each other."""
+        key = self._tenant, documents, most_tokens
+        with self._building.of(key):
+            index = self._indexes.get(key) or self._build_index(documents, most_tokens)
+            with self._lock:
+                self._indexes[key] = index
+                self._indexes.move_to_end(key)
+                if len(self._indexes) > _INDEXES_KEPT:
+                    self._indexes.popitem(last=False)
+            return index
+
+    def _build_index(self, documents: tuple[Document, ...], most_tokens: int) -> _Index:
         if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:
             raise RequestError(f"passages are found in at most {MAX_CHARACTERS:,} characters, not {size:,}")
 
         def fits(text: str) -> bool:
+            stop_if_abandoned()
             return self._embedder.count_tokens(text) <= most_tokens
 
         passages = [passage for document in documents for passage in split(document, fits)]
@@ -78,6 +109,7 @@ class Retriever:
     def _embed(self, texts: list[str]) -> Floats:
         parts, reported = [], time.monotonic()
         for start in range(0, len(texts), _TEXTS_PER_REPORT):
+            stop_if_abandoned()
             if time.monotonic() > reported + _REPORT_SECONDS:
                 progress.info("embedded %s of %s passages", f"{start:,}", f"{len(texts):,}")
                 reported = time.monotonic()

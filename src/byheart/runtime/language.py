@@ -1,7 +1,10 @@
 """The one place that builds an engine and its parts from the settings."""
 
 import atexit
+import threading
+from collections.abc import Callable
 from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from byheart.backends.finding import find_model, uses_llamacpp
 from byheart.backends.native.backend import choose_instruction_set
@@ -32,9 +35,21 @@ from byheart.engine.drafts import Drafts
 from byheart.engine.loop import Engine
 from byheart.engine.scheduler import Scheduler
 from byheart.engine.stepper import Stepper
+from byheart.errors import EngineError
+from byheart.media.documents import DocumentReader
 from byheart.media.vision import Vision
 from byheart.runtime.loading import load_model
 from byheart.runtime.remembering import Remembering
+
+
+class Companion(Protocol):
+    def forget(self, tenant: str | None) -> None:
+        """Drops what it has in RAM of one tenant's requests, or of all. It must not block."""
+
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Companion)
 
 
 class Runtime:
@@ -57,6 +72,11 @@ class Runtime:
         self.identity = revised(model.identity, self.template)
         self.grammars = GrammarCompiler(self.tokenizer, self.backend.vocabulary)
 
+        self._settings = settings
+        self.documents = DocumentReader(settings)
+        self._companions: dict[object, Any] = {}
+        self._opening = threading.Lock()
+
         self._cache = cache = DiskCache(settings, self.fingerprint) if settings.cache else None
         self.answer_log = AnswerLog(cache.store, cache.worker, model.identity) if cache else None
         self.engine = self._start_engine(model, draft_model, settings)
@@ -74,7 +94,19 @@ class Runtime:
         """Without `defaults`, they are those of the settings, and then those of the model's files."""
         defaults = defaults or Defaults.from_settings(settings).for_model(self.recommended_sampling)
         vision = Vision(self.projector, settings) if self.projector else None
-        return RequestBuilder(self.tokenizer, self.template, self.grammars, self.context, defaults, vision)
+        return RequestBuilder(
+            self.tokenizer, self.template, self.grammars, self.context, defaults, vision, self.documents
+        )
+
+    def companion(self, make: Callable[[Settings], C]) -> C:
+        """What few requests need, such as a retriever. It is opened once, and ends with the model."""
+        with self._opening:
+            if not self.alive:
+                raise EngineError("the model was closed")
+            if make not in self._companions:
+                self._companions[make] = make(self._settings)
+            companion: C = self._companions[make]
+            return companion
 
     def cost(self, prompt_tokens: int, answer_tokens: int = 0) -> float:
         """The seconds that computing these would take. It is the cache that measures, so 0 without one."""
@@ -94,6 +126,12 @@ class Runtime:
             self._cache.close()
         if self.projector:
             self.projector.close()
+        while self._companions:
+            self._companions.popitem()[1].close()
+
+    def _forget_documents(self, tenant: str | None) -> None:
+        for part in (self.documents, *self._companions.values()):
+            part.forget(tenant)
 
     def _start_engine(
         self, model: LoadedModel, draft_model: LoadedModel | None, settings: Settings
@@ -116,7 +154,7 @@ class Runtime:
         if prefixes and self._cache:
             # These too keep something of past requests in RAM, and drop it when the cache is cleared.
             parts = (archive, small.prefixes if small else None, self.projector, self.grammars)
-            forget = [part.forget for part in parts if part]
+            forget = [*(part.forget for part in parts if part), self._forget_documents]
             disk = DiskTier(backend, prefixes, scheduler.running, self._cache, forget, model.snapshots)
         return Engine(Stepper(backend, scheduler, self.tokenizer, drafts), disk)
 

@@ -10,7 +10,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
+from anyio import to_thread
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
@@ -22,6 +24,7 @@ from byheart.chat.reply import Reply, ReplyBuilder, ReplyDelta
 from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.errors import ByheartError
+from byheart.jobs.uploads.files import Files
 from byheart.protocols.body import Body, Json, encode_json
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import Exchange, StreamableExchange, TenantModel
@@ -31,8 +34,10 @@ from byheart.runtime.models import AnyRuntime, ModelKind
 from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.metrics import Trace, trace_of
 from byheart.server.reading import read_body, unless_hung_up
-from byheart.server.service import service_of
+from byheart.server.service import service_of, uploads_of
 from byheart.tasks.task import usage_of
+
+T = TypeVar("T")
 
 # A long prompt is minutes of silence on a CPU, and proxies and clients give up on silence.
 KEEP_ALIVE_SECONDS = 5.0
@@ -47,9 +52,7 @@ async def run_exchange(
 ) -> Response:
     """Answers whole, or as a stream if the body asks for one."""
     model = await language_model(request, body)
-    # Tokenising and compiling take time, and other clients' tokens flow through this loop.
-    with abandoned_on_exit():
-        exchange = await unless_hung_up(request, run_in_threadpool(begin, model, body))
+    exchange = await on_a_thread(request, partial(begin, model, body))
     # Submitted before the response starts, so that a refusal is a 400 even for a stream.
     generation = _Generation(model, exchange, trace_of(request), cleanup_of(request))
     if isinstance(exchange, StreamableExchange) and exchange.streamed:
@@ -64,7 +67,7 @@ async def use_tokenizer(reply_to: Callable[[TenantModel, Body], Json], request: 
     """For the routes that need a model's tokenizer and template, and not its engine."""
     body = await read_body(request)
     model = await language_model(request, body)
-    return _json(await run_in_threadpool(lambda: to_json(reply_to(model, body))))
+    return _json(await on_a_thread(request, lambda: to_json(reply_to(model, body))))
 
 
 async def encode(
@@ -77,11 +80,22 @@ async def encode(
     return _json(await unless_hung_up(request, reply_to(encoder, body, tenant_of(request))))
 
 
+async def on_a_thread(request: Request, work: Callable[[], T]) -> T:
+    """Tokenising, compiling and reading files take time, and other clients' tokens flow through this loop.
+
+    Each tenant has threads of its own, so that one whose files wait to be read holds up no other.
+    """
+    threads = service_of(request).threads[tenant_of(request)]
+    with abandoned_on_exit():
+        return await unless_hung_up(request, to_thread.run_sync(work, limiter=threads))
+
+
 async def language_model(request: Request, body: Body) -> TenantModel:
     runtime, models = await _load(request, body, "language"), service_of(request).models
     assert isinstance(runtime, Runtime)
     tenant = tenant_of(request)
-    return TenantModel(runtime, models.request_builder(runtime, tenant), models.settings.for_tenant(tenant))
+    requests = replace(models.request_builder(runtime, tenant), uploads=Files(uploads_of(request)).named)
+    return TenantModel(runtime, requests, models.settings.for_tenant(tenant))
 
 
 async def _load(request: Request, body: Body, kind: ModelKind) -> AnyRuntime:

@@ -1,7 +1,9 @@
 """What all requests share, and what of it belongs to a request's tenant."""
 
 import time
+from collections import defaultdict
 
+from anyio import CapacityLimiter
 from fastapi import Request
 
 from byheart.chat.sessions import Sessions
@@ -16,6 +18,8 @@ from byheart.server.access.gate import tenant_of
 from byheart.server.access.keyring import Keyring
 from byheart.server.metrics import Metrics
 
+_THREADS_OF_TENANT = 40
+
 
 class Service:
     def __init__(self, settings: Settings) -> None:
@@ -27,6 +31,7 @@ class Service:
         self.batch_worker = BatchWorker(
             LiveServer(self.models, lambda: self.admission.active > 0, self.metrics.count_reuse)
         )
+        self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(_THREADS_OF_TENANT))
         self.started_at = int(time.time())
 
 

@@ -24,6 +24,8 @@ def test_what_a_route_cannot_honour_is_refused_by_name(http, route):
         "bad_words": ["a"],
         "format": "json",
     }
+    if route == "/v1/chat/completions":
+        del asking["documents"]
     for field, value in asking.items():
         response = http.post(route, json=BODIES[route] | {"max_tokens": 1, field: value})
         assert (response.status_code, response.json()["error"]["message"]) == (

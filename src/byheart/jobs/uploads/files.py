@@ -40,6 +40,10 @@ class Files:
         except FileNotFoundError:
             raise StoredFile.missing(id) from None
 
+    def named(self, id: str) -> tuple[str, BinaryIO]:
+        """Its name and its content, for a chat."""
+        return self.get(id).filename, self.open(id)
+
     def upload(self, content: BinaryIO, size: int, fields: NewFile) -> StoredFile:
         lifetime = fields.expires_after.seconds if fields.expires_after else None
         id = StoredFile.new_id()

@@ -57,7 +57,9 @@ class UploadTask(RequestTask):
         return replace(result, error=None, retry=False)  # a client may have seen it counted, so it stands
 
     def _request_builder(self, worker: Worker) -> RequestBuilder:
-        return self.models.request_builder(worker.runtime, worker.settings.tenant)
+        tenant = worker.settings.tenant
+        files = Files(UploadStore.of(self.models.settings.home, tenant))
+        return replace(self.models.request_builder(worker.runtime, tenant), uploads=files.named)
 
 
 class _Cancelled(Exception):

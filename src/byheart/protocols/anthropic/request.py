@@ -203,7 +203,7 @@ def _turn(role: str, blocks: Sequence[tuple[str, object]]) -> Iterator[Message]:
                 parts.append(_announcement(name))
             case _, {"type": "tool_removal", "tool": {"name": str(name)}}:
                 parts.append({"type": "text", "text": f"The tool {name} is no longer available."})
-            case "user", {"type": "image"}:
+            case "user", {"type": "image" | "document"}:
                 parts += located(validate(_CONTENT, [block], name=param), param)
             case "assistant", {"type": "thinking", "thinking": str(thought)}:
                 thoughts.append(thought)

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from pydantic import BaseModel
 
+from byheart.chat.attachments import with_files_read
 from byheart.chat.messages import parse_messages
 from byheart.chat.reply import Reply
 from byheart.chat.sessions import Session, Sessions
 from byheart.chat.warming import warm_request
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
+from byheart.media.documents import DocumentReader, Reading, Uploads
 from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.errors import describe_error
 from byheart.protocols.exchange import Exchange, TenantModel
@@ -27,12 +30,13 @@ def sessions_for(settings: Settings) -> Sessions:
     return Sessions(settings.home, settings.tenant, settings.max_sessions_mb)
 
 
-def create_session(sessions: Sessions, body: Body) -> Json:
+def create_session(settings: Settings, uploads: Uploads, body: Body) -> Json:
     fields = read_as(_NewSession, body)
     if fields.store is False:
         raise RequestError("a session is kept on disk, which store: false forbids", param="store")
     messages = [] if fields.messages in (None, []) else parse_messages(fields.messages)
-    return session_object(sessions.create(fields.id, messages))
+    reading = partial(Reading, DocumentReader(settings), settings.tenant, uploads, store=True)
+    return session_object(sessions_for(settings).create(fields.id, with_files_read(messages, reading)))
 
 
 class HistoryExchange(Exchange):

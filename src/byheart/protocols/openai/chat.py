@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import ClassVar
 
 from pydantic import NonNegativeInt
 
+from byheart.chat.attachments import with_files_read
 from byheart.chat.formats.scanner import Part
 from byheart.chat.messages import Message, parse_messages, split_prefill
 from byheart.chat.reply import Logprob, Reply, ReplyDelta, ToolCall
@@ -14,6 +16,7 @@ from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import TenantModel
 from byheart.protocols.extensions.sessions import sessions_for
 from byheart.protocols.openai.choices import ChoicesExchange
+from byheart.protocols.openai.documents import ask_documents
 from byheart.protocols.openai.logprobs import logprob_entries
 from byheart.protocols.options import (
     CommonFields,
@@ -23,10 +26,12 @@ from byheart.protocols.options import (
     options_in,
 )
 from byheart.protocols.unread_fields import refuse_unread, unsupported
+from byheart.retrieval.judge import NOT_FOUND
 
 
 class _ChatFields(CommonFields):
     messages: object
+    documents: object = None
     session: str | None = None
     max_completion_tokens: NonNegativeInt | None = None
     logprobs: bool | None = None
@@ -53,8 +58,16 @@ class ChatExchange(ChoicesExchange):
 
         sessions = sessions_for(model.settings)
         session = None if fields.session is None else sessions.get(fields.session)
-        messages = [*(session.messages if session else ()), *parse_messages(fields.messages)]
-        request, self.syntax = model.requests.chat(messages, options, forms_in(body))
+        reading = cache(partial(model.requests.reading, options))
+        # Read here, so that a session keeps their texts, which outlive an uploaded file.
+        given = with_files_read(parse_messages(fields.messages), reading)
+        messages, forms = [*(session.messages if session else ()), *given], forms_in(body)
+        chat = model.requests.chat(messages, options, forms)  # a fault in it should not wait for a search
+        asked, self._sources = None, Json()
+        if fields.documents not in (None, "", [], {}):
+            asked, self._sources = ask_documents(model, fields.documents, reading(), messages, options, forms)
+            chat = asked.result or chat
+        request, self.syntax = chat
         if session and request.store:
             continues = options["continue_final_message"] is not False
             turns, prefill = split_prefill(messages) if continues else (messages, None)
@@ -62,6 +75,13 @@ class ChatExchange(ChoicesExchange):
             self.keep = lambda replies: sessions.extend(session, [*sent, *_to_keep(replies[0], prefill)])
         super().__init__(model.runtime, [request], fields)
         self._calls_sent = [0] * len(self.requests)
+        self._declined: list[Reply] = []
+        self._refuses = bool(asked and asked.is_inexpressible)
+        if asked and asked.result is None:
+            self._decline(asked.stand_in or NOT_FOUND)
+
+    def whole(self, replies: Sequence[Reply]) -> Json:
+        return super().whole(replies or self._declined) | self._sources
 
     def chunks(self, index: int, delta: ReplyDelta) -> Iterator[Json]:
         """A chunk for each part. The logprobs go with the first, or alone."""
@@ -72,12 +92,30 @@ class ChatExchange(ChoicesExchange):
             logprobs = None
 
     def opening_chunks(self) -> Iterator[Json]:
-        for index in range(len(self.requests)):
-            yield self._chunk(index, {"delta": {"role": "assistant", "content": ""}, "logprobs": None})
+        opening = {"delta": {"role": "assistant", "content": None if self._refuses else ""}, "logprobs": None}
+        for index in range(len(self._declined or self.requests)):
+            yield self._chunk(index, opening) | (self._sources if index == 0 else {})
+        for index, reply in enumerate(self._declined):
+            change = {"refusal" if self._refuses else "content": reply.text}
+            yield self._chunk(index, {"delta": change, "logprobs": None})
+            yield from self.ending_chunks(index, reply)
+
+    def closing_chunks(self, replies: Sequence[Reply]) -> Iterator[Json]:
+        return super().closing_chunks(replies or self._declined)
+
+    def _decline(self, text: str) -> None:
+        """The documents have no answer, so the model is not asked."""
+        counts = {"prompt_tokens": 0, "ram_tokens": 0, "disk_tokens": 0, "memo_tokens": 0}
+        reply = Reply(text=text, finish_reason="stop", completion_tokens=0, **counts)
+        self._declined, self.requests = [reply] * len(self.requests), []
+        if self.keep:
+            self.keep(self._declined)
+            self.keep = None
 
     def _whole_choice(self, index: int, reply: Reply) -> Json:
+        refusal = {"content": None, "refusal": reply.text} if self._refuses else {"refusal": None}
         return {
-            "message": _message(reply) | {"refusal": None},
+            "message": _message(reply) | refusal,
             "logprobs": _logprobs(reply.logprobs) if self._wants_logprobs else None,
         }
 

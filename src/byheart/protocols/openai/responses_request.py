@@ -174,7 +174,7 @@ class ResponseRequest:
     def _add_message(self, message: _MessageItem, param: str) -> None:
         messages = self._messages
         if message.role != "user" and not isinstance(message.content, str):
-            raise unsupported(param, f"{param}: an image or video from the {message.role}")
+            raise unsupported(param, f"{param}: an image, video or file from the {message.role}")
         if message.role == "assistant":
             self._assistants_turn()["content"].append({"type": "text", "text": message.content})
         elif message.role != "user" and [turn["role"] for turn in messages[:2]] == ["system"]:

@@ -6,11 +6,13 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from byheart.jobs.uploads.files import Files
 from byheart.protocols.body import Json
 from byheart.protocols.extensions import sessions
 from byheart.server import answering
+from byheart.server.access.gate import tenant_of
 from byheart.server.reading import read_body
-from byheart.server.service import sessions_of
+from byheart.server.service import service_of, sessions_of, uploads_of
 
 router = APIRouter(prefix="/v1/sessions")
 
@@ -18,7 +20,8 @@ router = APIRouter(prefix="/v1/sessions")
 @router.post("")
 async def post_session(request: Request) -> Json:
     body = await read_body(request, optional=True)
-    return await run_in_threadpool(sessions.create_session, sessions_of(request), body)
+    settings, files = service_of(request).settings.for_tenant(tenant_of(request)), Files(uploads_of(request))
+    return await answering.on_a_thread(request, partial(sessions.create_session, settings, files.named, body))
 
 
 @router.get("")

@@ -37,6 +37,7 @@ _WEB_START = re.compile(rb"\W*<(?:!doctype html|html)", re.IGNORECASE)
 class Reader:
     encoding: str = "utf-8"  # of text that does not state its own
     ocr: Ocr = field(default_factory=Ocr)
+    most_pages: int | None = None  # of a PDF, where the usual limit is too high
 
     def read_file(self, path: Path, name: str | None = None) -> str:
         """`name` is what errors call the file."""
@@ -73,7 +74,7 @@ class Reader:
         if data.startswith(b"%PDF-") or suffix == ".pdf":
             from byheart.tables.documents.pdf import read_pdf
 
-            return read_pdf(data, name, self.ocr)
+            return read_pdf(data, name, self.ocr, self.most_pages)
         if suffix in IMAGE_SUFFIXES:
             raise RequestError(f"{name} is not a PNG, JPEG or TIFF image")
         # Programs that export "Word" and "Excel" files often write a web page.

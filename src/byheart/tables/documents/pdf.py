@@ -62,9 +62,9 @@ class _Page(NamedTuple):
     is_blank: bool
 
 
-def read_pdf(data: bytes, name: str, ocr: Ocr) -> str:
+def read_pdf(data: bytes, name: str, ocr: Ocr, most_pages: int | None = None) -> str:
     with _PDFIUM, reading(name, "a PDF"), closing(_open(data, name)) as pdf:
-        pages = dict(enumerate(_pages(pdf, name), 1))
+        pages = dict(enumerate(_pages(pdf, name, most_pages or MAX_PAGES), 1))
         texts = {number: page.text for number, page in pages.items()}
         for number in _for_ocr(pages, name, ocr):
             keeps_text = pages[number].need is not _Need.ALL
@@ -91,9 +91,9 @@ def _open(data: bytes, name: str) -> Any:
     return pdf
 
 
-def _pages(pdf: Any, name: str) -> Iterator[_Page]:
-    if len(pdf) > MAX_PAGES:
-        raise RequestError(f"{name} has {len(pdf):,} pages, and the limit is {MAX_PAGES:,}")
+def _pages(pdf: Any, name: str, most: int) -> Iterator[_Page]:
+    if len(pdf) > most:
+        raise RequestError(f"{name} has {len(pdf):,} pages, and the limit is {most:,}")
     # Not init_forms(), which warns of XFA in forms that have ordinary fields as well.
     options = pdfium.FPDF_FORMFILLINFO(version=2)
     form, size = pdfium.FPDFDOC_InitFormFillEnvironment(pdf, options), 0
