@@ -1,9 +1,9 @@
 """The Python API. `byheart.__all__` lists what is public."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, Literal, Self, Unpack
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 from byheart.chat.formats import PLAIN_TEXT, Syntax
 from byheart.chat.options import ChatOptions, Defaults, Options
@@ -12,14 +12,18 @@ from byheart.chat.stream import Stream
 from byheart.chat.warming import require_cache, warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
-from byheart.jobs.stream import as_row, fill_rows
+from byheart.jobs.keywords import Keywords, Rows, TaskOptions
+from byheart.retrieval.passages import Citation
 from byheart.runtime.language import Runtime
-from byheart.tables.table import table_of
+from byheart.tasks.asking import Answer, Source, ask_locally
+from byheart.tasks.class_schemas import Quote
 from byheart.tasks.definition import Assembly, Definition
-from byheart.tasks.images import ImageColumns
 from byheart.tasks.worker import Worker
 
-__all__ = ["Logprob", "Model", "Reply", "Stream", "ToolCall", "load"]
+if TYPE_CHECKING:
+    from narwhals.typing import IntoDataFrameT, IntoLazyFrame
+
+__all__ = ["Answer", "Citation", "Logprob", "Model", "Quote", "Reply", "Stream", "ToolCall", "load"]
 
 Messages = str | Sequence[Mapping[str, Any]]
 Prompt = str | list[int] | tuple[int, ...]
@@ -80,6 +84,13 @@ class Model:
         """Like `complete`, but yields the text as it is written."""
         return self._start(self._requests.completion(prompt, options))
 
+    def ask(self, question: str, documents: Source | Sequence[Source], **options: Unpack[Options]) -> Answer:
+        """Answer from the best passages of documents, as `byheart run --document` does.
+
+        A document is the path of a file or a folder, or a dict such as `{"name": "notes", "text": "..."}`.
+        """
+        return ask_locally(self._runtime, self._requests, self._settings, question, documents, options)
+
     def warm(
         self, messages: Messages | None = None, *, prompt: Prompt | None = None, pin: bool = False
     ) -> int:
@@ -92,59 +103,51 @@ class Model:
         with self._start(request) as stream:
             return stream.reply().prompt_tokens
 
+    @overload
     def batch(
         self,
-        rows: Iterable[Mapping[str, Any]],
+        rows: "IntoDataFrameT",
+        prompt: str = ...,
+        *,
+        resume: str | None = ...,
+        **options: Unpack[TaskOptions],
+    ) -> "IntoDataFrameT": ...
+    @overload
+    def batch(
+        self,
+        rows: "IntoLazyFrame",
+        prompt: str = ...,
+        *,
+        resume: str | None = ...,
+        **options: Unpack[TaskOptions],
+    ) -> Any: ...
+    @overload
+    def batch(
+        self, rows: Rows, prompt: str = ..., *, resume: str | None = ..., **options: Unpack[TaskOptions]
+    ) -> Iterator[dict[str, Any]]: ...
+    def batch(
+        self,
+        rows: Any,
         prompt: str = "{record}",
         *,
-        system: str | None = None,
-        schema: Mapping[str, Any] | None = None,
-        fields: str | Sequence[str] | None = None,
-        labels: str | Sequence[str] | Mapping[str, str | None] | None = None,
-        multi_label: bool = False,
-        images: str | Sequence[str] = (),
-        probabilities: bool = False,
-        examples: Iterable[Mapping[str, Any]] | None = None,
-        expect: str | Sequence[str] = (),
-        method: str | None = None,
-        long: Literal["passages"] | None = None,
-        agree: float | None = None,
         resume: str | None = None,
-        max_tokens: int | None = None,
-        temperature: float | None = None,
-        seed: int | None = None,
-        best_of: int | None = None,
-    ) -> Iterator[dict[str, Any]]:
-        """Yield the rows in their order with answers added, as `byheart batch` writes them.
+        **options: Unpack[TaskOptions],
+    ) -> Any:
+        """Add answers to rows, as `byheart batch` does. A DataFrame gives a new one; dicts or a path, dicts.
 
-        With `resume`, a name for the job, finished rows are kept on disk and never done again. `images` names
-        columns that hold the paths, URLs or bytes of images. `labels` may map each to its description.
+        With `resume`, a name for the job, finished rows are kept on disk and never done again.
         """
-        settings = self._settings if system is None else self._settings.model_copy(update={"system": system})
-        options = {"max_tokens": max_tokens, "temperature": temperature, "seed": seed, "best_of": best_of}
-        image_columns = tuple([images] if isinstance(images, str) else images)
-        described = labels if isinstance(labels, Mapping) else {}
-        definition = Definition(
-            prompt=prompt,
-            schema=schema,
-            fields=fields,
-            labels=list(labels) if isinstance(labels, Mapping) else labels,
-            descriptions={label: text for label, text in described.items() if text is not None},
-            multi_label=multi_label,
-            images=ImageColumns(image_columns, Path.cwd()) if image_columns else None,
-            probabilities=probabilities,
-            expect=[expect] if isinstance(expect, str) else expect,
-            method=method,
-            long=long,
-            options=options,
-        )
-        definition.check(settings)
+        from byheart.jobs.stream import PythonJob, as_table  # slow to import, and a chat does without it
 
-        def task_for(columns: list[str]) -> Assembly:
-            tables = [] if examples is None else [table_of("examples", map(as_row, examples))]
-            return definition.assemble_for(settings, columns, "the first row", tables)
+        definition, settings, form = Keywords.read(prompt, options, self._settings)
+        examples, wanted = options.get("examples"), [*definition.input_columns, *definition.answer_columns]
 
-        return fill_rows(Worker(self._runtime, settings), rows, task_for, agree, resume)
+        def assemble(definition: Definition, columns: Sequence[str], table: str) -> Assembly:
+            tables = [] if examples is None else [as_table("examples", examples, wanted, settings)]
+            return definition.assemble_for(settings, columns, table, tables)
+
+        load = partial(Worker, self._runtime, settings)
+        return PythonJob(definition, settings, assemble, load, form, resume=resume).fill(rows)
 
     def close(self) -> None:
         """Stop the engine and save the cache; running requests fail. The memory goes with the model."""

@@ -78,7 +78,7 @@ def tabulate(name: str, records: Iterable[GridRow], wanted: Sequence[str], width
         if (filled := record.filled) and not record.repeats(header):
             body.append(record)
             used.update(index for index in filled if index < len(names))
-    columns = _name_columns(name, names, sorted(used), wanted)
+    columns = name_columns(name, names, sorted(used), wanted)
     return Table(name, list(columns.values()), Spool(_rows(body, columns)))
 
 
@@ -107,7 +107,8 @@ def _joined(upper: GridRow, lower: GridRow) -> GridRow:
     return GridRow(lower.line, cells, lower.merged)
 
 
-def _name_columns(table: str, names: list[str], used: list[int], wanted: Sequence[str]) -> dict[int, str]:
+def name_columns(table: str, names: list[str], used: list[int], wanted: Sequence[str]) -> dict[int, str]:
+    """By their places. One whose name is missing or repeated is named after its place."""
     columns: dict[int, str] = {}
     taken, seen = set(names), set()
     for index in used:

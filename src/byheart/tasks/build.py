@@ -15,6 +15,7 @@ from byheart.tasks.extraction import FieldsTask
 from byheart.tasks.fields import parse_fields, schema_of, split_list
 from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.labelling import LabelsTask
+from byheart.tasks.marked_schemas import take_marks
 from byheart.tasks.multi_labelling import MultiLabelTask
 from byheart.tasks.prompted import PROBABILITY, PromptTask, TextTask
 from byheart.tasks.template import Template
@@ -47,7 +48,10 @@ def build_task(
     if probabilities and not given:
         raise RequestError("probabilities are for a schema, fields or labels", param="probabilities")
     common: dict[str, Any] = {"template": template, "system": settings.system, "probabilities": probabilities}
-    parsed = [] if fields is None else parse_fields(fields)
+    if schema is not None:
+        schema, parsed = take_marks(_schema(schema))
+    else:
+        parsed = [] if fields is None else parse_fields(fields)
     defaults = _DEFAULTS | (_FOR_RECORDS if any(field.members for field in parsed) else {})
     common["options"] = _options(settings, defaults, options or {})
     if labels is not None:
@@ -57,14 +61,13 @@ def build_task(
     if descriptions or multi_label:
         raise RequestError(f"{'describe' if descriptions else 'multi-label'} needs labels", param="labels")
     if fields is not None:
-        schema = schema_of(parsed)
-        grounded = tuple(field for field in parsed if field.is_grounded)
+        schema = _schema(schema_of(parsed))
     if schema is None:
         return TextTask(**common)
-    common["schema"] = _schema(schema)
+    common["schema"] = schema
     if probabilities:
-        _check_room_for_probabilities(schemas.properties(common["schema"]))
-    if fields is not None and grounded:
+        _check_room_for_probabilities(schemas.properties(schema))
+    if grounded := tuple(field for field in parsed if field.is_grounded):
         return GroundedTask(**common, grounded=grounded, date_order=settings.date_order)
     return FieldsTask(**common)
 

@@ -1,0 +1,209 @@
+"""Stored tasks in Python: what `byheart task` and `byheart batch --task` do."""
+
+import datetime
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, Unpack, overload
+
+from narwhals.typing import IntoDataFrameT, IntoLazyFrame
+
+from byheart.config.settings import Settings
+from byheart.errors import EngineError, RequestError
+from byheart.jobs.executor import LocalExecutor
+from byheart.jobs.keywords import Keywords, Rows, TaskOptions, as_names, with_date_order
+from byheart.jobs.stream import PythonJob, as_table
+from byheart.runtime.language import Runtime
+from byheart.store.records import UnreadableRecordError
+from byheart.tables.table import Row
+from byheart.tasks.grounding.dates import DateOrder
+from byheart.tasks.stored.answering import assemble_stored
+from byheart.tasks.stored.library import StoredRevision, TaskLibrary
+from byheart.tasks.stored.record import OF_THE_MODEL, Revision, TaughtRow, lasting_name
+from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
+from byheart.tasks.worker import Worker
+
+log = logging.getLogger("byheart.progress")
+
+
+@dataclass(frozen=True)
+class TaskInfo:
+    """One revision of a stored task."""
+
+    name: str
+    revision: int
+    model: str
+    definition: dict[str, Any]
+    created: datetime.datetime
+    taught: int  # rows
+    method: str
+    # Held-out rows that were right, and their count: for the revision before this one, and for this one.
+    before: tuple[int, int] | None
+    after: tuple[int, int] | None
+
+
+class Tasks:
+    """The stored tasks. It takes the settings that `load` does, and threads may share it.
+
+    A task's model is loaded when it is first needed, and stays until `close`.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self._settings = Settings.load(settings)
+        self._library = TaskLibrary(self._settings)
+        self._runtimes: dict[object, Runtime] = {}
+        self._is_closed = False
+        self._loading, self._changing = threading.Lock(), threading.Lock()
+
+    def save(
+        self,
+        name: str,
+        model: str | os.PathLike[str],
+        prompt: str = "{record}",
+        **options: Unpack[TaskOptions],
+    ) -> TaskInfo:
+        """Store a model and the keywords of `Model.batch` under a name. The rows of `examples` are taught.
+
+        A name that exists keeps what it was taught, and gets a new revision unless nothing has changed.
+        """
+        definition, settings, _ = Keywords.read(prompt, options, self._settings)
+        revision = Revision.of(lasting_name(os.fspath(model)), definition, settings)
+        examples = options.get("examples")
+        rows = (
+            [] if examples is None else _to_teach("examples", examples, revision, settings, definition.expect)
+        )
+        with self._changing:
+            last = self._library.find(name)
+            if last and _is_same(last.revision, revision):
+                return self._teach(last, rows)
+            return self._add(draft(name, last, revision, rows), last)
+
+    @overload
+    def run(
+        self, name: str, rows: IntoDataFrameT, *, agree: float | None = None, resume: str | None = None
+    ) -> IntoDataFrameT: ...
+    @overload
+    def run(
+        self, name: str, rows: IntoLazyFrame, *, agree: float | None = None, resume: str | None = None
+    ) -> Any: ...
+    @overload
+    def run(
+        self, name: str, rows: Rows, *, agree: float | None = None, resume: str | None = None
+    ) -> Iterator[Row]: ...
+    def run(self, name: str, rows: Any, *, agree: float | None = None, resume: str | None = None) -> Any:
+        """Add the answers of NAME or NAME@REVISION to rows, as `Model.batch` does."""
+        stored = self._library.get(name)
+        settings = stored.revision.applied_to(self._settings)
+        return PythonJob(
+            definition=stored.revision.define(),
+            settings=settings,
+            assemble=lambda own, columns, table: assemble_stored(
+                stored, settings, columns, table, images=own.images
+            ),
+            load=partial(self._worker, stored.revision.model, settings),
+            agree=agree,
+            resume=resume,
+        ).fill(rows)
+
+    def teach(
+        self, name: str, rows: Any, *, expect: str | Sequence[str] = (), date_order: DateOrder | None = None
+    ) -> TaskInfo:
+        """Teach right answers, which makes a new revision unless the task knows them all.
+
+        Of rows that `run` gave, only those that were changed, or have an x under `accept`, are taught.
+        """
+        if "@" in name:
+            raise RequestError(
+                f"only a task's latest revision can be taught, so write {name.partition('@')[0]}"
+            )
+        settings = with_date_order(self._settings, date_order)
+        with self._changing:
+            last = self._library.get(name)
+            return self._teach(last, _to_teach("the input", rows, last.revision, settings, as_names(expect)))
+
+    def show(self, name: str) -> TaskInfo:
+        """NAME's latest revision, or NAME@REVISION."""
+        return _info(self._library.get(name))
+
+    def remove(self, name: str) -> None:
+        """Remove a task, with all of its revisions and taught rows."""
+        if "@" in name:
+            raise RequestError(f"a revision cannot be removed alone; {name.partition('@')[0]} names them all")
+        self._library.remove(name)
+
+    def close(self) -> None:
+        """Stop the models and save their caches; running requests fail."""
+        with self._loading:
+            self._is_closed = True
+            while self._runtimes:
+                self._runtimes.popitem()[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _teach(self, last: StoredRevision, rows: Sequence[TaughtRow]) -> TaskInfo:
+        news = news_among(rows, last, last.revision.applied_to(self._settings))
+        return self._add(draft(last.name, last, last.revision, news), last) if news else _info(last)
+
+    def _add(self, new: StoredRevision, last: StoredRevision | None) -> TaskInfo:
+        settings = new.revision.applied_to(self._settings)
+        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
+        report = run_trial(new, settings, LocalExecutor(self._worker(new.revision.model, settings)))
+        self._library.put(new, last)
+        if report:
+            log.info("the trial on held-out examples:\n%s", "\n".join(report))
+        return _info(new)
+
+    def _worker(self, model: str, settings: Settings) -> Worker:
+        key = (model, settings.model_dump_json(include={*OF_THE_MODEL, "date"}))
+        with self._loading:
+            if self._is_closed:
+                raise EngineError("these tasks were closed; open them again with byheart.Tasks()")
+            if key not in self._runtimes:
+                self._runtimes[key] = Runtime(model, settings)
+            return Worker(self._runtimes[key], settings)
+
+    def list(self) -> list[TaskInfo]:
+        """The latest revision of each task, by name. A damaged one is left out, with a warning."""
+        found = []
+        for name in self._library.names():
+            try:
+                found.append(self.show(name))
+            except UnreadableRecordError as error:
+                log.warning("%s", error)
+        return found
+
+
+def _to_teach(
+    name: str, rows: object, revision: Revision, settings: Settings, expect: Sequence[str]
+) -> list[TaughtRow]:
+    read = partial(as_table, name, rows, settings=settings)
+    return corrections_for(revision, settings, read, expect, settings.date_order).rows
+
+
+def _is_same(last: Revision, new: Revision) -> bool:
+    """Apart from the day on which they were saved."""
+    first, second = ((each.model, each.definition, each.settings | {"date": None}) for each in (last, new))
+    return first == second
+
+
+def _info(stored: StoredRevision) -> TaskInfo:
+    own = stored.revision
+    before, after = ((each.right, each.count) if each else None for each in (own.before, own.after))
+    return TaskInfo(
+        stored.name,
+        stored.number,
+        own.model,
+        own.definition,
+        own.created,
+        own.taught,
+        own.method,
+        before,
+        after,
+    )
