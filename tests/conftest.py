@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 
 # A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Or the models that a developer has pulled with Ollama would give names another meaning.
+os.environ["OLLAMA_MODELS"] = os.devnull
 
 
 @pytest.fixture(autouse=True)

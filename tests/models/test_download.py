@@ -284,5 +284,5 @@ def test_list_shows_the_catalog_and_every_download(hub, home, capsys):
     rows = {name: rest for name, *rest in map(str.split, capsys.readouterr().out.splitlines()[1:])}
     assert list(rows) == [*(entry.name for entry in CATALOG), "owner/repo:model-Q8_0.gguf"]
     assert rows["tinyllama"][:4] == ["q4_k_m", "100.0", "kB", "yes"]
-    assert rows["smollm2-135m"] == ["q8_0", "0.3", "GB"]
+    assert rows["smollm2-135m"][:4] == ["q8_0", "0.3", "GB", "no"]
     assert find_local(list(rows)[-1], home).path == other.path

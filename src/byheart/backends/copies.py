@@ -13,8 +13,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from byheart.backends.llamacpp.files import source_note
+from byheart.backends.llamacpp.files import copy_stem, source_note
 from byheart.backends.native.packed import PackedModel, UnusableError
+from byheart.backends.native.prepare import packed_path
+from byheart.models.checkpoint import Source
+
+
+def copies_of(source: Source, folder: Path) -> list[Path]:
+    """Those that exist, of this quantisation."""
+    return [*folder.glob(packed_path(source, folder).name), *folder.glob(f"{copy_stem(source)}[-.]*")]
 
 
 def remove_orphans(folder: Path) -> int:

@@ -26,6 +26,7 @@ from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.models.catalog import find_entry
 from byheart.models.checkpoint import Source
+from byheart.models.ollama_names import own_name
 from byheart.models.resolve import find_local
 
 _Facts = Iterator[tuple[str, str]]  # each with its label
@@ -146,7 +147,7 @@ def _verdict(make_plan: Callable[[], KvPlan | LlamaPlan], stays_in_memory: bool)
 def _describe_absent(model: str, memory: int) -> _Facts:
     advice = f"`byheart pull {model}` first, to see its context"
     try:
-        entry = find_entry(model)
+        entry = find_entry(own_name(model))
     except ModelError:
         raise ModelError(f"{model} is not downloaded; run {advice}") from None
     fits = "yes" if weights_fit(int(entry.weights_gb * 1e9), 0, memory) else "no"

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
@@ -67,6 +67,15 @@ class Repository:
 
     def has(self, files: list[str]) -> bool:
         return bool(files) and all(self.local_path(file).is_file() for file in files)
+
+    def downloads(self) -> Iterator[tuple[str, list[Path]]]:
+        """Each whole model that is here, by a name that the commands accept, with its files."""
+        models = {self.id: self.safetensors()}
+        for file in self.ggufs():
+            models[f"{self.id}:{PurePosixPath(file).name}"] = shard_names(file)
+        for name, files in models.items():
+            if self.has(files):
+                yield name, [self.local_path(file) for file in files]
 
     def choose(self, quant: str | None) -> list[str]:
         """The files of one model. A ready GGUF beats safetensors, being the smaller download."""

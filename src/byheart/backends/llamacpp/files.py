@@ -32,7 +32,7 @@ def gguf_of(source: Source, folder: Path) -> Path:
     """The model's own file or, for a safetensors folder, a copy in that form."""
     if not source.path.is_dir():
         return source.path
-    stem = _name([str(source.path.resolve()), source.quant])
+    stem = copy_stem(source)
     path = folder / f"{stem}-{_name(signature(source))}.gguf"
     if path.exists():
         return path
@@ -51,6 +51,10 @@ def gguf_of(source: Source, folder: Path) -> Path:
             with atomic_write(path, folder / "partial") as partial:
                 export_gguf(checkpoint, partial)
     return path
+
+
+def copy_stem(source: Source) -> str:
+    return _name([str(source.path.resolve()), source.quant])
 
 
 def source_note(copy: Path) -> Path:

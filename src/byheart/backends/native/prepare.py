@@ -37,7 +37,7 @@ def naming(source: Source) -> Iterator[None]:
 def supports(source: Source, folder: Path) -> bool:
     """Whether this backend has all that the model needs. `folder` holds the packed models."""
     # llama.cpp gets safetensors through the same importer, so it could run none that this backend cannot.
-    if source.path.is_dir() or _open_current(source, _packed_path(source, folder)):
+    if source.path.is_dir() or _open_current(source, packed_path(source, folder)):
         return True
     from byheart.models.gguf_file import read_outline  # slow to import, and a warm start never needs it
 
@@ -96,14 +96,14 @@ def open_supported(source: Source) -> tuple[Checkpoint, Shape]:
 
 def open_packed(source: Source, folder: Path, threads: int) -> PackedModel:
     """The packed model in `folder`, which is made first if it is absent, outdated or damaged."""
-    path = _packed_path(source, folder)
+    path = packed_path(source, folder)
     try:
         return _open_current(source, path) or _pack(source, path, threads)
     except OSError as error:
         raise ModelError(f"cannot prepare {source.path} in {folder}: {error.strerror or error}") from None
 
 
-def _packed_path(source: Source, folder: Path) -> Path:
+def packed_path(source: Source, folder: Path) -> Path:
     key = blake3(os.fsencode(f"{source.path.resolve()}:{source.quant}")).hexdigest(8)
     return folder / f"{key}.packed"
 

@@ -1,0 +1,64 @@
+"""Whether a model would fit this machine, and about how fast it would write, without running it."""
+
+from typing import NamedTuple, Self
+
+from byheart.backends.budget import weights_fit
+from byheart.backends.native import _core
+from byheart.backends.native.backend import choose_instruction_set
+from byheart.backends.native.packed import SPARSE_TABLE
+from byheart.backends.native.packing import packed_bytes
+from byheart.backends.native.prepare import naming, open_supported
+from byheart.config import host
+from byheart.config.settings import Settings
+from byheart.errors import ModelError
+from byheart.models.catalog import CatalogEntry
+from byheart.models.checkpoint import Source
+from byheart.models.uses import active_share
+
+# What a step with a short context reaches of the bandwidth: the median of the models in docs/models.md.
+_BANDWIDTH_SHARE = 2 / 3
+_READ_BYTES = 2**29  # more than a CPU's caches hold, and quick to read
+
+
+class Footprint(NamedTuple):
+    weight_bytes: int  # in memory
+    active_bytes: int  # that each written token reads; 0 if that is unknown, or the model writes none
+    vocabulary: int = 0
+
+    @classmethod
+    def of_entry(cls, entry: CatalogEntry) -> Self:
+        size = entry.weights_gb * 1e9
+        return cls(round(size), round(size * active_share(entry)))
+
+    @classmethod
+    def of_source(cls, source: Source) -> Self:
+        """From its header."""
+        try:
+            checkpoint, shape = open_supported(source)
+            with naming(source):
+                sizes = {name: packed_bytes(tensor) for name, tensor in checkpoint.tensors.items()}
+                used = shape.count("expert_used_count") / shape.experts if shape.experts else 1
+        except ModelError:  # it is llama.cpp's to run, or running it will say what is wrong
+            return cls(sum(file.stat().st_size for file in source.files), 0)
+        sizes.pop(SPARSE_TABLE, None)
+        unread = "token_embd.weight" if "output.weight" in sizes else None  # or it is the output head too
+        active = sum(
+            size * used if "_exps." in name else size
+            for name, size in sizes.items()
+            if name != unread and not shape.is_in_head(name)
+        )
+        writes = not (shape.is_encoder or shape.is_assistant)
+        return cls(sum(sizes.values()), round(active) if writes else 0, shape.vocabulary)
+
+    def fits(self, memory: int) -> bool:
+        return weights_fit(self.weight_bytes, self.vocabulary, memory)
+
+    def tokens_per_second(self, bandwidth: float) -> float | None:
+        return _BANDWIDTH_SHARE * bandwidth / self.active_bytes if self.active_bytes else None
+
+
+def measure_bandwidth(settings: Settings) -> float:
+    """In bytes a second, on the threads that a model would get."""
+    size = min(_READ_BYTES, host.memory_available() // 4)
+    threads = settings.threads or host.default_threads()
+    return _core.measure_bandwidth(choose_instruction_set(settings), threads, size)
