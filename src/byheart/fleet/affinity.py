@@ -20,6 +20,7 @@ _PROMPT_FIELDS = (
     "instructions",
     "system",
     "labels",
+    "state",
     "messages",
     "prompt",
     "input",

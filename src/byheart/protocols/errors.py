@@ -6,12 +6,19 @@ from byheart.protocols.body import Json
 _STATUS_BY_CODE: dict[str | None, int] = {
     "batch_not_found": 404,
     "batch_not_cancellable": 409,
+    "conflict": 409,
     "file_not_found": 404,
+    "job_not_found": 404,
+    "job_not_cancellable": 409,
     "model_not_found": 404,
+    "not_implemented": 501,
     "record_unreadable": 409,
+    "row_not_found": 404,
     "session_not_found": 404,
     "session_exists": 409,
     "session_unreadable": 409,
+    "table_not_found": 404,
+    "task_not_found": 404,
 }
 
 

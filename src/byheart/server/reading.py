@@ -1,6 +1,8 @@
 """Reads from a client: its body, within the limits on size, nesting and pace, and its hang-up."""
 
 import asyncio
+import io
+import sys
 import time
 from collections.abc import AsyncGenerator, Awaitable
 from typing import TypeVar
@@ -10,9 +12,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from byheart.errors import RequestError
 from byheart.protocols.body import Json, parse_body
 from byheart.protocols.errors import TooLargeError
 from byheart.server.service import service_of
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 T = TypeVar("T")
 
@@ -22,10 +30,28 @@ LEAST_BYTES_PER_SECOND = 1000  # nor one that trickles; this is the mean, after 
 
 async def read_body(request: Request, *, optional: bool = False) -> Json:
     """With `optional`, no body counts as an empty object."""
-    raw = bytearray()
-    async for chunk in chunks_of(request, service_of(request).settings.max_body_mb):
-        raw += chunk
+    raw = await read_bytes(request)
     return {} if optional and not raw else await run_in_threadpool(parse_body, raw)
+
+
+async def read_bytes(request: Request) -> bytes | bytearray:
+    raw, most_megabytes = bytearray(), service_of(request).settings.max_body_mb
+    async for chunk in chunks_of(request, most_megabytes):
+        raw += chunk
+    if request.headers.get("content-encoding", "").lower() == "zstd":  # TypeSafe's client, by default
+        return await run_in_threadpool(_decompressed, raw, most_megabytes)
+    return raw
+
+
+def _decompressed(raw: bytearray, most_megabytes: int) -> bytes:
+    try:
+        with zstd.ZstdFile(io.BytesIO(raw)) as file:
+            data: bytes = file.read((most_megabytes << 20) + 1)
+    except (zstd.ZstdError, EOFError) as error:
+        raise RequestError(f"the body is not valid zstd: {error}") from None
+    if len(data) > most_megabytes << 20:
+        raise TooLargeError("body", most_megabytes)
+    return data
 
 
 async def chunks_of(

@@ -33,6 +33,7 @@ PAGES = ("The gate opens at nine.", "The code is 4471.")
 def pdf_of(*pages):
     canvas = Canvas(file := io.BytesIO(), invariant=True)
     for text in pages:
+        canvas.setFontSize(4)
         canvas.drawString(72, 700, text)
         canvas.showPage()
     canvas.save()
@@ -136,7 +137,7 @@ def test_the_command_line_python_and_http_give_one_answer(client, home, tmp_path
 
 
 def test_a_pdf_is_cited_by_its_page_and_its_place_in_the_list(client):
-    pdf = pdf_of(*(f"{fact} " + "It is so. " * 22 for fact in FACTS.values()))
+    pdf = pdf_of(*(f"{fact} " + "It is so. " * 24 for fact in FACTS.values()))
     best = ask(client, BIKE, ["Lunch is at noon.", {"file_data": encoded(pdf)}], max_tokens=1).citations[0]
     assert [best[key] for key in ("document", "name", "unit", "first")] == [1, "document 2", "page", 2]
 

@@ -1,4 +1,4 @@
-"""/v1/models, which loads none of them. A reply has both OpenAI's fields and Anthropic's."""
+"""/v1/models, which loads none of them. A reply has OpenAI's fields, Anthropic's and TypeSafe's."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -9,7 +9,11 @@ from byheart.runtime.pool import ServedModel
 
 def model_list(served: Sequence[ServedModel], created_at: int) -> Json:
     cards = [model_object(model, name, created_at) for model in served for name in model.names]
-    return list_page(cards, len(cards))
+    typesafe = [
+        {"name": card["id"], "description": f"{card['kind']} model", "release_date": card["created_at"][:10]}
+        for card in cards
+    ]
+    return list_page(cards, len(cards)) | {"models": typesafe}
 
 
 def model_object(model: ServedModel, name: str, created_at: int) -> Json:
