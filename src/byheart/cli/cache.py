@@ -38,7 +38,9 @@ def cache(
     clear: Annotated[bool, typer.Option("--clear", help="Erase everything, pinned or not.")] = False,
     tenant: Annotated[
         str | None,
-        typer.Option("--tenant", metavar="NAME", help="Clear one tenant: entries, sessions, files, batches."),
+        typer.Option(
+            "--tenant", metavar="NAME", help="Clear one tenant, with its sessions, files and tasks."
+        ),
     ] = None,
     *,
     settings: Settings,
@@ -77,12 +79,20 @@ def cache(
             sessions.delete(id)
         print(f"sessions removed: {len(ids):,}")
         UploadStore.of(settings.home, tenant).erase()
+        _erase_tasks(settings.for_tenant(tenant))
     if address is not None:
         from byheart.store import shared
 
         print(f"entries removed from the shared store: {shared.clear(address, tenant):,}")
     if clear:
         _name_what_stays(settings.home, tenant)
+
+
+def _erase_tasks(settings: Settings) -> None:
+    from byheart.tasks.stored.library import TaskLibrary
+
+    if count := TaskLibrary(settings).erase():
+        print(f"tasks removed: {count:,}")
 
 
 def _name_what_stays(home: Path, tenant: str | None) -> None:

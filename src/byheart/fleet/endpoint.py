@@ -25,7 +25,7 @@ from byheart.server.reading import chunks_of
 from byheart.server.routes.files import MAX_FILE_MEGABYTES
 
 # They keep users' data in a replica's home. They are not retried either, as they may have been done.
-_STATEFUL_ROUTES = ("/v1/sessions", "/v1/files", "/v1/batches")
+_STATEFUL_ROUTES = ("/v1/sessions", "/v1/files", "/v1/batches", "/v1/tasks", "/v1/tables", "/v1/jobs")
 _SECRET_HEADERS = (b"authorization", b"x-api-key", b"cookie")
 _TRIES = 3
 _POLL_SECONDS = 5.0
@@ -72,7 +72,7 @@ class Endpoint:
         is_stateful = scope["path"].startswith(_STATEFUL_ROUTES)
         if is_stateful and not self._has_one_home:
             raise RequestError(
-                "sessions, files and batches are kept on one machine, and this fleet has several; "
+                "sessions, files, tasks and batches are kept on one machine, and this fleet has several; "
                 "send whole conversations, and use `byheart fleet batch`"
             )
         if scope["path"] == "/v1/files":

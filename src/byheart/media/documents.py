@@ -13,7 +13,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from types import ModuleType
+from typing import Any, BinaryIO, NamedTuple
 
 import psutil
 
@@ -157,7 +158,7 @@ class Reading:
         with _READERS_OF_TENANT.of(self._tenant), _READERS.of(None):
             start = time.monotonic()
             try:
-                return _run(job)
+                return list(run_reader(reader_process, job))
             except TimeoutError:
                 raise RequestError(
                     f"{job.name} was not read within the {self._reader.settings.read_seconds:g} seconds "
@@ -179,11 +180,12 @@ class Reading:
             return part.named(name), file.read(self._bytes_left + 1)
 
 
-def _run(job: reader_process.Job) -> list[str]:
+def run_reader(program: ModuleType, job: reader_process.Limited) -> Any:
+    """What a program that calls `reader_process.serve` found. Raises TimeoutError."""
     if job.seconds <= 0:
         raise TimeoutError
     # -P keeps modules in the server's working directory from being imported.
-    command = [sys.executable, "-P", "-m", reader_process.__name__]
+    command = [sys.executable, "-P", "-m", program.__name__]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as written:
         pickle.dump(job, given)
         given.seek(0)
@@ -201,10 +203,10 @@ def _run(job: reader_process.Job) -> list[str]:
         log.warning("%s", warning)
     if "error" in result:
         raise RequestError(result["error"])
-    return list(result["texts"])
+    return result["found"]
 
 
-def _watch(process: "subprocess.Popen[bytes]", job: reader_process.Job) -> None:
+def _watch(process: "subprocess.Popen[bytes]", job: reader_process.Limited) -> None:
     """Returns once the process has ended by itself."""
     deadline = time.monotonic() + job.seconds
     while process.poll() is None:

@@ -15,7 +15,8 @@ from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime, ModelKind, load_runtime, model_info
 from byheart.runtime.pool import Pool, ServedModel
 
-_FIRST_MODELS_OWN = ("draft_model", "lora", "mmproj")  # each is made for one model
+TASK_PREFIX = "task:"  # before a stored task's name, where a chat names its model
+FIRST_MODELS_OWN = ("draft_model", "lora", "mmproj")  # each is made for one model
 _KINDS: dict[ModelKind, str] = {"language": "a language model", "encoder": "an embedding or reranking model"}
 
 
@@ -31,7 +32,7 @@ def served_models(arguments: Sequence[str], settings: Settings) -> list[ServedMo
 
     served: list[ServedModel] = []
     for model, given in aliases.items():
-        own = settings.model_copy(update=dict.fromkeys(_FIRST_MODELS_OWN)) if served else settings
+        own = settings.model_copy(update=dict.fromkeys(FIRST_MODELS_OWN)) if served else settings
         info = model_info(model, own, sharers=len(aliases))
         names = list(dict.fromkeys(given)) or [info.name]
         for name in names:
@@ -91,6 +92,8 @@ class ModelRegistry(Pool):
     def find(self, name: str) -> ServedModel:
         served = self.served
         matches = [model for model in served if name in model.names]
+        if not matches and name.startswith(TASK_PREFIX):  # or the plain model might answer in its place
+            raise RequestError("a task answers only live chats; see /v1/tasks and /v1/jobs", param="model")
         matches += [model for model in served if name in model.spellings]
         matches += [model for model in served if answers_to(model, name) or len(served) == 1]
         if not matches:

@@ -23,7 +23,8 @@ from starlette.types import Receive, Scope, Send
 from byheart.chat.reply import Reply, ReplyBuilder, ReplyDelta
 from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
-from byheart.errors import ByheartError
+from byheart.errors import ByheartError, RequestError
+from byheart.jobs.served.chat import as_model
 from byheart.jobs.uploads.files import Files
 from byheart.protocols.body import Body, Json, encode_json
 from byheart.protocols.errors import describe_error
@@ -31,10 +32,11 @@ from byheart.protocols.exchange import Exchange, StreamableExchange, TenantModel
 from byheart.runtime.encoder import EncoderRuntime
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime, ModelKind
+from byheart.runtime.registry import TASK_PREFIX
 from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.metrics import Trace, trace_of
 from byheart.server.reading import read_body, unless_hung_up
-from byheart.server.service import service_of, uploads_of
+from byheart.server.service import service_of, tasks_of, uploads_of
 from byheart.tasks.task import usage_of
 
 T = TypeVar("T")
@@ -51,7 +53,7 @@ async def run_exchange(
     begin: Callable[[TenantModel, Body], Exchange], request: Request, body: Body
 ) -> Response:
     """Answers whole, or as a stream if the body asks for one."""
-    model = await language_model(request, body)
+    model = await (_task_model if names_a_task(body) else language_model)(request, body)
     exchange = await on_a_thread(request, partial(begin, model, body))
     # Submitted before the response starts, so that a refusal is a 400 even for a stream.
     generation = _Generation(model, exchange, trace_of(request), cleanup_of(request))
@@ -88,6 +90,19 @@ async def on_a_thread(request: Request, work: Callable[[], T]) -> T:
     threads = service_of(request).threads[tenant_of(request)]
     with abandoned_on_exit():
         return await unless_hung_up(request, to_thread.run_sync(work, limiter=threads))
+
+
+def names_a_task(body: Body) -> bool:
+    return isinstance(name := body.get("model"), str) and name.startswith(TASK_PREFIX)
+
+
+async def _task_model(request: Request, body: Body) -> TenantModel:
+    if body.get("documents"):
+        raise RequestError("a task reads only the last message, so put the file there", param="documents")
+    tasks, name = tasks_of(request), body["model"]
+    stored = await on_a_thread(request, partial(tasks.get, name.removeprefix(TASK_PREFIX)))
+    model = await language_model(request, {"model": tasks.model_for(stored.revision).name})
+    return await on_a_thread(request, partial(as_model, model, tasks, stored, name))
 
 
 async def language_model(request: Request, body: Body) -> TenantModel:

@@ -11,7 +11,7 @@ from byheart.server.access.keyring import Keyring
 from byheart.server.access.origins import OriginGuard
 from byheart.server.errors import handle_errors
 from byheart.server.metrics import MetricsMiddleware
-from byheart.server.routes import batches, files, models, monitoring, ollama, sessions
+from byheart.server.routes import batches, files, jobs, models, monitoring, ollama, sessions, tables, tasks
 from byheart.server.service import Service
 
 
@@ -19,7 +19,7 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(openapi_url=None)  # the generated pages would load scripts from a CDN
     app.state.service = service
     handle_errors(app)
-    for module in (models, ollama, sessions, files, batches, monitoring, page):
+    for module in (models, ollama, sessions, files, batches, tasks, tables, jobs, monitoring, page):
         app.include_router(module.router)
     add_gate(app, service.settings, service.keyring, service.admission)
     app.add_middleware(MetricsMiddleware, service.metrics)  # outermost, so that refusals are counted too
@@ -33,7 +33,7 @@ def add_gate(app: FastAPI, settings: Settings, keyring: Keyring, admission: Admi
         app.add_middleware(  # before the gate: a preflight has no key, and a page must be able to read a 401
             CORSMiddleware,
             allow_origins=origins,
-            allow_methods=["GET", "POST", "DELETE"],
+            allow_methods=["GET", "POST", "PUT", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Retry-After"],
+            expose_headers=["Retry-After", "Content-Disposition"],
         )

@@ -8,13 +8,14 @@ from fastapi import Request
 
 from byheart.chat.sessions import Sessions
 from byheart.config.settings import Settings
+from byheart.jobs.served.tasks import FittedTasks, ServedTasks
 from byheart.jobs.uploads.background import LiveServer
 from byheart.jobs.uploads.store import UploadStore
 from byheart.jobs.uploads.worker import BatchWorker
 from byheart.protocols.extensions.sessions import sessions_for
 from byheart.runtime.registry import ModelRegistry
 from byheart.server.access.admission import Admission
-from byheart.server.access.gate import tenant_of
+from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.access.keyring import Keyring
 from byheart.server.metrics import Metrics
 
@@ -32,6 +33,7 @@ class Service:
             LiveServer(self.models, lambda: self.admission.active > 0, self.metrics.count_reuse)
         )
         self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(_THREADS_OF_TENANT))
+        self.fitted_tasks = FittedTasks()
         self.started_at = int(time.time())
 
 
@@ -40,8 +42,19 @@ def service_of(request: Request) -> Service:
     return service
 
 
+def settings_of(request: Request) -> Settings:
+    return service_of(request).settings.for_tenant(tenant_of(request))
+
+
 def sessions_of(request: Request) -> Sessions:
-    return sessions_for(service_of(request).settings.for_tenant(tenant_of(request)))
+    return sessions_for(settings_of(request))
+
+
+def tasks_of(request: Request) -> ServedTasks:
+    service = service_of(request)
+    tasks = ServedTasks(service.models, tenant_of(request), service.fitted_tasks, service.metrics.count_reuse)
+    cleanup_of(request).callback(tasks.stopped.set)
+    return tasks
 
 
 def uploads_of(request: Request) -> UploadStore:

@@ -41,7 +41,7 @@ def documents_table(name: str, documents: Iterable[Source], limit: int | None = 
 def sources(path: Path, name: str, reader: Reader) -> Iterator[Source]:
     """A file is one document, but for a mailbox, which is its messages."""
     name = file_name(name)
-    if not is_mailbox(path):
+    if not is_mailbox(path, name):
         yield name, partial(reader.read_file, path, name)
         return
     from byheart.tables.documents.mail import split_mailbox

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from byheart.errors import RequestError
@@ -33,6 +33,7 @@ _ONLY_DOCUMENT_SUFFIXES = DOCUMENT_SUFFIXES - {"", ".json", *_EITHER_SUFFIXES}
 def read_table(
     path: str,
     *,
+    name: str | None = None,
     encoding: str = "utf-8",
     sheet: str | None = None,
     wanted: Sequence[str] = (),
@@ -42,44 +43,46 @@ def read_table(
     """Reads all of it now, so a later edit changes nothing. The path `-` is standard input.
 
     `wanted` names columns that it should have, which tell its header from a title. Of a folder or a
-    mailbox, the documents past `limit` are counted and not read.
+    mailbox, the documents past `limit` are counted and not read. `name` is the file's own, if it is
+    stored under another. It decides the format, and is never opened.
     """
     codec(encoding)
-    source, suffix, reader = Path(path), Path(path).suffix.lower(), Reader(encoding, ocr or Ocr())
+    source, name, reader = Path(path), path if name is None else name, Reader(encoding, ocr or Ocr())
+    suffix = PurePath(name).suffix.lower()
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
-        raise RequestError(f"--sheet is for workbooks, which {path} is not")
+        raise RequestError(f"--sheet is for workbooks, which {name} is not")
     if path == "-":
         return _read_text("standard input", sys.stdin.buffer, "", encoding, wanted)
     if source.is_dir():
         return read_folder(source, reader, limit)
     if suffix in UNREAD_SUFFIXES:
-        raise unread_format(path, suffix)
+        raise unread_format(name, suffix)
     try:
         file = source.open("rb")
     except OSError as error:
-        raise RequestError(f"cannot read {path}: {error.strerror}") from None
+        raise RequestError(f"cannot read {name}: {error.strerror}") from None
     with file:
-        if is_mailbox(source):
-            return documents_table(path, sources(source, source.name, reader), limit)
+        if is_mailbox(source, name):
+            return documents_table(name, sources(source, PurePath(name).name, reader), limit)
         if suffix in _ONLY_DOCUMENT_SUFFIXES:
-            return _one_row(path, reader.read_file(source, path))
+            return _one_row(name, reader.read_file(source, name))
         start = file.peek(len(COMPOUND_START))
         # Programs that export "Excel" files often write text, and Excel opens it.
         is_text = (
             suffix == ".xls" and not start.startswith((COMPOUND_START, ZIP_START)) and b"\0" not in start[:2]
         )
         if is_text and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-            raise RequestError(f"{path} is HTML or XML under a workbook's name; open it and save it as XLSX")
+            raise RequestError(f"{name} is HTML or XML under a workbook's name; open it and save it as XLSX")
         # These two are slow to import.
         if (suffix in WORKBOOK_SUFFIXES and not is_text) or start.startswith((COMPOUND_START, ZIP_START)):
             from byheart.tables.workbooks import read_workbook
 
-            return read_workbook(path, file, wanted, sheet)
+            return read_workbook(name, file, wanted, sheet)
         if suffix in (".parquet", ".pq"):
             from byheart.tables.parquet import read_parquet
 
-            return read_parquet(path, file)
-        return _read_text(path, file, suffix, encoding, wanted)
+            return read_parquet(name, file)
+        return _read_text(name, file, suffix, encoding, wanted)
 
 
 def _read_text(name: str, file: BinaryIO, suffix: str, encoding: str, wanted: Sequence[str]) -> Table:

@@ -41,12 +41,15 @@ def needs_apostrophe(value: object) -> bool:
     return bool(_FORMULA.match(text)) and not _NUMBER.fullmatch(text)
 
 
+def json_line(row: Row) -> bytes:
+    line = json.dumps(_finite(row), ensure_ascii=False, default=cell_text)
+    # Many readers take these for the end of a line.
+    line = re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line)
+    return line.encode(errors="backslashreplace") + b"\n"
+
+
 def _write_json_lines(stream: BinaryIO, columns: Mapping[str, Kind], rows: Iterable[Row]) -> None:
-    for row in rows:
-        line = json.dumps(_finite(row), ensure_ascii=False, default=cell_text)
-        # Many readers take these for the end of a line.
-        line = re.sub("[\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line)
-        stream.write(line.encode(errors="backslashreplace") + b"\n")
+    stream.writelines(map(json_line, rows))
 
 
 def _finite(value: object) -> object:

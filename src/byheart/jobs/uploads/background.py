@@ -7,6 +7,7 @@ from concurrent.futures import wait
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from byheart.config.settings import Settings
 from byheart.jobs.executor import TICK_SECONDS, Outcomes
 from byheart.jobs.request_task import executor_for
 from byheart.runtime.pool import ServedModel
@@ -32,11 +33,13 @@ class BackgroundExecutor:
     # A batch carries on in any server that has its model, whatever that server's settings and version.
     identity = "background"
 
-    def __init__(self, server: LiveServer, model: str | None, tenant: str, poll: Callable[[], None]) -> None:
+    def __init__(
+        self, server: LiveServer, model: str | None, settings: Settings, poll: Callable[[], None]
+    ) -> None:
         """`model` is the model's own name. `poll` is called at least once a tick, and raises to stop."""
         self._server = server
         self._model_name = model
-        self._tenant = tenant
+        self._settings = settings
         self._poll = poll
 
     def run(self, task: Task, items: Iterable[Item]) -> Outcomes:
@@ -79,8 +82,7 @@ class BackgroundExecutor:
         with models.lease(model) as loading:
             while not wait([loading], TICK_SECONDS).done:
                 self._poll()
-            settings = models.settings.for_tenant(self._tenant)
-            executor = executor_for(loading.result(), settings, background=True)
+            executor = executor_for(loading.result(), self._settings, background=True)
             yield from executor.run(task, items, may_start)
 
     def _wait_for_calm(self) -> None:

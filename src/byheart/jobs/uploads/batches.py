@@ -47,15 +47,10 @@ class Batches:
                 batch.faults = [LineError(None, OVER_QUOTA, f"the batch has to wait: {refusal}")]
         return batch
 
-    def unfinished(self) -> list[Batch]:
-        """The oldest first. One that has ended is among them until its input is cleared away."""
-        ids = sorted(path.stem for path in self._store.folder.glob("*.input"))
-        return list(self._store.readable(Batch, ids))
-
     def create(self, fields: NewBatch, tenant: str, models: ModelRegistry) -> Batch:
         files = Files(self._store)
         if files.get(fields.input_file_id).purpose != "batch":
-            raise RequestError("that file is a batch's output, and holds no requests", param="input_file_id")
+            raise RequestError("a batch's input must have the purpose batch", param="input_file_id")
         with files.open(fields.input_file_id) as requests:
             found = check_requests(models, requests, fields.endpoint)
             batch = Batch(
@@ -95,12 +90,8 @@ class Batches:
         if batch.faults:
             batch.reach("failed")
             self._store.make_room()
-        elif len(self.unfinished()) >= MAX_UNFINISHED:
-            raise RequestError(
-                f"you have reached the limit of {MAX_UNFINISHED} unfinished batches",
-                code="batch_limit_exceeded",
-            )
         else:
+            check_queue(self._store)
             batch.reach("in_progress")
             self._store.make_room(f"{batch.id}.input", requests.tell())
             requests.seek(0)
@@ -108,3 +99,12 @@ class Batches:
                 shutil.copyfileobj(requests, copy)
         with self._store.changing():
             self._store.put(batch)
+
+
+def check_queue(store: UploadStore) -> None:
+    """Batches and jobs over tables share it."""
+    if len(list(store.folder.glob("*.input"))) >= MAX_UNFINISHED:
+        raise RequestError(
+            f"you have reached the limit of {MAX_UNFINISHED} unfinished batches and jobs",
+            code="batch_limit_exceeded",
+        )

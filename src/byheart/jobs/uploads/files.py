@@ -68,20 +68,12 @@ class Files:
         return file
 
     def delete(self, id: str) -> None:
-        """Works on a damaged record too."""
-        if id not in self._store.ids(StoredFile):
-            raise StoredFile.missing(id)
-        self._remove(id)
+        self._store.delete(StoredFile, id)
 
     def delete_expired(self) -> None:
         for file in self._store.listed(StoredFile):
             if file.has_expired:
-                self._remove(file.id)
-
-    def _remove(self, id: str) -> None:
-        with self._store.changing():
-            for name in (f"{id}.json", content_name(id)):
-                (self._store.folder / name).unlink(missing_ok=True)
+                self._store.remove(file.id)
 
 
 def content_name(id: str) -> str:

@@ -1,24 +1,21 @@
 """Takes one batch from wherever it stands to its end."""
 
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from filelock import FileLock
 from pydantic_core import from_json
 
 from byheart.chat.requests import RequestBuilder
 from byheart.errors import ByheartError, EngineError
-from byheart.jobs.executor import TICK_SECONDS
-from byheart.jobs.journal import Journal
 from byheart.jobs.request_task import EncoderWorker, RequestTask
 from byheart.jobs.runner import Runner
 from byheart.jobs.uploads.background import BackgroundExecutor, LiveServer
 from byheart.jobs.uploads.batches import Batch, Batches
+from byheart.jobs.uploads.carrying_on import BackgroundRun, Cancelled
 from byheart.jobs.uploads.files import Files, StoredFile, content_name
-from byheart.jobs.uploads.store import UploadStore, storing
+from byheart.jobs.uploads.store import UploadStore
 from byheart.protocols.batches.lines import (
     LineError,
     encode_line,
@@ -32,7 +29,6 @@ from byheart.tables.table import Row
 from byheart.tasks.task import Question, Result
 from byheart.tasks.worker import Worker
 
-_BYTES_BETWEEN_CHECKS = 1 << 20  # of results, between two looks at the tenant's quota
 _ANY_LINE_MEGABYTES = 1024  # lines were checked under the limit of their day
 
 
@@ -62,37 +58,25 @@ class UploadTask(RequestTask):
         return replace(self.models.request_builder(worker.runtime, tenant), uploads=files.named)
 
 
-class _Cancelled(Exception):
-    pass
-
-
-class BatchRun:
+class BatchRun(BackgroundRun):
     def __init__(
         self, server: LiveServer, store: UploadStore, batch: Batch, stopping: threading.Event
     ) -> None:
-        self._store = store
+        super().__init__(store, batch.id, stopping)
         self._batches = Batches(store)
-        self._id = batch.id
-        self._input = store.folder / f"{batch.id}.input"
-        self._stopping = stopping
         self._task = UploadTask(server.models)
-        self._executor = BackgroundExecutor(server, batch.model, batch.tenant, self._poll)
+        settings = server.models.settings.for_tenant(batch.tenant)
+        self._executor = BackgroundExecutor(server, batch.model, settings, self._poll)
         self._progress = BatchProgress()
-        self._next_save = 0.0  # the time at which one is due
-        self._next_check = 0  # the journal's size at which one is due
 
-    def finish(self) -> None:
-        """Raises filelock's Timeout if another process has the batch. Only answering needs a model."""
-        file = self._input.with_suffix
-        with FileLock(file(".lock"), mode=0o600, blocking=False), storing():
-            if not self._batches.get(self._id).has_ended:
-                with closing(Journal(file(".sqlite"))) as self._journal:
-                    self._runner = Runner(self._task, self._executor, self._journal)
-                    self._migrate_journal()
-                    self._answer_the_rest()
-                    self._write_files()
-            for suffix in (".journal", ".sqlite-wal", ".sqlite", ".input", ".lock"):
-                file(suffix).unlink(missing_ok=True)
+    def _has_ended(self) -> bool:
+        return self._batches.get(self._id).has_ended
+
+    def _work(self) -> None:
+        self._runner = Runner(self._task, self._executor, self._journal)
+        self._migrate_journal()
+        self._answer_the_rest()
+        self._write_files()
 
     def _migrate_journal(self) -> None:
         """Version 0.1 appended the results to batch_ID.journal. It can be repeated after a crash."""
@@ -113,7 +97,7 @@ class BatchRun:
         for row in self._rows():
             if result := self._journal.get(self._key(row)):
                 self._count(result)
-        with suppress(_Cancelled):
+        with suppress(Cancelled):
             self._poll()
             self._runner.answer(self._rows(), journalled=self._count)
             self._save_progress(is_whole=True)
@@ -121,19 +105,7 @@ class BatchRun:
     def _count(self, result: Result) -> None:
         self._progress.add(**result.values)
 
-    def _poll(self) -> None:
-        if self._stopping.is_set():
-            raise EngineError("the server is shutting down")
-        if time.monotonic() < self._next_save:
-            return
-        self._next_save = time.monotonic() + TICK_SECONDS
-        if self._save_progress().status != "in_progress":  # any process may have cancelled it
-            raise _Cancelled
-        if (size := self._journal.size()) >= self._next_check:
-            self._store.check_room()  # or the batch pauses, until its tenant has deleted some files
-            self._next_check = size + _BYTES_BETWEEN_CHECKS
-
-    def _save_progress(self, *, is_whole: bool = False) -> Batch:
+    def _save_progress(self, *, is_whole: bool = False) -> bool:
         """Clients are told only of results that are on the disk."""
         batch = self._batches.get(self._id)
         if is_whole or batch.progress != self._progress:
@@ -142,7 +114,7 @@ class BatchRun:
                 batch.progress = self._progress
                 if is_whole and batch.status == "in_progress":
                     batch.reach("finalizing")
-        return batch
+        return batch.status == "in_progress"
 
     def _write_files(self) -> None:
         """In the input's order. It can be repeated after a crash at any point."""

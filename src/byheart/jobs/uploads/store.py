@@ -1,8 +1,12 @@
-"""The folder that holds one tenant's files and batches. They are user data, and no cache.
+"""The folder that holds one tenant's files, batches, tables and jobs. They are user data, and no cache.
 
     file-ID.json       a file's record     batch_ID.json       a batch's record
     file-ID.jsonl      its content         batch_ID.input      until it ends: its own copy of the requests,
                                            batch_ID.sqlite     and the results so far
+    table_ID.json      a table's record    job_ID.json         the record of a job over a table
+    table_ID.rows      its rows            job_ID.rows         a copy of the rows, with results and checks
+                                           job_ID.input        until it ends: its own copy of the task,
+                                           job_ID.sqlite       and its journal
 
 A record is written after what it describes and deleted before it, so a crash leaves only litter.
 """
@@ -23,6 +27,7 @@ from byheart.store import records
 from byheart.store.atomic import sync
 from byheart.store.quota import Quota, taken_by, taken_in
 
+_KINDS = ("file-", "batch_", "table_", "job_")
 _LITTER_SECONDS = 3600  # anything younger may be about to get its record
 
 
@@ -95,6 +100,10 @@ class UploadStore:
             with suppress(RequestError):
                 yield self.get(kind, id)
 
+    def unfinished(self, kind: type[R]) -> list[R]:
+        """The oldest first. One that has ended is among them until its input is cleared away."""
+        return list(self.readable(kind, sorted(path.stem for path in self.folder.glob("*.input"))))
+
     def put(self, record: UploadRecord) -> None:
         """Within `changing`."""
         self._records.put(record.id, record)
@@ -104,6 +113,28 @@ class UploadStore:
         """Shuts other writers of records out."""
         with storing(), self._records.lock():
             yield
+
+    @contextmanager
+    def adding(self, id: str) -> Iterator[None]:
+        """If it fails, nothing of this id is left."""
+        try:
+            yield
+        except BaseException:
+            self.remove(id)
+            raise
+
+    def delete(self, kind: type[UploadRecord], id: str) -> None:
+        """For a client's id. It works on a damaged record too."""
+        if id not in self.ids(kind):
+            raise kind.missing(id)
+        self.remove(id)
+
+    def remove(self, id: str) -> None:
+        """A record, and all that it describes."""
+        if self.folder.exists():
+            with self.changing():
+                for path in [self.folder / f"{id}.json", *self.folder.glob(f"{id}.*")]:
+                    path.unlink(missing_ok=True)
 
     def check_room(self, size: int = 0) -> None:
         """For a file of this size, and a record."""
@@ -136,7 +167,7 @@ class UploadStore:
                 raise
 
     def clear_litter(self) -> None:
-        for path in [*self.folder.glob("file-*"), *self.folder.glob("batch_*")]:
+        for path in (path for kind in _KINDS for path in self.folder.glob(f"{kind}*")):
             with suppress(FileNotFoundError):
                 is_old = path.stat().st_mtime < time.time() - _LITTER_SECONDS
                 if is_old and not path.with_suffix(".json").exists():

@@ -1,4 +1,4 @@
-"""Finds the batches that have work left, and runs each on a thread of its own."""
+"""Finds the batches and the jobs over tables that have work left, and runs each on a thread of its own."""
 
 import logging
 import threading
@@ -10,10 +10,13 @@ from filelock import Timeout
 from byheart.errors import ByheartError
 from byheart.jobs.executor import TICK_SECONDS
 from byheart.jobs.uploads.background import LiveServer
-from byheart.jobs.uploads.batches import Batch, Batches
+from byheart.jobs.uploads.batches import Batch
 from byheart.jobs.uploads.files import Files
 from byheart.jobs.uploads.run import BatchRun
 from byheart.jobs.uploads.store import UploadStore
+from byheart.jobs.uploads.table_jobs import TableJob
+from byheart.jobs.uploads.table_run import TableRun
+from byheart.jobs.uploads.tables import Tables
 
 log = logging.getLogger(__name__)
 
@@ -22,13 +25,15 @@ RETRY_SECONDS = 10.0  # after a full disk, or while another process has the batc
 _LOOK_SECONDS = 5.0  # for batches that other processes made or left
 _SWEEP_SECONDS = 600.0
 
+Work = Batch | TableJob
+
 
 class BatchWorker:
     """Each tenant's batches run one after another. Tenants run side by side, on one model at a time."""
 
     def __init__(self, server: LiveServer) -> None:
         self._server = server
-        self._runs: dict[str, tuple[Batch, threading.Thread]] = {}  # only the worker's own thread changes it
+        self._runs: dict[str, tuple[Work, threading.Thread]] = {}  # only the worker's own thread changes it
         self._ended: SimpleQueue[str] = SimpleQueue()
         self._resting_until: dict[str, float] = {}
         self._reported: set[str] = set()
@@ -61,6 +66,7 @@ class BatchWorker:
                     next_sweep = time.monotonic() + _SWEEP_SECONDS
                     for store in stores:
                         Files(store).delete_expired()
+                        Tables(store).delete_expired()
                         store.clear_litter()
             except (ByheartError, OSError, RuntimeError) as error:  # the last: no thread could be started
                 self._report(f"cannot look after the batches: {error}")
@@ -72,9 +78,11 @@ class BatchWorker:
     def _start_runs(self, stores: list[UploadStore]) -> None:
         while not self._ended.empty():
             del self._runs[self._ended.get()]
-        unfinished = [(batch, store) for store in stores for batch in Batches(store).unfinished()]
+        unfinished: list[tuple[Work, UploadStore]] = [
+            (each, store) for store in stores for each in store.unfinished(Batch) + store.unfinished(TableJob)
+        ]
         is_switching = False  # to another model, which younger batches must not put off for ever
-        for batch, store in sorted(unfinished, key=lambda pair: pair[0].id):
+        for batch, store in sorted(unfinished, key=lambda pair: pair[0].id.removeprefix(pair[0].prefix)):
             if batch.id in self._runs or self._resting_until.get(batch.id, 0) > time.monotonic():
                 continue
             if batch.status == "in_progress":
@@ -90,10 +98,13 @@ class BatchWorker:
             thread.start()
             self._runs[batch.id] = batch, thread
 
-    def _finish(self, batch: Batch, store: UploadStore) -> None:
+    def _finish(self, batch: Work, store: UploadStore) -> None:
         self._resting_until.pop(batch.id, None)
         try:
-            BatchRun(self._server, store, batch, self._stopping).finish()
+            if isinstance(batch, Batch):
+                BatchRun(self._server, store, batch, self._stopping).finish()
+            else:
+                TableRun(self._server, store, batch, self._stopping).finish()
         except Exception as error:
             self._resting_until[batch.id] = time.monotonic() + RETRY_SECONDS
             if not isinstance(error, ByheartError | Timeout):

@@ -52,7 +52,8 @@ class Gate:
     def _admit(self, request: Request, cleanup: ExitStack) -> str:
         """Returns its tenant."""
         key = self._identify(request.scope["path"], request.headers)
-        if request.method == "POST":  # the others compute nothing
+        saves_a_task = request.method == "PUT" and request.scope["path"].startswith("/v1/tasks/")
+        if request.method == "POST" or saves_a_task:  # the others need no model
             cleanup.enter_context(self._admission.slot(key, is_shared=self._keyring.has_several_tenants))
         return key.tenant if key else ""
 

@@ -1,11 +1,9 @@
-"""/v1/files: the input and the output of batches."""
+"""/v1/files: the input and the output of batches, and users' tables and documents."""
 
-import os
 from collections import Counter
 from collections.abc import AsyncGenerator
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
@@ -19,6 +17,7 @@ from byheart.protocols.body import Json, list_page, read_as
 from byheart.protocols.errors import TooLargeError
 from byheart.server.access.gate import cleanup_of, tenant_of
 from byheart.server.reading import chunks_of
+from byheart.server.replies import attachment
 from byheart.server.service import uploads_of
 
 MAX_FILE_MEGABYTES = 200  # as at OpenAI
@@ -52,13 +51,7 @@ def get_file(id: str, request: Request) -> Json:
 @router.get("/{id}/content")
 def get_content(id: str, request: Request) -> Response:
     file = cleanup_of(request).enter_context(Files(uploads_of(request)).open(id))
-    headers = {
-        "Content-Length": str(os.fstat(file.fileno()).st_size),
-        "Content-Disposition": f'attachment; filename="{id}.jsonl"',  # never a page, whatever it holds
-        "X-Content-Type-Options": "nosniff",
-    }
-    blocks = iter(lambda: file.read(1 << 18), b"")
-    return StreamingResponse(blocks, headers=headers, media_type="application/octet-stream")
+    return attachment(file, f"{id}.jsonl")
 
 
 @router.delete("/{id}")

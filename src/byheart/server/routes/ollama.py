@@ -17,7 +17,7 @@ from byheart.protocols.ollama.request import asks_nothing, asks_to_unload
 from byheart.runtime.encoder import EncoderRuntime
 from byheart.runtime.models import ModelKind
 from byheart.runtime.registry import answers_to
-from byheart.server.answering import encode, language_model, run_exchange
+from byheart.server.answering import encode, language_model, names_a_task, run_exchange
 from byheart.server.metrics import trace_of
 from byheart.server.reading import read_body
 from byheart.server.service import service_of
@@ -112,6 +112,8 @@ for _path, (_method, _advice) in _NOT_SERVED.items():
 def _heading(request: Request, body: Body, kind: ModelKind, arrived_at: float) -> Heading:
     """A server with one model takes any name, but its reply does not claim to be another model's."""
     name, trace = body.get("model"), trace_of(request)
+    if names_a_task(body):
+        return Heading(str(name), arrived_at, lambda: trace.first_token_at)
     model = service_of(request).models.choose(name, kind)
     spelling = name if name and answers_to(model, name) else model.name
     return Heading(spelling, arrived_at, lambda: trace.first_token_at)

@@ -47,7 +47,7 @@ class Reader:
                 data = file.read((MAX_DOCUMENT_MB << 20) + 1)
         except OSError as error:
             raise RequestError(f"cannot read {name}: {error.strerror}") from None
-        return self.read(data, name, ".mbox" if is_mailbox(path) else None)
+        return self.read(data, name, ".mbox" if is_mailbox(path, name) else None)
 
     def read(self, data: bytes, name: str, suffix: str | None = None) -> str:
         """A form feed starts each later page of a PDF or a TIFF file.
@@ -97,13 +97,14 @@ class Reader:
         return None
 
 
-def is_mailbox(path: Path) -> bool:
-    """Those of Thunderbird and Apple Mail have no suffix."""
+def is_mailbox(path: Path, name: str | None = None) -> bool:
+    """Those of Thunderbird and Apple Mail have no suffix. `name` is its own, if its path has another."""
+    suffix = PurePath(path if name is None else name).suffix.lower()
     with suppress(OSError):
-        if not path.suffix and path.is_file():  # a pipe can be read only once
+        if not suffix and path.is_file():  # a pipe can be read only once
             with path.open("rb") as file:
                 return bool(_MAILBOX_START.match(file.read(1024)))
-    return path.suffix.lower() == ".mbox"
+    return suffix == ".mbox"
 
 
 def unread_format(name: str, suffix: str) -> RequestError:

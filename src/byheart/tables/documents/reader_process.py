@@ -11,15 +11,26 @@ import os
 import pickle
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from byheart.errors import RequestError
+from byheart.errors import ByheartError, RequestError
 from byheart.tables.documents import Reader
 from byheart.tables.documents.ocr import Ocr
 from byheart.tables.documents.scan_cache import ScanCache
 from byheart.tables.text import ENCODING_ADVICE
+
+
+class Limited(Protocol):
+    """What every reader's job has."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def seconds(self) -> float: ...
 
 
 class Job(NamedTuple):
@@ -43,15 +54,16 @@ class _Warnings(logging.Handler):
         self.messages.append(record.getMessage())
 
 
-def main() -> None:
-    job: Job = pickle.load(sys.stdin.buffer)
+def serve(read: Callable[[Any], object]) -> None:
+    """The whole of a reader's program. `read` takes its job, and gives JSON values."""
+    job: Limited = pickle.load(sys.stdin.buffer)
     signal.alarm(math.ceil(job.seconds) + 1)  # in case the server is gone by then
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # for a library that prints
     logging.getLogger("byheart").addHandler(warnings := _Warnings())
     try:
-        result: dict[str, object] = {"texts": _read(job)}
-    except RequestError as error:
+        result: dict[str, object] = {"found": read(job)}
+    except ByheartError as error:
         result = {"error": str(error).replace(ENCODING_ADVICE, "save it as UTF-8")}
     with output:
         json.dump(result | {"warnings": warnings.messages}, output)
@@ -73,4 +85,4 @@ def _read(job: Job) -> list[str]:
 
 
 if __name__ == "__main__":
-    main()
+    serve(_read)

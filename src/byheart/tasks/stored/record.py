@@ -74,6 +74,13 @@ class Revision(BaseModel):
         images = ImageColumns(tuple(map(str, names))) if isinstance(names, list) and names else None
         return _DEFINITION.validate_python(self.definition | {"images": images})
 
+    def asks_the_same_as(self, other: "Revision") -> bool:
+        """A program may save its task at every start, and the day on which it does is no change."""
+        ours, theirs = (
+            (each.model, each.definition, each.settings | {"date": None}) for each in (self, other)
+        )
+        return ours == theirs
+
     def applied_to(self, settings: Settings) -> Settings:
         own = self._settings()
         names = [*PINNED, *(own.model_fields_set - settings.model_fields_set)]

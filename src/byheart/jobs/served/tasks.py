@@ -1,0 +1,232 @@
+"""Saves, teaches and runs one tenant's tasks, as `byheart task` and `byheart batch` do."""
+
+import threading
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from byheart.config.groups import AnswerSettings
+from byheart.config.settings import Settings
+from byheart.errors import EngineError, RequestError, SettingsError
+from byheart.jobs.distilling import runner_for
+from byheart.jobs.executor import TICK_SECONDS, LocalExecutor, Outcomes
+from byheart.jobs.journal import Journal
+from byheart.jobs.keywords import Keywords, TaskOptions
+from byheart.models.ollama_names import is_same_model
+from byheart.protocols.extensions.tasks import NewTask
+from byheart.runtime.language import Runtime
+from byheart.runtime.pool import ServedModel
+from byheart.runtime.registry import FIRST_MODELS_OWN, ModelRegistry
+from byheart.store.records import UnreadableRecordError
+from byheart.tables.table import Table, table_of
+from byheart.tasks.definition import Assembly
+from byheart.tasks.grounding.dates import DateOrder
+from byheart.tasks.stored.answering import assemble_stored
+from byheart.tasks.stored.library import StoredRevision, TaskLibrary
+from byheart.tasks.stored.record import Revision, TaughtRow, lasting_name
+from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
+from byheart.tasks.task import Item, Result, Task
+from byheart.tasks.worker import Worker
+
+_MOST_FITTED = 16
+
+
+class Answered(NamedTuple):
+    task: Task
+    results: list[Result]
+    seconds_per_row: float | None
+
+
+class FittedTasks:
+    """The last tasks that were run, with what they learnt, so that a request for one row fits nothing."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[object, Assembly] = OrderedDict()  # the oldest first
+        self._lock = threading.Lock()
+
+    def get(self, key: object, fit: Callable[[], Assembly]) -> Assembly:
+        with self._lock:
+            found = self._kept.get(key)
+        found = found or fit()
+        with self._lock:
+            self._kept[key] = found
+            self._kept.move_to_end(key)
+            if len(self._kept) > _MOST_FITTED:
+                self._kept.popitem(last=False)
+        return found
+
+
+@dataclass(frozen=True)
+class ServedTasks:
+    """For one request. Its methods block, so keep them off event loops."""
+
+    models: ModelRegistry
+    tenant: str
+    fitted: FittedTasks
+    count_usage: Callable[[str, Counter[str]], None]  # a row's tokens, under its model's name
+    stopped: threading.Event = field(default_factory=threading.Event)  # set it when nobody waits any more
+
+    @property
+    def settings(self) -> Settings:
+        return self.models.settings.for_tenant(self.tenant)
+
+    @property
+    def library(self) -> TaskLibrary:
+        return TaskLibrary(self.settings, self.settings.max_files_mb)
+
+    def get(self, reference: str) -> StoredRevision:
+        with _as_the_clients(reference):
+            return self.library.get(reference)
+
+    def model_for(self, revision: Revision) -> ServedModel:
+        """Never another in its place, since that would give other answers."""
+        if (model := self._find_model(revision)) is None:
+            message = f"the task needs the model {self.model_name(revision)}, which this server does not have"
+            raise RequestError(message, code="model_not_found")
+        if revision.settings.get("lora") and not (self.settings.lora and model is self.models.served[0]):
+            raise RequestError("the task needs a LoRA adapter, and this server was started without --lora")
+        return model
+
+    def model_name(self, revision: Revision) -> str:
+        """It shows no folder of the server."""
+        if model := self._find_model(revision):
+            return model.name
+        return Path(revision.model).name if Path(revision.model).is_absolute() else revision.model
+
+    def save(self, name: str, body: NewTask) -> StoredRevision:
+        model = self.models.choose(body.model, "language")
+        with _as_the_clients(name):
+            last = self.library.find(name)
+            keywords = cast(TaskOptions, body.keywords())
+            definition, settings, _ = Keywords.read(body.prompt, keywords, self._for_saving(model))
+            revision, rows = Revision.of(_lasting_name(model), definition, settings), []
+            if body.examples:
+                examples = table_of("examples", body.examples)
+                found = corrections_for(
+                    revision, settings, lambda _: examples, definition.expect, settings.date_order
+                )
+                rows = found.rows
+            if last and last.revision.asks_the_same_as(revision):
+                return self._teach(last, rows)
+            return self._add(draft(name, last, revision, rows), last)
+
+    def teach(
+        self,
+        last: StoredRevision,
+        read: Callable[[list[str]], Table],
+        expect: Sequence[str],
+        order: DateOrder | None,
+    ) -> StoredRevision:
+        """The same revision, if it knows all of the rows already."""
+        with _as_the_clients(last.name):
+            order = order or self.settings.date_order
+            return self._teach(last, corrections_for(last.revision, self.settings, read, expect, order).rows)
+
+    def run(self, stored: StoredRevision, table: Table) -> Answered:
+        settings = stored.revision.applied_to(self.settings)
+        with (
+            _as_the_clients(stored.name),
+            self._executor(stored.revision) as executor,
+            closing(Journal(None)) as journal,
+        ):
+
+            def fit() -> Assembly:
+                assembly = assemble_stored(stored, settings, table.columns, table.name)
+                return assembly._replace(task=assembly.task.settle(executor, journal))
+
+            key = self.tenant, str(stored), stored.revision.created, executor.identity, tuple(table.columns)
+            assembly = self.fitted.get(key, fit)
+            runner = runner_for(assembly.task, executor, journal, assembly.agreement(), settings)
+            start = time.perf_counter()
+            results = list(runner.answer(table.rows))
+            seconds = time.perf_counter() - start
+            return Answered(runner.task, results, runner.tally.seconds_per_row(seconds))
+
+    def _for_saving(self, model: ServedModel) -> Settings:
+        """A server's defaults for chats, such as its temperature, are no part of a task."""
+        unset = {name: field.default for name, field in AnswerSettings.model_fields.items()}
+        unset |= {} if model is self.models.served[0] else dict.fromkeys(FIRST_MODELS_OWN)
+        settings = self.settings.model_copy(update=unset)
+        settings.model_fields_set.difference_update(unset)
+        return settings
+
+    def _teach(self, last: StoredRevision, rows: Sequence[TaughtRow]) -> StoredRevision:
+        rows = news_among(rows, last, last.revision.applied_to(self.settings))
+        return self._add(draft(last.name, last, last.revision, rows), last) if rows else last
+
+    def _add(self, new: StoredRevision, last: StoredRevision | None) -> StoredRevision:
+        settings = new.revision.applied_to(self.settings)
+        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
+        with self._executor(new.revision) as executor:
+            run_trial(new, settings, executor)
+        self._stop_if_left()
+        self.library.put(new, last)
+        return new
+
+    @contextmanager
+    def _executor(self, revision: Revision) -> Iterator[LocalExecutor]:
+        model = self.model_for(revision)
+        with self.models.lease(model) as loading:
+            while not wait([loading], TICK_SECONDS).done:
+                self._stop_if_left()
+            runtime = loading.result()
+            if not isinstance(runtime, Runtime):
+                raise RequestError(f"a task needs a language model, which {model.name} is not")
+            worker = Worker(runtime, revision.applied_to(self.settings))
+            yield _LiveExecutor(worker, self._stop_if_left, partial(self.count_usage, model.name))
+
+    def _find_model(self, revision: Revision) -> ServedModel | None:
+        return next(
+            (each for each in self.models.served if is_same_model(_lasting_name(each), revision.model)), None
+        )
+
+    def _stop_if_left(self) -> None:
+        if self.stopped.is_set():
+            raise EngineError("the client has left")
+
+
+class _LiveExecutor(LocalExecutor):
+    def __init__(
+        self, worker: Worker, poll: Callable[[], None], count_usage: Callable[[Counter[str]], None]
+    ) -> None:
+        """`poll` is called at least once a tick, and raises to stop."""
+        super().__init__(worker)
+        self._poll = poll
+        self._count_usage = count_usage
+
+    def run(
+        self, task: Task, items: Iterable[Item], may_start: Callable[[], bool] = lambda: True
+    ) -> Outcomes:
+        def polling() -> bool:
+            self._poll()
+            return may_start()
+
+        with closing(super().run(task, items, polling)) as outcomes:
+            for key, result in outcomes:
+                self._count_usage(result.usage)
+                yield key, result
+
+    def close(self) -> None:
+        """The model belongs to the server."""
+
+
+def _lasting_name(model: ServedModel) -> str:
+    """As the server was told of it, with its quant, and not as a client calls it."""
+    return lasting_name(model.spellings[0]) if model.spellings else model.info.name
+
+
+@contextmanager
+def _as_the_clients(name: str) -> Iterator[None]:
+    """On the command line a task's mistakes are those of settings, and a message may name a file."""
+    try:
+        yield
+    except UnreadableRecordError as error:
+        raise RequestError(f"the file of the task {name} {error.fault}", code="record_unreadable") from None
+    except SettingsError as error:
+        raise RequestError(str(error)) from error

@@ -1,0 +1,69 @@
+"""Reads uploaded files into stored rows. It is a program, which can be killed at a limit."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
+
+from byheart.errors import RequestError
+from byheart.tables.documents import DOCUMENT_SUFFIXES, Reader, reader_process
+from byheart.tables.documents.ocr import Ocr
+from byheart.tables.documents.scan_cache import ScanCache
+from byheart.tables.folder import documents_table, sources
+from byheart.tables.read import read_table
+from byheart.tables.stored_rows import StoredRows
+from byheart.tables.table import Row, Table, whole_text
+from byheart.tables.text import codec
+
+MAX_ROWS = 1_000_000
+
+
+class Job(NamedTuple):
+    files: list[tuple[Path, str]]  # each with the name that its client gave it, which is never opened
+    target: Path
+    name: str
+    sheet: str | None
+    encoding: str
+    wanted: list[str]
+    most_megabytes: int
+    seconds: float
+    tenant: str
+    store: bytes | None  # a pickled DiskStore, for scans
+
+
+def _store(job: Job) -> dict[str, Any]:
+    with closing(ScanCache(partial(pickle.loads, job.store or b""), job.tenant)) as cache:
+        table = _read(job, Ocr(cache if job.store else None))
+    if len(table.rows) > MAX_ROWS:
+        raise RequestError(f"{job.name} has more than {MAX_ROWS:,} rows, the limit")
+    with closing(StoredRows(job.target)) as rows:
+        rows.fill(_within_limit(job, table))
+    return {"columns": list(map(whole_text, table.columns)), "row_count": len(table.rows)}
+
+
+def _read(job: Job, ocr: Ocr) -> Table:
+    if len(job.files) == 1:
+        ((path, name),) = job.files
+        return read_table(
+            str(path), name=name, encoding=job.encoding, sheet=job.sheet, wanted=job.wanted, ocr=ocr
+        )
+    codec(job.encoding)
+    for _, name in job.files:
+        if PurePath(name).suffix.lower() not in DOCUMENT_SUFFIXES:
+            raise RequestError(f"several files must all be documents, and {name} is not one; send it alone")
+    reader = Reader(job.encoding, ocr)
+    return documents_table(job.name, chain.from_iterable(sources(*file, reader) for file in job.files))
+
+
+def _within_limit(job: Job, table: Table) -> Iterator[Row]:
+    for row in table.rows:
+        if job.target.stat().st_size > job.most_megabytes << 20:
+            raise RequestError(f"{job.name} takes more than {job.most_megabytes:,} MiB once read, the limit")
+        yield row
+
+
+if __name__ == "__main__":
+    reader_process.serve(_store)
