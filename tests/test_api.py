@@ -41,7 +41,7 @@ def cancels(model, monkeypatch):
 
 def test_the_public_names_are_few_and_load_lazily():
     names = ["ByheartError", "Logprob", "Model", "Reply", "RequestError", "Stream", "ToolCall", "load"]
-    assert byheart.__all__ == sorted([*names, "Quote", "TaskInfo", "Tasks"])
+    assert byheart.__all__ == sorted([*names, "Answer", "Citation", "Quote", "TaskInfo", "Tasks"])
     assert all(hasattr(byheart, name) for name in byheart.__all__)
     check = "import sys, byheart; sys.exit('pydantic' in sys.modules or 'numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
