@@ -27,6 +27,7 @@ class ChatTemplate:
     def __init__(self, tokenizer: Tokenizer, today: datetime.date | None = None) -> None:
         self._tokenizer = tokenizer
         self._today = today
+        self._on_days: dict[datetime.date | None, ChatTemplate] = {}
         self.source = tokenizer.chat_template or ""
         self._template: jinja2.Template | None = None
         self._why_unavailable = "This model has no chat template"
@@ -40,6 +41,14 @@ class ChatTemplate:
     @property
     def available(self) -> bool:
         return self._template is not None
+
+    def on(self, day: datetime.date | None) -> "ChatTemplate":
+        """With this date pinned. A stored task has its own, and shares its model with other work."""
+        if day == self._today:
+            return self
+        if day not in self._on_days:
+            self._on_days[day] = ChatTemplate(self._tokenizer, day)
+        return self._on_days[day]
 
     def render(
         self,

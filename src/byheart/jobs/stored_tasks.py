@@ -5,6 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self, Unpack, overload
@@ -14,11 +15,14 @@ from narwhals.typing import IntoDataFrameT, IntoLazyFrame
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, RequestError
 from byheart.jobs.executor import LocalExecutor
+from byheart.jobs.journal import Journal
 from byheart.jobs.keywords import Keywords, Rows, TaskOptions, as_names, with_date_order
+from byheart.jobs.served.tasks import FittedTasks
 from byheart.jobs.stream import PythonJob, as_table
 from byheart.runtime.language import Runtime
 from byheart.store.records import UnreadableRecordError
 from byheart.tables.table import Row
+from byheart.tasks.definition import Assembly, Definition
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
@@ -55,6 +59,7 @@ class Tasks:
         self._settings = Settings.load(settings)
         self._library = TaskLibrary(self._settings)
         self._runtimes: dict[object, Runtime] = {}
+        self._fitted = FittedTasks()
         self._is_closed = False
         self._loading, self._changing = threading.Lock(), threading.Lock()
 
@@ -77,7 +82,7 @@ class Tasks:
         )
         with self._changing:
             last = self._library.find(name)
-            if last and _is_same(last.revision, revision):
+            if last and last.revision.asks_the_same_as(revision):
                 return self._teach(last, rows)
             return self._add(draft(name, last, revision, rows), last)
 
@@ -97,16 +102,19 @@ class Tasks:
         """Add the answers of NAME or NAME@REVISION to rows, as `Model.batch` does."""
         stored = self._library.get(name)
         settings = stored.revision.applied_to(self._settings)
-        return PythonJob(
-            definition=stored.revision.define(),
-            settings=settings,
-            assemble=lambda own, columns, table: assemble_stored(
-                stored, settings, columns, table, images=own.images
-            ),
-            load=partial(self._worker, stored.revision.model, settings),
-            agree=agree,
-            resume=resume,
-        ).fill(rows)
+        load = partial(self._worker, stored.revision.model, settings)
+
+        def assemble(own: Definition, columns: Sequence[str], table: str) -> Assembly:
+            def fit() -> Assembly:
+                assembly = assemble_stored(stored, settings, columns, table, images=own.images)
+                with closing(Journal(None)) as notes:
+                    return assembly._replace(task=assembly.task.settle(LocalExecutor(load()), notes))
+
+            return self._fitted.get((str(stored), stored.revision.created, tuple(columns), own.images), fit)
+
+        return PythonJob(stored.revision.define(), settings, assemble, load, agree=agree, resume=resume).fill(
+            rows
+        )
 
     def teach(
         self, name: str, rows: Any, *, expect: str | Sequence[str] = (), date_order: DateOrder | None = None
@@ -161,7 +169,7 @@ class Tasks:
         return _info(new)
 
     def _worker(self, model: str, settings: Settings) -> Worker:
-        key = (model, settings.model_dump_json(include={*OF_THE_MODEL, "date"}))
+        key = (model, settings.model_dump_json(include=set(OF_THE_MODEL)))
         with self._loading:
             if self._is_closed:
                 raise EngineError("these tasks were closed; open them again with byheart.Tasks()")
@@ -185,12 +193,6 @@ def _to_teach(
 ) -> list[TaughtRow]:
     read = partial(as_table, name, rows, settings=settings)
     return corrections_for(revision, settings, read, expect, settings.date_order).rows
-
-
-def _is_same(last: Revision, new: Revision) -> bool:
-    """Apart from the day on which they were saved."""
-    first, second = ((each.model, each.definition, each.settings | {"date": None}) for each in (last, new))
-    return first == second
 
 
 def _info(stored: StoredRevision) -> TaskInfo:

@@ -94,8 +94,9 @@ class Runtime:
         """Without `defaults`, they are those of the settings, and then those of the model's files."""
         defaults = defaults or Defaults.from_settings(settings).for_model(self.recommended_sampling)
         vision = Vision(self.projector, settings) if self.projector else None
+        template = self.template.on(settings.date)
         return RequestBuilder(
-            self.tokenizer, self.template, self.grammars, self.context, defaults, vision, self.documents
+            self.tokenizer, template, self.grammars, self.context, defaults, vision, self.documents
         )
 
     def companion(self, make: Callable[[Settings], C]) -> C:
