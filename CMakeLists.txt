@@ -10,3 +10,7 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_core kernels/bindings.cpp)
 target_link_libraries(_core PRIVATE byheart_kernels)
 install(TARGETS _core LIBRARY DESTINATION byheart/backends/native)
+
+nanobind_add_module(_k_quants NOMINSIZE kernels/k_quants.cpp kernels/k_quants_binding.cpp)
+target_link_libraries(_k_quants PRIVATE byheart_numerics)
+install(TARGETS _k_quants LIBRARY DESTINATION byheart/models/huggingface)

@@ -8,7 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 from benchmarks.report import read_receipt
+from byheart.bench.llama_bench import LlamaBench
+from byheart.bench.run import Benchmark
+from byheart.bench.servers import parse_server
 from byheart.cli import _application
+from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from tests.bench import fake_server
 from tests.bench.conftest import fake  # noqa: F401
@@ -110,3 +114,10 @@ def test_a_running_server_never_gets_a_prefix_that_it_has_seen(bench, fresh_home
 def test_a_mistake_is_named_before_anything_runs(bench, line, cause):
     error = bench(line).exception
     assert isinstance(error, SettingsError) and cause in str(error)
+
+
+def test_rivals_get_a_gguf_of_a_model_that_came_as_safetensors(fresh_home, smollm2):
+    run = Benchmark("smollm2-135m", Settings(home=fresh_home, threads=1), {}, fresh_home / "receipt.json")
+    run.jobs([parse_server("a=sh -c 'head -c 4 $0; exit 3' {model} {port}", None)], ["tickets"], [1], 1, 1)
+    run.speeds([LlamaBench.parse("b=sh -c 'head -c 4 $1 >&2; exit 3'")], [0], [1], 1)
+    assert [failure[-4:] for failure in run.receipt.failures] == ["GGUF", "GGUF"]

@@ -44,3 +44,8 @@ def test_a_workers_least_memory_holds_the_context_beside_windows_and_states(make
         least, _ = WorkerConfig.like(runtime, str(model), Settings(home=tmp_path)).kv_megabytes
     with start(model, tmp_path, **settings, kv_type="f16", kv_memory_mb=least) as runtime:
         assert runtime.context == 60_000
+
+
+def test_workers_get_this_machines_quant_whatever_their_own_homes_hold(tmp_path):
+    config = WorkerConfig.of("granite", Settings(home=tmp_path, draft_model="smollm2-135m"), "")
+    assert (config.model, config.given["draft_model"]) == ("granite-1b-moe:q4_k_m", "smollm2-135m")

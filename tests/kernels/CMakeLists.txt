@@ -23,3 +23,7 @@ target_compile_definitions(emulated_driver PRIVATE BYHEART_ISA=emulated BYHEART_
 target_link_libraries(emulated_driver PRIVATE cases byheart_kernels)
 # Optimising vectors that are wider than the CPU's registers takes minutes.
 set_source_files_properties(${KERNELS}/vector/table.cpp PROPERTIES COMPILE_OPTIONS "-O0;-Wno-psabi")
+
+add_executable(k_quants k_quants.cpp ${KERNELS}/k_quants.cpp)
+target_include_directories(k_quants PRIVATE ${KERNELS})
+target_link_libraries(k_quants PRIVATE byheart_numerics)

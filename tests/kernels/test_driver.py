@@ -6,9 +6,11 @@ import platform
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from byheart.backends.native import _core
+from tests.models.k_quant_samples import SAMPLES, TYPES, encode
 from tests.tiers import require
 
 pytestmark = pytest.mark.slow
@@ -87,3 +89,12 @@ def test_on_older_x86(driver, cpu, runnable):
     command = ["qemu-x86_64", "-cpu", cpu, driver]
     assert run(*command) == runnable
     assert_golden(*command, runnable[0])
+
+
+def test_k_quants_have_the_same_bytes_on_arm(home, tmp_path):
+    require("aarch64-linux-gnu-g++", "qemu-aarch64")
+    program, values = build(home, "aarch64", "k_quants", FOR_ARM), np.concatenate(list(SAMPLES.values()))
+    values.tofile(tmp_path / "values")
+    for type_ in TYPES:
+        run("qemu-aarch64", program, type_, tmp_path / "values", tmp_path / "blocks")
+        assert (tmp_path / "blocks").read_bytes() == encode(type_, values).tobytes()

@@ -57,7 +57,7 @@ def test_a_folder_does_not_hide_a_catalog_name(here):
         ("./absent", "absent: no such file or folder"),
         ("https://example.com/owner/repo", "owner/repo\\[:quant\\]"),
         ("own.gguf:q4", "leave out :q4"),
-        ("tuned:q2_k", "q8_0, q4, f16, f32, not 'q2_k'"),
+        ("tuned:q2_k", "q8_0, q6_k, q5_k_m, q4_k_m, q4, f16, f32, not 'q2_k'"),
         ("tuned/model.safetensors", "give the folder"),
         ("ggufs", "give the file itself, such as one.gguf"),
         ("bare", "no model.safetensors"),
@@ -108,7 +108,7 @@ def test_choosing_among_a_repository_s_files(files, quant, chosen):
     [
         ("m-Q8_0.gguf", "q4", "no 'q4', only m-Q8_0.gguf"),
         ("m-MXFP4.gguf eagle3-m-Q8_0.gguf", "q8_0", "no 'q8_0', only .*m-MXFP4.gguf"),
-        ("config.json model.safetensors", "q4_k_m", "only q8_0, q4, f16, f32"),
+        ("config.json model.safetensors", "q3_k_m", "only q8_0, q6_k, q5_k_m, q4_k_m, q4, f16, f32"),
         ("1b-q4_0.gguf 7b-q4_0.gguf", None, "owner/repo:FILE from 1b-q4_0.gguf, 7b-q4_0.gguf"),
         ("config.json pytorch_model.bin", None, "no GGUF file"),
     ],

@@ -12,12 +12,11 @@ from byheart.backends.native import prepare as native
 from byheart.config.settings import Settings
 from byheart.errors import ModelError, SettingsError
 from byheart.models.checkpoint import Source
-from byheart.models.files import holds_encoder, read_json
+from byheart.models.files import SAFETENSORS_QUANTS, holds_encoder, read_json
 from byheart.models.repository import Preview
 from byheart.models.resolve import resolve
 
 _LLAMACPP_SETTINGS = ("gpu_layers", "devices", "split_mode", "tensor_split", "lora", "mmproj")
-_BITS_PER_WEIGHT = {"q8_0": 8.5, "q4": 6, "f16": 16, "f32": 32}  # q4 keeps some matrices wider
 _RETIRED_QUANTS = ("Q4_0_4_4", "Q4_0_4_8", "Q4_0_8_8")  # still on the hub, though llama.cpp has dropped them
 
 
@@ -89,7 +88,7 @@ def _check_safetensors(preview: Preview, settings: Settings) -> int:
         return preview.size * 7 if preview.quant == "f32" else preview.size
     stored_bits = 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
     quant = preview.quant or ("f16" if is_encoder or preview.is_pooled else "q8_0")
-    return round(preview.size / stored_bits * _BITS_PER_WEIGHT[quant])
+    return round(preview.size / stored_bits * SAFETENSORS_QUANTS[quant])
 
 
 def _missing_by_name(file: str) -> str | None:

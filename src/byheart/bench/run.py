@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from byheart import __version__
 from byheart.backends.finding import find_model
+from byheart.backends.llamacpp.files import gguf_of
 from byheart.backends.native.backend import NativeBackend
 from byheart.backends.native.tuning import tuned
 from byheart.backends.protocol import Backend
@@ -29,8 +30,8 @@ from byheart.bench.servers import RunningServer, Server, ServerArguments
 from byheart.bench.speed import Timing, context_for, decode_bytes, time_backend
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
-from byheart.errors import SettingsError
 from byheart.models.checkpoint import Source
+from byheart.models.resolve import with_quant
 from byheart.runtime.language import Runtime
 from byheart.runtime.loading import prepare
 
@@ -54,7 +55,7 @@ class Benchmark:
             byheart=__version__,
             settings={name: publishable([value]) for name, value in chosen.items()},
             machine=machine,
-            model=_identify(self._source) if self._source else None,
+            model=_identify(self._source, settings.home) if self._source else None,
         )
 
     def limits(self, turn: int) -> None:
@@ -63,8 +64,8 @@ class Benchmark:
 
     def speeds(self, peers: Sequence[LlamaBench], depths: list[int], widths: list[int], turns: int) -> None:
         assert self._model and self._source
-        if peers and self._source.path.is_dir():
-            raise SettingsError("--peer needs MODEL to be a GGUF file, which both sides then read")
+        if peers:
+            self._gguf()  # before any timing, as it may have to be written or be refused
         # With no cache and no request, the engine leaves its backend to us.
         bare = {"ctx_size": context_for(depths, widths), "cache": False, "speculation": False}
         with closing(Runtime(self._model, self._settings.model_copy(update=bare))) as runtime:
@@ -73,7 +74,7 @@ class Benchmark:
                 for peer in _in_turn([None, *peers], turn):
                     progress.info("turn %d of %d: the speed of %s", turn, turns, peer.name if peer else OURS)
                     if peer:
-                        self._time_peer(peer, self._source.path, depths, widths, turn)
+                        self._time_peer(peer, self._gguf(), depths, widths, turn)
                     else:
                         self._time_ours(runtime.backend, depths, widths, turn)
 
@@ -126,7 +127,7 @@ class Benchmark:
         self._save()
 
     def _time_job(self, server: Server, workload: str, cases: list[Case], clients: int, turn: int) -> None:
-        file = str(self._source.path) if self._source else None
+        file = str(self._gguf()) if "{model}" in server.command else None
         with (
             self._scratch() as state,
             server.ready(ServerArguments(file, self.receipt.machine.threads, clients, state)) as endpoint,
@@ -147,6 +148,11 @@ class Benchmark:
             accuracy=accuracy(cases, [answer.text for answer in answers]),
         )
         self.receipt.jobs.append(job)
+
+    def _gguf(self) -> Path:
+        """For the peers, with exactly the weights that byheart runs."""
+        assert self._source
+        return gguf_of(self._source, self._settings.packed_folder)
 
     @contextmanager
     def _surviving(self, what: str) -> Iterator[None]:
@@ -189,9 +195,10 @@ def _unseen(cases: list[Case]) -> list[Case]:
     ]
 
 
-def _identify(source: Source) -> ModelFile:
+def _identify(source: Source, home: Path) -> ModelFile:
     digest = hashlib.sha256()
     for path in source.files:
         with path.open("rb") as file:
             hashlib.file_digest(file, lambda: digest)
-    return ModelFile(name=source.name, sha256=digest.hexdigest())
+    name = with_quant(source.name, home) if source.quant else source.name
+    return ModelFile(name=name, sha256=digest.hexdigest())

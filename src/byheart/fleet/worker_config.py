@@ -10,6 +10,7 @@ from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import SettingsError
 from byheart.fleet.placement import WorkerPlacement
+from byheart.models.resolve import with_quant
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime
 
@@ -31,8 +32,8 @@ class WorkerConfig:
     def of(cls, model: str, settings: Settings, fingerprint: str) -> Self:
         given = {name: getattr(settings, name) for name in settings.model_fields_set - _KEPT_HERE}
         given |= {name: value.absolute() for name, value in given.items() if isinstance(value, Path)}
-        given |= {name: _absolute(given[name]) for name in _OTHER_MODELS if given.get(name)}
-        return cls(_absolute(model), given, fingerprint)
+        given |= {name: _for_workers(given[name], settings.home) for name in _OTHER_MODELS if given.get(name)}
+        return cls(_for_workers(model, settings.home), given, fingerprint)
 
     @classmethod
     def like(cls, runtime: AnyRuntime, model: str, settings: Settings) -> Self:
@@ -76,7 +77,7 @@ class WorkerConfig:
             )
 
 
-def _absolute(model: str) -> str:
-    """A worker has another current folder. A path may end in :quant."""
+def _for_workers(model: str, home: Path) -> str:
+    """A worker has another current folder, and maybe another default quant. A path may end in :quant."""
     is_path = any(os.path.lexists(part) for part in (model, model.rpartition(":")[0]))
-    return str(Path(model).absolute()) if is_path else model
+    return str(Path(model).absolute()) if is_path else with_quant(model, home)

@@ -4,6 +4,7 @@ import difflib
 from dataclasses import dataclass
 
 from byheart.errors import ModelError
+from byheart.models.files import SAFETENSORS_QUANTS
 
 
 @dataclass(frozen=True)
@@ -13,22 +14,30 @@ class CatalogEntry:
     quant: str  # unless the user names another
     download_gb: float  # rounded
     note: str = ""
+    earlier_quant: str | None = None  # which homes and tasks from before `quant` keep; see default_quant.py
 
     @property
     def weights_gb(self) -> float:
-        """In memory. Safetensors shrink from 16 bits to Q8_0's 8.5 or, an encoder's, from 32 to 16."""
+        """In memory. Safetensors have 16 bits a weight, and an encoder's have 32."""
         if self.repository.endswith("GGUF"):
             return self.download_gb
-        return (
-            round(self.download_gb / 2, 2) if self.quant == "f16" else round(self.download_gb * 8.5 / 16, 1)
-        )
+        if self.quant == "f16":
+            return round(self.download_gb / 2, 2)
+        return round(self.download_gb * SAFETENSORS_QUANTS[self.quant] / 16, 1)
 
 
 CATALOG = (
     CatalogEntry("smollm2-135m", "HuggingFaceTB/SmolLM2-135M-Instruct", "q8_0", 0.3),
     CatalogEntry("smollm2-360m", "HuggingFaceTB/SmolLM2-360M-Instruct", "q8_0", 0.7),
-    CatalogEntry("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "q8_0", 3.4),
-    CatalogEntry("granite-1b-moe", "ibm-granite/granite-3.1-1b-a400m-instruct", "q8_0", 2.7, "0.4B active"),
+    CatalogEntry("smollm2-1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", "q4_k_m", 3.4, earlier_quant="q8_0"),
+    CatalogEntry(
+        "granite-1b-moe",
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        "q4_k_m",
+        2.7,
+        "0.4B active",
+        earlier_quant="q8_0",
+    ),
     CatalogEntry("olmoe", "allenai/OLMoE-1B-7B-0924-Instruct-GGUF", "q4_k_m", 4.2, "7B, 1B active"),
     CatalogEntry("qwen2.5-0.5b", "Qwen/Qwen2.5-0.5B-Instruct-GGUF", "q8_0", 0.7),
     CatalogEntry("qwen2.5-1.5b", "Qwen/Qwen2.5-1.5B-Instruct-GGUF", "q4_k_m", 1.1),

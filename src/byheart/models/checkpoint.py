@@ -16,7 +16,7 @@ class Source:
     name: str  # what users see: a catalog name, a repository or a file's stem
     path: Path  # a .gguf file (the first, if split) or a safetensors folder
     files: tuple[Path, ...]  # every file that opening it reads
-    quant: str | None = None  # what safetensors are quantised to: "q8_0", "q4", "f16" or "f32"
+    quant: str | None = None  # what safetensors are quantised to, such as "q8_0" or "q4_k_m"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from huggingface_hub.utils import build_hf_headers, http_backoff, httpx  # type:
 from rich.filesize import decimal
 
 from byheart.errors import ModelError
+from byheart.models.default_quant import note_default_quant
 from byheart.models.files import POOLING_FILE, SETTINGS_FILES
 from byheart.models.repository import Preflight, Preview, Repository, repository_folder
 from byheart.models.transfer import FileDownload
@@ -37,6 +38,7 @@ def download(repository_id: str, quant: str | None, home: Path, preflight: Prefl
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
         with _locked(repository):
+            note_default_quant(repository_id, home)
             # A model counts as present once all its files are, so stale ones go before any arrives.
             for transfer in transfers:
                 transfer.remove_stale()

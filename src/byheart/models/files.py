@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from byheart.errors import ModelError
 
-SAFETENSORS_QUANTS = ("q8_0", "q4", "f16", "f32")
+# What safetensors can be quantised to, and about how many bits a weight then takes.
+SAFETENSORS_QUANTS = {"q8_0": 8.5, "q6_k": 6.6, "q5_k_m": 5.8, "q4_k_m": 5, "q4": 6, "f16": 16, "f32": 32}
 SAFETENSORS_INDEX = "model.safetensors.index.json"
 POOLING_FILE = "1_Pooling/config.json"
 DENSE_FOLDERS = ("2_Dense", "3_Dense")

@@ -2,12 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from byheart.errors import ModelError
 from byheart.models.catalog import BY_NAME, find_entry
 from byheart.models.checkpoint import Source
+from byheart.models.default_quant import default_quant
 from byheart.models.files import (
     SAFETENSORS_QUANTS,
     SETTINGS_FILES,
@@ -32,7 +34,7 @@ class _Remote:
 
 def resolve(model: str, home: Path, preflight: Preflight = lambda _: 0) -> Source:
     """Finds the model, downloading it first if it is not on this machine."""
-    target = _parse(model)
+    target = _parse(model, home)
     if isinstance(target, Source):
         return target
     if source := _downloaded(target, home):
@@ -46,11 +48,20 @@ def resolve(model: str, home: Path, preflight: Preflight = lambda _: 0) -> Sourc
 
 def find_local(model: str, home: Path) -> Source | None:
     """Like `resolve`, but None where that would download."""
-    target = _parse(model)
+    target = _parse(model, home)
     return target if isinstance(target, Source) else _downloaded(target, home)
 
 
-def _parse(model: str) -> Source | _Remote:
+def with_quant(model: str, home: Path) -> str:
+    """A name that means on any machine what `model` means on this one."""
+    with suppress(ModelError):  # loading it says what is wrong
+        target = _parse(model, home)
+        if isinstance(target, _Remote) and target.name in BY_NAME and BY_NAME[target.name].earlier_quant:
+            return f"{target.name}:{target.quant}"
+    return model
+
+
+def _parse(model: str, home: Path) -> Source | _Remote:
     if "://" in model:
         raise ModelError(f"{model} is an address; name a Hugging Face model as owner/repo[:quant]")
     if isinstance(found := from_ollama(model), Source):
@@ -64,7 +75,7 @@ def _parse(model: str) -> Source | _Remote:
     if "/" not in base and not base.endswith((".gguf", ".safetensors")):
         entry = find_entry(base)
         name = f"{entry.name}:{quant.lower()}" if quant else entry.name
-        return _Remote(name, entry.repository, quant.lower() or entry.quant)
+        return _Remote(name, entry.repository, quant.lower() or default_quant(entry, home))
     if _REPOSITORY_ID.fullmatch(base) and not base.endswith((".gguf", ".safetensors")):
         return _Remote(model, base, quant.lower() or None)
     raise ModelError(f"{base}: no such file or folder")

@@ -11,6 +11,7 @@ from byheart.chat.requests import RequestBuilder
 from byheart.config.settings import Settings, split_model
 from byheart.errors import EngineError, RequestError, SettingsError
 from byheart.models.ollama_names import is_same_model
+from byheart.models.resolve import with_quant
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime, ModelKind, load_runtime, model_info
 from byheart.runtime.pool import Pool, ServedModel
@@ -39,7 +40,7 @@ def served_models(arguments: Sequence[str], settings: Settings) -> list[ServedMo
             if any(name in other.names for other in served):
                 raise SettingsError(f"two models are named {name}; tell them apart with NAME=MODEL")
         load = partial(_load, names[0], model, own, len(aliases))
-        served.append(ServedModel(names, (model, info.name), info, load))
+        served.append(ServedModel(names, (with_quant(model, own.home), model, info.name), info, load))
     return served
 
 

@@ -5,12 +5,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, JsonValue, TypeAdapter, model_validator
+from pydantic import AfterValidator, BaseModel, Field, JsonValue, TypeAdapter, model_validator
 
 from byheart.config import groups
 from byheart.config.settings import Settings
+from byheart.models.default_quant import with_earlier_quant
+from byheart.models.resolve import with_quant
 from byheart.store.records import Record
 from byheart.tasks.definition import Definition
 from byheart.tasks.images import ImageColumns
@@ -47,7 +49,7 @@ class Accuracy(BaseModel):
 class Revision(BaseModel):
     """It never changes once it is stored."""
 
-    model: str
+    model: Annotated[str, AfterValidator(with_earlier_quant)]  # `of` adds the quant where it has changed
     definition: dict[str, JsonValue]  # the fields of `Definition`, with only the names of image columns
     settings: dict[str, JsonValue]
     taught: int = Field(default=0, ge=0)  # how many of the task's rows it has, from the first
@@ -66,6 +68,7 @@ class Revision(BaseModel):
         given |= settings.model_dump(mode="json", include=set(groups.PassageSettings.model_fields))
         given["date"] = (settings.date or datetime.date.today()).isoformat()  # which some templates print
         given |= {name: str(Path(given[name]).absolute()) for name in ("lora", "mmproj") if given.get(name)}
+        model = with_quant(model, settings.home)
         return cls(model=model, definition=TypeAdapter(Any).dump_python(stored, mode="json"), settings=given)
 
     def define(self) -> Definition:
