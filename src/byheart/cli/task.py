@@ -29,10 +29,9 @@ from byheart.store.records import UnreadableRecordError
 from byheart.tables.read import read_table
 from byheart.tables.table import Table, cell_text
 from byheart.tables.text import decode
-from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
 from byheart.tasks.stored.record import Revision, TaskRecord, lasting_name
-from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
+from byheart.tasks.stored.teaching import Teacher, corrections_for, draft, news_among
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The task's name.")]
 Reference = Annotated[str, typer.Argument(metavar="NAME[@REVISION]", help="By default its latest revision.")]
@@ -193,13 +192,11 @@ def _read(file: str, encoding: str, sheet: str | None, wanted: list[str]) -> Tab
 
 
 def _add(new: StoredRevision, last: StoredRevision | None, settings: Settings) -> None:
-    revision, own = new.revision, new.revision.applied_to(settings)
-    assemble_stored(new, own)  # finds what it can before the model is loaded
-    with closing(LocalExecutor.load(revision.model, own)) as executor:
-        report = run_trial(new, own, executor)
-    TaskLibrary(settings).put(new, last)
-    for line in report:
-        print(line)
+    def load(revision: Revision) -> closing[LocalExecutor]:
+        return closing(LocalExecutor.load(revision.model, revision.applied_to(settings)))
+
+    Teacher(TaskLibrary(settings), settings, load, lambda lines: print(*lines, sep="\n")).add(new, last)
+    revision = new.revision
     print(f"Saved {new}, with the method {revision.method} and {revision.taught:,} taught rows")
     if revision.after:
         before = f"{revision.before} before, and " if revision.before else ""

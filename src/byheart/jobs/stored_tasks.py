@@ -14,21 +14,19 @@ from narwhals.typing import IntoDataFrameT, IntoLazyFrame
 
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, RequestError
-from byheart.jobs.executor import LocalExecutor
 from byheart.jobs.journal import Journal
 from byheart.jobs.keywords import Keywords, Rows, TaskOptions, as_names, with_date_order
-from byheart.jobs.served.tasks import FittedTasks
+from byheart.jobs.served.live import LiveExecutor
 from byheart.jobs.stream import PythonJob, as_table
 from byheart.runtime.language import Runtime
 from byheart.store.records import UnreadableRecordError
 from byheart.tables.table import Row
 from byheart.tasks.definition import Assembly, Definition
 from byheart.tasks.grounding.dates import DateOrder
-from byheart.tasks.stored.answering import assemble_stored
+from byheart.tasks.stored.answering import assemble_stored, plain_task
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
 from byheart.tasks.stored.record import OF_THE_MODEL, Revision, TaughtRow, lasting_name
-from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
-from byheart.tasks.worker import Worker
+from byheart.tasks.stored.teaching import Teacher, corrections_for
 
 log = logging.getLogger("byheart.progress")
 
@@ -58,8 +56,10 @@ class Tasks:
     def __init__(self, **settings: Any) -> None:
         self._settings = Settings.load(settings)
         self._library = TaskLibrary(self._settings)
+        self._teacher = Teacher(
+            self._library, self._settings, lambda each: closing(self._executor(each)), _report
+        )
         self._runtimes: dict[object, Runtime] = {}
-        self._fitted = FittedTasks()
         self._is_closed = False
         self._loading, self._changing = threading.Lock(), threading.Lock()
 
@@ -81,10 +81,7 @@ class Tasks:
             [] if examples is None else _to_teach("examples", examples, revision, settings, definition.expect)
         )
         with self._changing:
-            last = self._library.find(name)
-            if last and last.revision.asks_the_same_as(revision):
-                return self._teach(last, rows)
-            return self._add(draft(name, last, revision, rows), last)
+            return _info(self._teacher.save(name, revision, rows))
 
     @overload
     def run(
@@ -102,19 +99,21 @@ class Tasks:
         """Add the answers of NAME or NAME@REVISION to rows, as `Model.batch` does."""
         stored = self._library.get(name)
         settings = stored.revision.applied_to(self._settings)
-        load = partial(self._worker, stored.revision.model, settings)
+        load = partial(self._executor, stored.revision)
 
         def assemble(own: Definition, columns: Sequence[str], table: str) -> Assembly:
+            plain_task(own, settings, columns, table)  # finds what it can before the model is loaded
+            executor = load()
+
             def fit() -> Assembly:
                 assembly = assemble_stored(stored, settings, columns, table, images=own.images)
                 with closing(Journal(None)) as notes:
-                    return assembly._replace(task=assembly.task.settle(LocalExecutor(load()), notes))
+                    return assembly._replace(task=assembly.task.settle(executor, notes))
 
-            return self._fitted.get((str(stored), stored.revision.created, tuple(columns), own.images), fit)
+            return executor.fitted((str(stored), stored.revision.created, own.images, *columns), fit)
 
-        return PythonJob(stored.revision.define(), settings, assemble, load, agree=agree, resume=resume).fill(
-            rows
-        )
+        job = PythonJob(stored.revision.define(), settings, assemble, load, agree=agree, resume=resume)
+        return job.fill(rows)
 
     def teach(
         self, name: str, rows: Any, *, expect: str | Sequence[str] = (), date_order: DateOrder | None = None
@@ -130,7 +129,8 @@ class Tasks:
         settings = with_date_order(self._settings, date_order)
         with self._changing:
             last = self._library.get(name)
-            return self._teach(last, _to_teach("the input", rows, last.revision, settings, as_names(expect)))
+            taught = _to_teach("the input", rows, last.revision, settings, as_names(expect))
+            return _info(self._teacher.teach(last, taught))
 
     def show(self, name: str) -> TaskInfo:
         """NAME's latest revision, or NAME@REVISION."""
@@ -155,27 +155,15 @@ class Tasks:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _teach(self, last: StoredRevision, rows: Sequence[TaughtRow]) -> TaskInfo:
-        news = news_among(rows, last, last.revision.applied_to(self._settings))
-        return self._add(draft(last.name, last, last.revision, news), last) if news else _info(last)
-
-    def _add(self, new: StoredRevision, last: StoredRevision | None) -> TaskInfo:
-        settings = new.revision.applied_to(self._settings)
-        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
-        report = run_trial(new, settings, LocalExecutor(self._worker(new.revision.model, settings)))
-        self._library.put(new, last)
-        if report:
-            log.info("the trial on held-out examples:\n%s", "\n".join(report))
-        return _info(new)
-
-    def _worker(self, model: str, settings: Settings) -> Worker:
+    def _executor(self, revision: Revision) -> LiveExecutor:
+        model, settings = revision.model, revision.applied_to(self._settings)
         key = (model, settings.model_dump_json(include=set(OF_THE_MODEL)))
         with self._loading:
             if self._is_closed:
                 raise EngineError("these tasks were closed; open them again with byheart.Tasks()")
             if key not in self._runtimes:
                 self._runtimes[key] = Runtime(model, settings)
-            return Worker(self._runtimes[key], settings)
+            return LiveExecutor(self._runtimes[key], settings, poll=lambda: None, count_usage=lambda _: None)
 
     def list(self) -> list[TaskInfo]:
         """The latest revision of each task, by name. A damaged one is left out, with a warning."""
@@ -186,6 +174,10 @@ class Tasks:
             except UnreadableRecordError as error:
                 log.warning("%s", error)
         return found
+
+
+def _report(lines: Sequence[str]) -> None:
+    log.info("the trial on held-out examples:\n%s", "\n".join(lines))
 
 
 def _to_teach(

@@ -55,6 +55,9 @@ class _Encoder:
         twin._tenant, twin._keeps = tenant, store
         return twin
 
+    def forget(self, tenant: str | None) -> None:
+        """It keeps nothing of a request in RAM."""
+
     def close(self) -> None:
         """Call it once."""
         if self._store:

@@ -8,7 +8,7 @@ from fastapi import Request
 
 from byheart.chat.sessions import Sessions
 from byheart.config.settings import Settings
-from byheart.jobs.served.tasks import FittedTasks, ServedTasks
+from byheart.jobs.served.tasks import ServedTasks
 from byheart.jobs.uploads.background import LiveServer
 from byheart.jobs.uploads.store import UploadStore
 from byheart.jobs.uploads.worker import BatchWorker
@@ -33,7 +33,6 @@ class Service:
             LiveServer(self.models, lambda: self.admission.active > 0, self.metrics.count_reuse)
         )
         self.threads = defaultdict[str, CapacityLimiter](lambda: CapacityLimiter(_THREADS_OF_TENANT))
-        self.fitted_tasks = FittedTasks()
         self.started_at = int(time.time())
 
 
@@ -52,7 +51,7 @@ def sessions_of(request: Request) -> Sessions:
 
 def tasks_of(request: Request) -> ServedTasks:
     service = service_of(request)
-    tasks = ServedTasks(service.models, tenant_of(request), service.fitted_tasks, service.metrics.count_reuse)
+    tasks = ServedTasks(service.models, tenant_of(request), service.metrics.count_reuse)
     cleanup_of(request).callback(tasks.stopped.set)
     return tasks
 

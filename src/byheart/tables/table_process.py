@@ -1,5 +1,6 @@
 """Reads uploaded files into stored rows. It is a program, which can be killed at a limit."""
 
+import logging
 import pickle
 from collections.abc import Iterator
 from contextlib import closing
@@ -19,6 +20,9 @@ from byheart.tables.table import Row, Table, whole_text
 from byheart.tables.text import codec
 
 MAX_ROWS = 1_000_000
+MAX_COLUMNS = 16_384  # as in a sheet
+
+_MOST_WARNINGS = 20
 
 
 class Job(NamedTuple):
@@ -34,14 +38,24 @@ class Job(NamedTuple):
     store: bytes | None  # a pickled DiskStore, for scans
 
 
+def check_shape(name: str, rows: int, columns: int) -> None:
+    for count, most, things in ((rows, MAX_ROWS, "rows"), (columns, MAX_COLUMNS, "columns")):
+        if count > most:
+            raise RequestError(f"{name} has more than {most:,} {things}, the limit")
+
+
 def _store(job: Job) -> dict[str, Any]:
+    logging.getLogger("byheart").addHandler(warnings := reader_process.Warnings())
     with closing(ScanCache(partial(pickle.loads, job.store or b""), job.tenant)) as cache:
         table = _read(job, Ocr(cache if job.store else None))
-    if len(table.rows) > MAX_ROWS:
-        raise RequestError(f"{job.name} has more than {MAX_ROWS:,} rows, the limit")
+    check_shape(job.name, len(table.rows), len(table.columns))
     with closing(StoredRows(job.target)) as rows:
         rows.fill(_within_limit(job, table))
-    return {"columns": list(map(whole_text, table.columns)), "row_count": len(table.rows)}
+    return {
+        "columns": list(map(whole_text, table.columns)),
+        "row_count": len(table.rows),
+        "warnings": list(map(whole_text, warnings.messages[:_MOST_WARNINGS])),
+    }
 
 
 def _read(job: Job, ocr: Ocr) -> Table:

@@ -59,6 +59,8 @@ class PassagesTask(Wrapper):
     retriever: str = ""  # its fingerprint
 
     def settle(self, executor: Executor, notes: Notes) -> Task:
+        if self.retriever:  # it has been settled, and to open the models again takes time
+            return self
         through = self.through(executor)
         return replace(through.passages, inner=self.inner.settle(through, notes))
 

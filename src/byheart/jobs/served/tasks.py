@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -15,9 +15,10 @@ from byheart.config.groups import AnswerSettings
 from byheart.config.settings import Settings
 from byheart.errors import EngineError, RequestError, SettingsError
 from byheart.jobs.distilling import runner_for
-from byheart.jobs.executor import TICK_SECONDS, LocalExecutor, Outcomes
+from byheart.jobs.executor import TICK_SECONDS
 from byheart.jobs.journal import Journal
 from byheart.jobs.keywords import Keywords, TaskOptions
+from byheart.jobs.served.live import LiveExecutor
 from byheart.models.ollama_names import is_same_model
 from byheart.protocols.extensions.tasks import NewTask
 from byheart.runtime.language import Runtime
@@ -29,12 +30,9 @@ from byheart.tasks.definition import Assembly
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
-from byheart.tasks.stored.record import Revision, TaughtRow, lasting_name
-from byheart.tasks.stored.teaching import corrections_for, draft, news_among, run_trial
-from byheart.tasks.task import Item, Result, Task
-from byheart.tasks.worker import Worker
-
-_MOST_FITTED = 16
+from byheart.tasks.stored.record import Revision, lasting_name
+from byheart.tasks.stored.teaching import Teacher, corrections_for
+from byheart.tasks.task import Result, Task
 
 
 class Answered(NamedTuple):
@@ -43,32 +41,12 @@ class Answered(NamedTuple):
     seconds_per_row: float | None
 
 
-class FittedTasks:
-    """The last tasks that were run, with what they learnt, so that a request for one row fits nothing."""
-
-    def __init__(self) -> None:
-        self._kept: OrderedDict[object, Assembly] = OrderedDict()  # the oldest first
-        self._lock = threading.Lock()
-
-    def get(self, key: object, fit: Callable[[], Assembly]) -> Assembly:
-        with self._lock:
-            found = self._kept.get(key)
-        found = found or fit()
-        with self._lock:
-            self._kept[key] = found
-            self._kept.move_to_end(key)
-            if len(self._kept) > _MOST_FITTED:
-                self._kept.popitem(last=False)
-        return found
-
-
 @dataclass(frozen=True)
 class ServedTasks:
     """For one request. Its methods block, so keep them off event loops."""
 
     models: ModelRegistry
     tenant: str
-    fitted: FittedTasks
     count_usage: Callable[[str, Counter[str]], None]  # a row's tokens, under its model's name
     stopped: threading.Event = field(default_factory=threading.Event)  # set it when nobody waits any more
 
@@ -102,7 +80,6 @@ class ServedTasks:
     def save(self, name: str, body: NewTask) -> StoredRevision:
         model = self.models.choose(body.model, "language")
         with _as_the_clients(name):
-            last = self.library.find(name)
             keywords = cast(TaskOptions, body.keywords())
             definition, settings, _ = Keywords.read(body.prompt, keywords, self._for_saving(model))
             revision, rows = Revision.of(_lasting_name(model), definition, settings), []
@@ -112,9 +89,7 @@ class ServedTasks:
                     revision, settings, lambda _: examples, definition.expect, settings.date_order
                 )
                 rows = found.rows
-            if last and last.revision.asks_the_same_as(revision):
-                return self._teach(last, rows)
-            return self._add(draft(name, last, revision, rows), last)
+            return self._teacher.save(name, revision, rows)
 
     def teach(
         self,
@@ -126,7 +101,9 @@ class ServedTasks:
         """The same revision, if it knows all of the rows already."""
         with _as_the_clients(last.name):
             order = order or self.settings.date_order
-            return self._teach(last, corrections_for(last.revision, self.settings, read, expect, order).rows)
+            return self._teacher.teach(
+                last, corrections_for(last.revision, self.settings, read, expect, order).rows
+            )
 
     def run(self, stored: StoredRevision, table: Table) -> Answered:
         settings = stored.revision.applied_to(self.settings)
@@ -140,8 +117,7 @@ class ServedTasks:
                 assembly = assemble_stored(stored, settings, table.columns, table.name)
                 return assembly._replace(task=assembly.task.settle(executor, journal))
 
-            key = self.tenant, str(stored), stored.revision.created, executor.identity, tuple(table.columns)
-            assembly = self.fitted.get(key, fit)
+            assembly = executor.fitted((str(stored), stored.revision.created, *table.columns), fit)
             runner = runner_for(assembly.task, executor, journal, assembly.agreement(), settings)
             start = time.perf_counter()
             results = list(runner.answer(table.rows))
@@ -156,21 +132,12 @@ class ServedTasks:
         settings.model_fields_set.difference_update(unset)
         return settings
 
-    def _teach(self, last: StoredRevision, rows: Sequence[TaughtRow]) -> StoredRevision:
-        rows = news_among(rows, last, last.revision.applied_to(self.settings))
-        return self._add(draft(last.name, last, last.revision, rows), last) if rows else last
-
-    def _add(self, new: StoredRevision, last: StoredRevision | None) -> StoredRevision:
-        settings = new.revision.applied_to(self.settings)
-        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
-        with self._executor(new.revision) as executor:
-            run_trial(new, settings, executor)
-        self._stop_if_left()
-        self.library.put(new, last)
-        return new
+    @property
+    def _teacher(self) -> Teacher:
+        return Teacher(self.library, self.settings, self._executor)
 
     @contextmanager
-    def _executor(self, revision: Revision) -> Iterator[LocalExecutor]:
+    def _executor(self, revision: Revision) -> Iterator[LiveExecutor]:
         model = self.model_for(revision)
         with self.models.lease(model) as loading:
             while not wait([loading], TICK_SECONDS).done:
@@ -178,8 +145,9 @@ class ServedTasks:
             runtime = loading.result()
             if not isinstance(runtime, Runtime):
                 raise RequestError(f"a task needs a language model, which {model.name} is not")
-            worker = Worker(runtime, revision.applied_to(self.settings))
-            yield _LiveExecutor(worker, self._stop_if_left, partial(self.count_usage, model.name))
+            settings, count_usage = revision.applied_to(self.settings), partial(self.count_usage, model.name)
+            yield LiveExecutor(runtime, settings, self._stop_if_left, count_usage)
+        self._stop_if_left()
 
     def _find_model(self, revision: Revision) -> ServedModel | None:
         return next(
@@ -189,31 +157,6 @@ class ServedTasks:
     def _stop_if_left(self) -> None:
         if self.stopped.is_set():
             raise EngineError("the client has left")
-
-
-class _LiveExecutor(LocalExecutor):
-    def __init__(
-        self, worker: Worker, poll: Callable[[], None], count_usage: Callable[[Counter[str]], None]
-    ) -> None:
-        """`poll` is called at least once a tick, and raises to stop."""
-        super().__init__(worker)
-        self._poll = poll
-        self._count_usage = count_usage
-
-    def run(
-        self, task: Task, items: Iterable[Item], may_start: Callable[[], bool] = lambda: True
-    ) -> Outcomes:
-        def polling() -> bool:
-            self._poll()
-            return may_start()
-
-        with closing(super().run(task, items, polling)) as outcomes:
-            for key, result in outcomes:
-                self._count_usage(result.usage)
-                yield key, result
-
-    def close(self) -> None:
-        """The model belongs to the server."""
 
 
 def _lasting_name(model: ServedModel) -> str:

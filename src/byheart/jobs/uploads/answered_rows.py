@@ -75,7 +75,7 @@ class AnsweredRows(StoredRows):
 
     def counts(self) -> Counts:
         """It takes no longer for a long table than for a short one."""
-        # The checks come first, or one that was made between the two might have no doubtful row.
+        # The checks are counted first, so that none is of a row that `done` lacks.
         ((accepted, corrected, reviewed),) = self.run(
             "SELECT total(accepted), total(NOT accepted), total(place <= ?) "
             "FROM checks CROSS JOIN results USING (number)",
@@ -108,9 +108,11 @@ class AnsweredRows(StoredRows):
             number for (number,) in self.run(f"{statement} LIMIT ? OFFSET ?", query.limit + 1, query.offset)
         ]
 
-    def whole(self) -> Iterator[AnsweredRow]:
-        """All the table's rows, in its order."""
-        return (_answered(*each) for each in self.scan(_WHOLE))
+    def whole(self, *, only_answered: bool = False) -> Iterator[AnsweredRow]:
+        """In the table's order."""
+        return (
+            _answered(*each) for each in self.scan(_WHOLE, "result IS NOT NULL" if only_answered else "1")
+        )
 
 
 def _answered(

@@ -10,6 +10,7 @@ from byheart.jobs.uploads.tables import Tables
 from byheart.protocols.extensions.table_jobs import TableInfo
 from byheart.protocols.extensions.tasks import NewTable, Source
 from byheart.tables.table import Rows
+from byheart.tables.table_process import check_shape
 
 
 @contextmanager
@@ -21,7 +22,8 @@ def opened(
     with ExitStack() as stack:
         if source.rows is not None:
             columns = list(dict.fromkeys(name for row in source.rows for name in row))
-            yield TableInfo(name="rows", output_format="jsonl", columns=columns), source.rows
+            check_shape("the input", len(source.rows), len(columns))
+            yield TableInfo(name="the input", output_format="jsonl", columns=columns), source.rows
         elif source.job is not None:
             job = jobs.get(source.job)
             yield job, stack.enter_context(closing(jobs.open(job)))

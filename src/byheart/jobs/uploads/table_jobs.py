@@ -1,7 +1,7 @@
 """A job that runs a stored task over a table: its record, and the changes that it goes through."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
 from byheart.config.settings import Settings
@@ -10,6 +10,7 @@ from byheart.jobs.uploads.answered_rows import AnsweredRows
 from byheart.jobs.uploads.batches import check_queue
 from byheart.jobs.uploads.store import UploadRecord, UploadStore
 from byheart.protocols.extensions.table_jobs import JobStatus, TableInfo
+from byheart.tables.stored_rows import StoredRows
 from byheart.tables.table import Rows
 from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision
@@ -71,6 +72,8 @@ class TableJobs:
         )
         with self._store.adding(job.id):
             self._store.make_room(f"{job.id}.rows")
+            if isinstance(rows, StoredRows):
+                self._store.check_room(rows.path.stat().st_size)
             with closing(self.open(job)) as copy:
                 copy.fill(rows)
                 if earlier and earlier.revision.definition == job.revision.definition:
@@ -101,11 +104,12 @@ class TableJobs:
                 self._store.put(job)
         return job
 
-    def speeds(self, stored: StoredRevision) -> dict[int, float | None]:
-        """The seconds a row of each revision's latest job that has a figure."""
+    def speeds(self, stored: StoredRevision, jobs: Iterable[TableJob]) -> dict[int, float | None]:
+        """The seconds a row of each revision's first job among these that has a figure."""
         speeds: dict[int, float | None] = {}
-        for job in self.listed(stored.name):
-            is_its_own = job.revision in stored.record.revisions  # and not of a removed task with its name
+        for job in jobs:
+            # And not of a removed task that had its name.
+            is_its_own = job.task == stored.name and job.revision in stored.record.revisions
             if is_its_own and speeds.get(job.number) is None:
                 with suppress(ByheartError), closing(self.open(job)) as rows:
                     speeds[job.number] = rows.speed()[1]

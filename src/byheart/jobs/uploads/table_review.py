@@ -1,6 +1,6 @@
 """A job as its user sees it: its progress, its rows to check, and its output with the corrections in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, BinaryIO
 
@@ -10,7 +10,7 @@ from byheart.errors import ByheartError, RequestError, SettingsError
 from byheart.jobs.uploads.store import UploadStore, storing
 from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
 from byheart.protocols.body import Json
-from byheart.protocols.extensions.table_jobs import RowQuery, row_object
+from byheart.protocols.extensions.table_jobs import AnsweredRow, RowQuery, row_object
 from byheart.protocols.extensions.tasks import answer_objects
 from byheart.tables.table import Row, Table, table_of
 from byheart.tables.write import FORMATS, find_writer
@@ -63,6 +63,8 @@ class JobReview:
         if answers is None:
             self._rows.uncheck(number)
         else:
+            if answers:  # they may be of any size
+                self._store.check_room()
             order = self.job.revision.applied_to(self._settings).date_order
             self._rows.check(number, result, right_answers(self._layout.plain, result, answers, order))
         return {"row": self._row(number), "counts": self._rows.counts()._asdict()}
@@ -80,14 +82,14 @@ class JobReview:
         except SettingsError as error:
             raise RequestError(str(error), param="format") from None
         with storing():
-            write(file, columns, self._output())
+            write(file, columns, self._output(self._rows.whole()))
 
     def output(self) -> Table:
         """To teach from, as if it had been downloaded."""
         counts = self._rows.counts()
         if not counts.accepted + counts.corrected:
             raise RequestError("the job has no row to teach: accept or correct some first", param="job")
-        return table_of(self.job.name, self._output())
+        return table_of(self.job.name, self._output(self._rows.whole(only_answered=True)))
 
     @cached_property
     def _layout(self) -> Assembly:
@@ -96,10 +98,10 @@ class JobReview:
     def _row(self, number: int) -> Json:
         return row_object(self._layout.plain, self._rows.get(number))
 
-    def _output(self) -> Iterator[Row]:
+    def _output(self, rows: Iterable[AnsweredRow]) -> Iterator[Row]:
         task, given = self._layout.task, self.job.columns
         _, marks = output_names(tuple(task.outputs()), tuple(task.marks(Result())), tuple(given))
-        for _, cells, result, right in self._rows.whole():
+        for _, cells, result, right in rows:
             stop_if_abandoned()
             row = task.output(cells, result, given)
             if right:

@@ -36,6 +36,7 @@ class StoredTable(UploadRecord, TableInfo):
 
     row_count: int
     expires_at: int
+    warnings: list[str]  # such as that a workbook's other sheets were not read
 
 
 class Tables:
@@ -63,7 +64,7 @@ class Tables:
             fields.sheet,
             fields.encoding,
             list(wanted),
-            MAX_MEGABYTES,
+            min(MAX_MEGABYTES, settings.max_files_mb),
             MAX_SECONDS,
             settings.tenant,
             pickle.dumps(DiskStore.from_settings(settings)) if settings.cache else None,

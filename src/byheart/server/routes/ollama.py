@@ -43,7 +43,8 @@ async def _answer(kind: type[OllamaExchange], request: Request) -> Response:
         return await run_exchange(partial(kind, heading), request, body)
     if asks_to_unload(body):  # others may be using the model, so it stays until its memory is needed
         return JSONResponse(kind.without_answer(heading, "unload"))
-    await language_model(request, body)
+    if not names_a_task(body):
+        await language_model(request, body)
     return JSONResponse(kind.without_answer(heading, "load"))
 
 

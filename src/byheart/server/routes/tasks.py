@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from byheart.errors import RequestError
 from byheart.jobs.served.tasks import ServedTasks
 from byheart.jobs.uploads.sources import opened
-from byheart.jobs.uploads.table_jobs import TableJobs
+from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
 from byheart.jobs.uploads.table_review import JobReview
 from byheart.protocols.body import Json, read_as
 from byheart.protocols.extensions.tasks import MAX_RUN_ROWS, Lesson, NewTask, Run, names_in, task_object
@@ -25,9 +25,10 @@ router = APIRouter(prefix="/v1/tasks")
 @router.get("")
 def get_tasks(request: Request) -> Json:
     tasks, found = tasks_of(request), []
+    jobs = list(TableJobs(uploads_of(request)).listed())
     for name in tasks.library.names():
         with suppress(RequestError):  # one that is damaged must not hide the others
-            found.append(_described(request, tasks, tasks.get(name)))
+            found.append(_described(request, tasks, tasks.get(name), jobs))
     return {"object": "list", "data": found}
 
 
@@ -105,6 +106,9 @@ def _teach(request: Request, name: str, body: Json) -> Json:
     )
 
 
-def _described(request: Request, tasks: ServedTasks, stored: StoredRevision) -> Json:
-    speeds = TableJobs(uploads_of(request)).speeds(stored)
+def _described(
+    request: Request, tasks: ServedTasks, stored: StoredRevision, listed: list[TableJob] | None = None
+) -> Json:
+    jobs = TableJobs(uploads_of(request))
+    speeds = jobs.speeds(stored, jobs.listed() if listed is None else listed)
     return task_object(stored, tasks.model_name(stored.revision), tasks.settings, speeds)

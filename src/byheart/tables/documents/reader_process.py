@@ -45,7 +45,7 @@ class Job(NamedTuple):
     store: bytes | None  # a pickled DiskStore, for scans; it takes slow imports, so it is opened only for one
 
 
-class _Warnings(logging.Handler):
+class Warnings(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.messages: list[str] = []
@@ -60,7 +60,7 @@ def serve(read: Callable[[Any], object]) -> None:
     signal.alarm(math.ceil(job.seconds) + 1)  # in case the server is gone by then
     output = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # for a library that prints
-    logging.getLogger("byheart").addHandler(warnings := _Warnings())
+    logging.getLogger("byheart").addHandler(warnings := Warnings())
     try:
         result: dict[str, object] = {"found": read(job)}
     except ByheartError as error:

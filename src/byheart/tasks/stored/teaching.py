@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 
 from byheart.config.settings import Settings
 from byheart.tables.table import Table, match_column
@@ -12,7 +13,7 @@ from byheart.tasks.methods.examples import LabelledRow, lot_of
 from byheart.tasks.scoring import is_same, split_expect
 from byheart.tasks.stored.answering import assemble_stored, plain_task, row_key, usable_rows
 from byheart.tasks.stored.corrections import Corrections, read_corrections
-from byheart.tasks.stored.library import StoredRevision
+from byheart.tasks.stored.library import StoredRevision, TaskLibrary
 from byheart.tasks.stored.record import Accuracy, Revision, TaskRecord, TaughtRow
 from byheart.tasks.task import Executor, Result
 
@@ -36,6 +37,37 @@ def corrections_for(
         # A table like the examples that the task was saved with.
         expect = [entry for entry in saved.expect if match_column(table.columns, split_expect(entry)[1])]
     return read_corrections(plain, table, expect, order)
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Adds revisions to a library. Each method returns the task as it then stands."""
+
+    library: TaskLibrary
+    settings: Settings
+    load: Callable[[Revision], AbstractContextManager[Executor]]
+    report: Callable[[Sequence[str]], None] = lambda lines: None  # of a trial
+
+    def save(self, name: str, revision: Revision, rows: Sequence[TaughtRow]) -> StoredRevision:
+        last = self.library.find(name)
+        if last and last.revision.asks_the_same_as(revision):
+            return self.teach(last, rows)
+        return self.add(draft(name, last, revision, rows), last)
+
+    def teach(self, last: StoredRevision, rows: Sequence[TaughtRow]) -> StoredRevision:
+        news = news_among(rows, last, last.revision.applied_to(self.settings))
+        return self.add(draft(last.name, last, last.revision, news), last) if news else last
+
+    def add(self, new: StoredRevision, last: StoredRevision | None) -> StoredRevision:
+        """`new` is a draft."""
+        settings = new.revision.applied_to(self.settings)
+        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
+        with self.load(new.revision) as executor:
+            lines = run_trial(new, settings, executor)
+        self.library.put(new, last)
+        if lines:
+            self.report(lines)
+        return new
 
 
 def news_among(rows: Sequence[TaughtRow], last: StoredRevision, settings: Settings) -> list[TaughtRow]:
