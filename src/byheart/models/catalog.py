@@ -23,7 +23,7 @@ class CatalogEntry:
             return self.download_gb
         if self.quant == "f16":
             return round(self.download_gb / 2, 2)
-        return round(self.download_gb * SAFETENSORS_QUANTS[self.quant] / 16, 1)
+        return round(self.download_gb * SAFETENSORS_QUANTS[self.quant] / 16, 2)
 
 
 CATALOG = (
