@@ -12,6 +12,7 @@ from byheart.chat.stream import Stream
 from byheart.chat.warming import require_cache, warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.request import Request
+from byheart.jobs.executor import LocalExecutor
 from byheart.jobs.keywords import Keywords, Rows, TaskOptions
 from byheart.retrieval.passages import Citation
 from byheart.runtime.language import Runtime
@@ -146,7 +147,7 @@ class Model:
             tables = [] if examples is None else [as_table("examples", examples, wanted, settings)]
             return definition.assemble_for(settings, columns, table, tables)
 
-        load = partial(Worker, self._runtime, settings)
+        load = partial(LocalExecutor, Worker(self._runtime, settings))
         return PythonJob(definition, settings, assemble, load, form, resume=resume).fill(rows)
 
     def close(self) -> None:

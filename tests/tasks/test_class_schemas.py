@@ -150,6 +150,11 @@ def test_a_class_may_contain_itself_unless_it_is_grounded():
         task_of(Dated)
 
 
+def test_a_set_is_asked_for_as_a_list():
+    assert "uniqueItems" not in schema_of_class(RootModel[set[int]])
+    assert read(RootModel[set[int]], {"answer": [2, 1, 2]}) == {"answer": [1, 2]}
+
+
 def test_a_root_model_fills_one_column():
     assert read(RootModel[list[int]], {"answer": [1]}) == {"answer": [1]}
 

@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from byheart.config.settings import Settings
 from byheart.errors import RequestError
 from byheart.jobs.distilling import runner_for
-from byheart.jobs.executor import LocalExecutor
 from byheart.jobs.journal import Journal
 from byheart.tables.documents.scan_cache import cached_ocr
 from byheart.tables.frames import Column, Frame, as_frame
@@ -23,9 +22,8 @@ from byheart.tables.values import python_value
 from byheart.tasks.definition import Assembly, Definition
 from byheart.tasks.distillation import Agreement
 from byheart.tasks.extraction import FieldsTask
-from byheart.tasks.task import Task
+from byheart.tasks.task import Executor, Task
 from byheart.tasks.typed_answers import TypedAnswers
-from byheart.tasks.worker import Worker
 
 _TYPES: dict[Kind, type] = {"text": str, "integer": int, "number": float, "boolean": bool}
 
@@ -35,7 +33,7 @@ class PythonJob:
     definition: Definition
     settings: Settings
     assemble: Callable[[Definition, Sequence[str], str], Assembly]  # for an input's columns and its name
-    load: Callable[[], Worker]
+    load: Callable[[], Executor]
     form: type[BaseModel] | None = None
     agree: float | None = None
     resume: str | None = None
@@ -57,8 +55,9 @@ class PythonJob:
             definition = replace(definition, images=replace(definition.images, folder=folder))
 
         assembly = self.assemble(definition, columns, name)
-        has_schema = isinstance(assembly.plain, FieldsTask) and definition.schema is not None
-        typed = TypedAnswers(assembly.plain, self.form) if has_schema else None
+        typed = None
+        if definition.schema is not None and isinstance(assembly.plain, FieldsTask):
+            typed = TypedAnswers(assembly.plain, self.form)
         filled = self._filled(each, assembly.task, assembly.agreement(self.agree), columns, typed)
         if isinstance(given, Table) and isinstance(given.rows, Frame):
             return _as_frame(given.rows, assembly.task, filled if len(given.rows) else (), typed)
@@ -74,7 +73,7 @@ class PythonJob:
     ) -> Iterator[Row]:
         name, settings = self.resume, self.settings
         with closing(Journal(None) if name is None else Journal.named(f"python:{name}", settings)) as journal:
-            runner = runner_for(task, LocalExecutor(self.load()), journal, agreement, settings)
+            runner = runner_for(task, self.load(), journal, agreement, settings)
             while window := list(islice(rows, runner.window_rows)):
                 for row, result in zip(window, runner.answer(window), strict=True):
                     result, values = typed.read(row, result) if typed else (result, {})

@@ -21,7 +21,12 @@ _CHUNK_ROWS = 1024
 _MOST_DIGITS = 38  # of a Decimal, in Polars and Arrow
 _EXACT = 2**53  # a float holds every whole number below it
 # pandas has no type for dates or Decimals, so they stay objects.
-_PANDAS_TYPES = {nw.String: "string", nw.Int64: "Int64", nw.Float64: "Float64", nw.Boolean: "boolean"}
+_PANDAS_TYPES: dict[type, str] = {
+    nw.String: "string",
+    nw.Int64: "Int64",
+    nw.Float64: "Float64",
+    nw.Boolean: "boolean",
+}
 _TYPES: dict[type, DType] = {
     str: nw.String(),
     bool: nw.Boolean(),

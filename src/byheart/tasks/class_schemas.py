@@ -21,7 +21,8 @@ Quote = Annotated[str, Field(json_schema_extra={MARK: "quote"})]
 
 _FORMATS = {"date": "date", "email": "email"}  # and their grounded types
 _DECIMAL = r"^-?\d{1,30}(\.\d{1,30})?$"  # as a text, since a JSON number would be read as a float
-_UNSHOWN = ("title", "default", "discriminator", "$defs")
+# No grammar can keep items apart, and a set drops those that repeat.
+_LEFT_OUT = ("title", "default", "discriminator", "$defs", "uniqueItems")
 
 
 class _Generator(GenerateJsonSchema):
@@ -35,7 +36,7 @@ class _Generator(GenerateJsonSchema):
 def schema_of_class(form: type[BaseModel], *, has_text: bool = True) -> dict[str, Any]:
     """Nothing is grounded unless the rows have text to copy from, which images have not."""
     root = _declared(form)
-    schema = _tidied(root, root, ())
+    schema: dict[str, Any] = _tidied(root, root, ())
     if any("$ref" in part for _, part in subschemas(schema)):
         named = root["$defs"].items()
         schema["$defs"] = {name: _tidied(each, root, (f"#/$defs/{name}",)) for name, each in named}
@@ -47,7 +48,7 @@ def schema_of_class(form: type[BaseModel], *, has_text: bool = True) -> dict[str
         if id(part) in within_reach:
             part[MARK] = kind
         else:
-            name = path.removeprefix("#").replace("/properties/", ".")
+            name = path.removeprefix("#").replace("/properties/", ".").replace("/items", "[]")
             log.warning(
                 "%s%s lies too deep to be grounded, so the model writes it freely", form.__name__, name
             )
@@ -102,7 +103,7 @@ def _tidied(schema: Any, root: dict[str, Any], inside: tuple[str, ...]) -> Any:
     if (reference := schema.get("$ref")) and reference not in inside and (found := target(root, reference)):
         own = {word: value for word, value in schema.items() if word != "$ref"}
         return _tidied(found | own, root, (*inside, reference))
-    tidy = {word: value for word, value in schema.items() if word not in _UNSHOWN}
+    tidy = {word: value for word, value in schema.items() if word not in _LEFT_OUT}
     if "discriminator" in schema and "oneOf" in tidy:  # its tag already keeps the choices apart
         tidy["anyOf"] = tidy.pop("oneOf")
     for word in tidy.keys() & {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}:
