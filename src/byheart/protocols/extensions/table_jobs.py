@@ -4,7 +4,6 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from byheart.protocols.batches.objects import BatchQuery
 from byheart.protocols.body import Json
 from byheart.protocols.extensions.tasks import Source, StrictBody
 from byheart.tables.table import Row, cell_text
@@ -23,7 +22,9 @@ class NewJob(Source):
     task: str
 
 
-class JobQuery(BatchQuery):
+class JobQuery(BaseModel):
+    limit: int = Field(default=20, ge=1, le=100)
+    after: str | None = None
     task: str | None = None
 
 
