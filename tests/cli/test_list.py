@@ -26,7 +26,8 @@ def test_each_model_has_a_use_a_fit_and_a_speed(home, smollm2, tmp_path, monkeyp
     assert rows["mine:v2"] == ["-", "4 bytes", "ollama", "yes", "-"]
 
 
-def test_a_footprint_is_that_of_the_packed_model(home, smollm2):
+def test_a_footprint_is_that_of_the_packed_model_and_near_the_catalogs(home, smollm2):
     footprint = Footprint.of_source(smollm2)
     packed = open_packed(smollm2, home / "models/packed", 1)
     assert footprint.active_bytes == footprint.weight_bytes == pytest.approx(packed.weight_bytes, rel=0.001)
+    assert Footprint.of_entry(BY_NAME["smollm2-135m"])[:2] == pytest.approx(footprint[:2], rel=0.15)

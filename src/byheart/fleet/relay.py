@@ -39,9 +39,11 @@ class Relay(Response):
             refusal = error_response(request, error)
             if not self._has_begun:
                 await refusal(scope, receive, send)
-            elif self._is_event_stream():  # as both OpenAI's and Anthropic's clients understand it
+            elif "event-stream" in self._media_type():  # as both OpenAI's and Anthropic's clients understand it
                 event = b"event: error\ndata: %s\n\n" % refusal.body
                 await send({"type": "http.response.body", "body": event})
+            elif "ndjson" in self._media_type():  # Ollama's
+                await send({"type": "http.response.body", "body": b"%s\n" % refusal.body})
             else:
                 raise
 
@@ -86,5 +88,5 @@ class Relay(Response):
         call.is_over = not message.get("more_body")  # before the client can send its next request
         await send(message)
 
-    def _is_event_stream(self) -> bool:
-        return bool(self._start) and "event-stream" in Headers(scope=self._start).get("content-type", "")
+    def _media_type(self) -> str:
+        return Headers(scope=self._start).get("content-type", "") if self._start else ""

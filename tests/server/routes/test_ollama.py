@@ -106,6 +106,19 @@ def test_format_is_any_json_or_a_schema(sdk):
     jsonschema.validate(json.loads(sdk.generate(MODEL, CAPITAL, raw=True, format=CITY).response), CITY)
 
 
+def test_any_json_may_follow_an_indented_example_but_not_write_endless_whitespace(sdk, runtime):
+    def shown(name):
+        return json.dumps({"people": [{"name": name}]}, indent=2)
+
+    prompt = f"Q: Ann sings.\nA:\n{shown('Ann')}\nQ: Tom runs.\nA:\n"
+    assert sdk.generate(MODEL, prompt, raw=True, format="json", options={"temperature": 0}).response == shown(
+        "Tom"
+    )
+    (newline,) = runtime.tokenizer.encode_verbatim("\n")
+    options = BRIEF | {"logit_bias": {newline: 100}}
+    assert "\n\n" not in sdk.generate(MODEL, prompt, raw=True, format="json", options=options).response
+
+
 def chat_with_example():
     question, cities, answer = EXAMPLE
     calls = [{"function": {"name": "weather", "arguments": {"city": city}}} for city in cities]

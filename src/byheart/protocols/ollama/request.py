@@ -13,11 +13,13 @@ from byheart.protocols.unread_fields import refuse_fields, unsupported
 
 # For errors, what Ollama calls the fields that have another name here.
 OLLAMAS_NAMES = {
-    "json_object": "format",
+    "grammar": "format",
     "json_schema": "format",
     "max_tokens": "num_predict",
 }
-_NO_TIME = re.compile(r"[+-]?([0.]+[a-zµ]*)+")  # as a number, or as Go writes a duration
+_NO_TIME = re.compile(r"[+-]?0[0.a-zµ]*")  # as a number, or as Go writes a duration
+# Applications show the model indented examples. Held to one line, it writes a wrong key for the line break.
+_ANY_OBJECT = r'start: %json {"type": "object", "x-guidance": {"whitespace_pattern": " |\\n[ \\t]{0,40}"}}'
 
 Images = Annotated[list[str] | None, Field(fail_fast=True)]
 
@@ -48,7 +50,7 @@ class CommonFields(BaseModel):
         """`format`, as the field of another route."""
         if isinstance(self.format, dict):
             return {"json_schema": self.format}
-        return {"json_object": True} if self.format else {}
+        return {"grammar": _ANY_OBJECT} if self.format else {}
 
     def answer_options(self, body: Body) -> dict[str, object]:
         """Those that say how Ollama is to run a model, such as `num_ctx`, are the server's to decide."""
@@ -71,7 +73,7 @@ def asks_nothing(body: Body) -> bool:
 
 
 def asks_to_unload(body: Body) -> bool:
-    return _NO_TIME.fullmatch(str(body.get("keep_alive"))[:20]) is not None
+    return _NO_TIME.fullmatch(str(body.get("keep_alive"))) is not None
 
 
 class _Call(BaseModel):
