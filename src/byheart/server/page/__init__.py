@@ -1,17 +1,17 @@
 """The page at `/`: the static files beside this one. It holds no data, and asks the API for all it shows."""
 
-from importlib.resources import files
-from pathlib import PurePath
+from pathlib import Path, PurePath
 
 from fastapi import APIRouter, HTTPException, Response
 
 router = APIRouter()
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_FOLDER = Path(__file__).parent
 _FILES = {
-    file.name: file.read_bytes()
-    for file in files(__name__).iterdir()
-    if PurePath(file.name).suffix in _MEDIA_TYPES
+    file.relative_to(_FOLDER).as_posix(): file.read_bytes()
+    for file in _FOLDER.rglob("*")
+    if file.suffix in _MEDIA_TYPES
 }
 _HEADERS = {
     # The last rule makes the browser refuse `innerHTML` and its kin, so text cannot become markup.
@@ -28,7 +28,7 @@ async def page() -> Response:
     return await page_file("index.html")
 
 
-@router.get("/page/{name}")
+@router.get("/page/{name:path}")
 async def page_file(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404)

@@ -1,64 +1,73 @@
-// Finds the server's models, asks for a key if it wants one, and keeps the plots moving.
+// Shows the screen that the address names, so a reload, a bookmark and the Back button all work.
+//
+// A screen is a function of an AbortSignal and the address's parts. It returns the screen's element,
+// and the signal fires when the user leaves.
 
-import { ApiError, call, hasKey, setKey } from "./api.js";
-import { startChat } from "./chat.js";
-import { byId } from "./dom.js";
-import { showMetrics } from "./figures.js";
+import { chatScreen } from "./chat/screen.js";
+import { connection, watchConnection } from "./connection.js";
+import { button, element, fill, link } from "./dom.js";
+import { problem } from "./problems.js";
+import { outbox } from "./review/outbox.js";
+import { reviewScreen } from "./review/screen.js";
+import { serverScreen } from "./server/screen.js";
+import { homeScreen } from "./tasks/home.js";
+import { changeScreen, newTaskScreen, tryScreen } from "./tasks/setup.js";
+import { taskScreen } from "./tasks/task.js";
 
-const POLL_MILLISECONDS = 1000;
+const SCREENS = [
+  [/^#\/chat$/, chatScreen],
+  [/^#\/server$/, serverScreen],
+  [/^#\/new\/([^/]+)$/, newTaskScreen],
+  [/^#\/tasks\/([^/]+)$/, taskScreen],
+  [/^#\/tasks\/([^/]+)\/try\/([^/]+)$/, tryScreen],
+  [/^#\/tasks\/([^/]+)\/change\/([^/]+)$/, changeScreen],
+  [/^#\/review\/([^/]+)$/, reviewScreen],
+  [/^/, homeScreen],
+];
 
-async function watch() {
-  let isConnected = false;
-  for (;;) {
-    try {
-      if (!isConnected) await listModels(); // they may differ after a restart
-      if (!document.hidden) {
-        const [metrics] = await Promise.all([call("metrics"), call("health")]);
-        showMetrics(await metrics.text());
-      }
-      isConnected = true;
-      showStatus("Ready", "good");
-    } catch (error) {
-      isConnected = false;
-      if (error.status === 401) {
-        showStatus(hasKey() ? "That key was refused" : "A key is needed", "bad");
-        setKey(await askForKey());
-        continue;
-      }
-      showStatus(error instanceof ApiError ? error.message : "The server does not answer", "bad");
-    }
-    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+const main = document.querySelector("main");
+let visit = null; // the AbortController of the screen that is shown
+let isLoaded = false;
+
+async function showScreen() {
+  visit?.abort();
+  const { signal } = (visit = new AbortController());
+  const [pattern, screen] = SCREENS.find(([pattern]) => pattern.test(location.hash));
+  const tabs = [...document.querySelectorAll("nav a")];
+  const current = tabs.find((tab) => tab.hash === location.hash) ?? tabs[0];
+  for (const tab of tabs) tab.ariaCurrent = tab === current ? "page" : null;
+
+  isLoaded = false;
+  fill(main, element("p.working.late", "Loading"));
+  try {
+    const node = await screen(signal, ...location.hash.match(pattern).slice(1).map(decodeURIComponent));
+    if (signal.aborted) return;
+    fill(main, node);
+    isLoaded = true;
+  } catch (error) {
+    if (signal.aborted) return;
+    const actions = [button("button", "Try again", showScreen), link("a.button", "#/tasks", "All tasks")];
+    fill(main, problem("This screen could not be shown.", error, ...actions));
   }
+  document.title = `${main.querySelector("h1")?.textContent ?? "Error"} · byheart`;
+  scrollTo(0, 0);
+  focusScreen();
 }
 
-async function listModels() {
-  const { data } = await (await call("v1/models")).json();
-  const select = byId("model");
-  const chosen = select.value;
-  const names = data.filter(({ kind }) => kind === "language").map(({ id }) => id);
-  select.replaceChildren(...names.map((name) => new Option(name, name, false, name === chosen)));
-  select.hidden = !names.length;
+function focusScreen() {
+  (main.querySelector(".first-focus") ?? main).focus({ preventScroll: true });
 }
 
-function showStatus(text, className) {
-  const status = byId("status");
-  if (status.textContent !== text) status.textContent = text; // or screen readers would repeat it
-  status.className = className;
+connection.addEventListener("back", () => {
+  if (!isLoaded) showScreen();
+  else if (!main.contains(document.activeElement)) focusScreen(); // the form for the key had it
+});
+addEventListener("hashchange", showScreen);
+// A browser would leave the page to show a file that is dropped beside its target.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => event.dataTransfer.types.includes("Files") && event.preventDefault());
 }
 
-function askForKey() {
-  const form = byId("key-form");
-  form.hidden = false;
-  byId("key").focus();
-  return new Promise((resolve) => {
-    form.onsubmit = (event) => {
-      event.preventDefault();
-      resolve(byId("key").value.trim());
-      form.reset();
-      form.hidden = true;
-    };
-  });
-}
-
-startChat();
-watch();
+showScreen();
+watchConnection();
+outbox.start();

@@ -1,0 +1,105 @@
+// The review of one job: its counts, the desk where rows are checked, and teaching.
+
+import { get, path } from "../api.js";
+import { button, element, field, fill, link, setText } from "../dom.js";
+import { Activity, problem } from "../problems.js";
+import { select } from "../tasks/answers-form.js";
+import { downloadButton, follow, isRunning, progressText } from "../tasks/job.js";
+import { count, number } from "../words.js";
+import { Desk } from "./desk.js";
+import { outbox } from "./outbox.js";
+import { VIEWS } from "./queue.js";
+import { teaching } from "./teaching.js";
+
+export async function reviewScreen(signal, id) {
+  await outbox.deliver(id).catch(() => {}); // so the list starts after the rows that were checked before a reload
+  const job = await get(path`v1/jobs/${id}`, signal);
+  const desk = new Desk(job, signal);
+  const [task] = await Promise.all([taskOf(job, signal), desk.open("unchecked")]);
+  const activity = new Activity();
+  const { start: teach, outcome } = teaching(job, task, activity);
+  const [tally, progress, unsaved] = [element("p.tally"), element("p.hint"), element("div.activity")];
+
+  function showCounts({ to_review: toReview, accepted, corrected }) {
+    const left = toReview ? `${count(toReview, "doubtful row")} to review` : "No doubtful rows to review";
+    fill(tally, element("strong", left), ` · ${number(accepted)} accepted · ${number(corrected)} corrected`);
+    setText(teach, accepted + corrected ? `Teach ${count(accepted + corrected, "checked row")}` : "Teach");
+    teach.disabled = accepted + corrected === 0;
+    teach.classList.toggle("primary", !toReview && !teach.disabled);
+  }
+
+  function showUnsaved() {
+    const entries = outbox.entries(id);
+    const refused = entries.find(({ refusal }) => refusal);
+    const waiting = entries.filter(({ refusal }) => !refusal).length;
+    const show = () => activity.run("Loading", "The row could not be shown.", () => desk.show(refused.index));
+    const notices = element(
+      "div",
+      waiting > 0 &&
+        outbox.failure &&
+        problem(
+          `${count(waiting, "check")} not yet on the server. This browser keeps all checks, and sends them when it can.`,
+          outbox.failure,
+        ),
+      refused &&
+        element(
+          "div.notice.line",
+          element("p", `Row ${number(refused.index + 1)} has a correction that was not saved.`),
+          button("button", "Show the row", show),
+        ),
+    );
+    if (unsaved.textContent !== notices.textContent) fill(unsaved, [...notices.children]);
+  }
+
+  outbox.addEventListener(
+    "saved",
+    ({ detail }) => detail.entry.job === id && showCounts(detail.reply.counts),
+    { signal },
+  );
+  outbox.addEventListener("change", showUnsaved, { signal });
+  showCounts(job.counts);
+  showUnsaved();
+  progress.textContent = job.status === "completed" ? "" : progressText(job);
+  let { done } = job.counts;
+  follow(job, signal, (now) => {
+    setText(progress, now ? progressText(now) : "The server does not answer, so the progress is unknown.");
+    if (!now) return;
+    if (!outbox.entries(id).length) showCounts(now.counts);
+    if (now.counts.done > done || !isRunning(now)) desk.refresh();
+    done = now.counts.done;
+  });
+
+  const view = select(Object.fromEntries(Object.entries(VIEWS).map(([key, { name }]) => [key, name])));
+  const listing = new Activity();
+  view.onchange = () => listing.run("Loading", "The rows could not be fetched.", () => desk.open(view.value));
+  return element(
+    "div.stack.wide.review",
+    link("a.back", task ? path`#/tasks/${job.task}` : "#/tasks", task ? job.task : "All tasks"),
+    element(
+      "div.title",
+      element("div.heading", element("h1", `Review ${job.name}`), tally, progress),
+      element("div.actions", teach, downloadButton(job, activity)),
+    ),
+    activity.node,
+    outcome,
+    element(
+      "div.desk",
+      element("div.stack.close", desk.card, unsaved, keysHint(job)),
+      element("aside.stack.close", field("Rows", view), listing.node, desk.list),
+    ),
+  );
+}
+
+/** A job outlives its task, and can still be checked and downloaded. */
+const taskOf = (job, signal) =>
+  get(path`v1/tasks/${job.task}`, signal).catch((error) =>
+    error.status === 404 ? null : Promise.reject(error),
+  );
+
+const keysHint = ({ answers }) =>
+  element(
+    "p.hint.keys",
+    "A number key chooses an answer, and T lets you type one. ",
+    answers.length > 1 && "The up and down arrows go from field to field. ",
+    "Each check is saved at once.",
+  );

@@ -1,0 +1,120 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.server.page.browsing import MARKUP, assert_tidy, button, finished_job, visit
+
+CHECKS = "**/rows/*"
+DATES = {"prompt": "{text}", "fields": ["day:date!"]}
+PLAIN = "Sent on 25 March 2020."
+AMBIGUOUS = f"🥐𝒳 {MARKUP} Sent on 03/04/2020."  # noqa: RUF001  # the first two are two UTF-16 units each
+
+
+@pytest.fixture
+def job(site):
+    return finished_job(site, "days", DATES, [{"text": text} for text in (PLAIN, AMBIGUOUS, "No date.")])
+
+
+def checks(site, job):
+    rows = site.get(f"/v1/jobs/{job}/rows", params={"only": "checked"}).json()["data"]
+    return {row["index"]: row["check"]["answers"] for row in rows}
+
+
+def press(page, key, row):
+    """And waits for this row, counted from 1."""
+    page.keyboard.press(key)
+    expect(page.locator(".row-card h2")).to_have_text(f"Row {row}")
+
+
+def test_the_doubtful_row_comes_first_and_one_key_corrects_it(page, site, job):
+    tally = page.locator(".tally")
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-text")).to_have_text(AMBIGUOUS)
+    expect(page.locator("mark.chosen")).to_have_text("03/04/2020")
+    expect(page.locator(".reasons")).to_contain_text("may be 2020-04-03 or 2020-03-04")
+    expect(page.locator(".candidate .value")).to_have_text(["2020-04-03", "2020-03-04", "Nothing"])
+    assert_tidy(page)
+
+    press(page, "2", row=3)
+    expect(tally).to_contain_text("0 accepted · 1 corrected")
+    assert checks(site, job) == {1: {"day": "2020-03-04"}}
+    press(page, "u", row=2)
+    expect(tally).to_contain_text("0 accepted · 0 corrected")
+    button(page, "Accept").dblclick()  # the second click must not take the next row
+    expect(page.locator(".reasons")).to_contain_text("could not be answered")
+    press(page, "ArrowRight", row=1)
+    page.keyboard.press("Enter")
+    expect(tally).to_contain_text("2 accepted · 0 corrected")
+
+    page.reload()
+    expect(page.locator(".row-card h2")).to_have_text("Row 3")
+    page.get_by_label("Rows").select_option("Checked")
+    button(page, "Remove my check").click()
+    expect(tally).to_contain_text("1 accepted")
+    assert checks(site, job) == {1: {"day": "2020-04-03"}}
+
+
+def test_a_correction_outlives_a_failed_request_and_a_closed_tab(page, site, job):
+    context = page.context
+    context.route(CHECKS, lambda route: route.abort())
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-card")).to_be_focused()
+    press(page, "2", row=3)
+    expect(page.locator("main [role=alert]")).to_contain_text("1 check not yet on the server")
+    button(page, "Download JSONL").click()
+    expect(page.locator("main [role=alert]").first).to_contain_text("The table could not be downloaded.")
+    page.reload()
+    expect(page.locator(".row-card .badge")).to_have_text("Corrected")
+    assert_tidy(page)
+    assert checks(site, job) == {}
+
+    page.close()
+    context.unroute(CHECKS)
+    page = context.new_page()
+    with page.expect_response(CHECKS):
+        visit(page, site)
+    assert checks(site, job) == {1: {"day": "2020-03-04"}}
+
+
+def test_a_typed_value_that_is_refused_is_kept_to_be_mended(page, site, job):
+    box = page.get_by_label("Type the right day")
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-card")).to_be_focused()
+    page.keyboard.type("ta Tuesday\n")
+    expect(page.locator("main [role=alert]")).to_contain_text("Your correction was not saved.")
+    page.reload()
+    expect(box).to_have_value("a Tuesday")
+    box.fill("7 April 2020")
+    button(page, "Accept").click()
+    expect(page.locator(".row-card h2")).to_have_text("Row 3")
+    assert checks(site, job) == {1: {"day": "2020-04-07"}}
+    expect(page.get_by_text("not saved")).to_have_count(0)
+
+
+def test_each_of_several_fields_is_corrected_in_place(page, site):
+    definition = {"prompt": "{text}", "fields": ["net:money!", "total:money!"]}
+    job = finished_job(site, "sums", definition, [{"text": "🥐 Net 10.00, tax 2.50, total 12.50"}])
+    visit(page, site, f"review/{job}")
+    page.get_by_role("group", name="net").get_by_role("button", name="2.5", exact=True).click()
+    page.locator(".rival", has_text="10.00").click()
+    page.keyboard.press("ArrowDown")
+    with page.expect_response(lambda reply: reply.request.method == "PUT"):
+        page.keyboard.press("3")
+    expect(page.locator("mark.chosen")).to_have_text("12.50")
+    expect(page.locator("mark.other")).to_have_text("10.00")
+    page.wait_for_function("() => localStorage.length === 0")
+    assert checks(site, job) == {0: {"net": 10, "total": 12.5}}
+
+
+def test_a_long_table_is_fetched_a_page_at_a_time(page, site):
+    job = finished_job(site, "days", DATES, 2000 * [{"text": AMBIGUOUS}])
+    pages = []
+    page.on("request", lambda request: "/rows?" in request.url and pages.append(request.url))
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-card")).to_be_focused()
+    for row in range(2, 33):
+        press(page, "a", row)
+    expect(page.locator(".tally")).to_have_text(re.compile("^1,969 doubtful rows to review · 31 accepted"))
+    assert len(pages) == 2
+    assert page.locator("main *").count() < 150

@@ -1,0 +1,127 @@
+import io
+import re
+
+import openpyxl
+from playwright.sync_api import expect
+
+from tests.server.page.browsing import (
+    MARKUP,
+    assert_tidy,
+    button,
+    choose_files,
+    enter_key,
+    go_to,
+    visit,
+)
+
+TICKETS = {
+    "I was charged twice.": "billing",
+    "My parcel is late.": "shipping",
+    "Send me an invoice.": "billing",
+    "The courier lost my box.": "shipping",
+    f"Is this mine? {MARKUP}": "billing",
+    "It never came, so refund me.": "billing",
+    "Hello again.": "shipping",
+}
+
+
+def workbook(rows):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_server, runtime, fresh_home):
+    with start_server(runtime, home=fresh_home, api_key="right") as http:
+        http.headers["Authorization"] = "Bearer right"
+        page.goto(str(http.base_url))
+        enter_key(page, "right")
+        choose_files(page, {"Mes tickets.xlsx": workbook([("id", "text"), *enumerate(TICKETS)])})
+        page.get_by_label("Labels", exact=True).fill("billing, post")
+        button(page, "Try the first rows").click()
+        expect(button(page, "Fill the whole table")).to_be_focused()
+        page.get_by_label("Labels", exact=True).fill("billing\nshipping: parcels and delivery")
+        expect(button(page, "Fill the whole table")).to_have_count(0)  # it would run the old labels
+        button(page, "Try the first rows").click()
+        expect(page.locator(".estimate")).to_contain_text(re.compile(r"About [\d.]+ \w+.* for 7 rows"))
+        expect(page.locator(".answered dd")).to_have_text(6 * [re.compile("^(billing|shipping)$")])
+        assert_tidy(page)
+        button(page, "Fill the whole table").click()
+        expect(page.get_by_role("heading", name="mes-tickets")).to_be_visible()
+
+        context = page.context
+        page.close()
+        page = context.new_page()
+        page.goto(str(http.base_url))
+        enter_key(page, "right")
+        expect(page.locator(".progress")).to_contain_text("Finished 7 rows")
+        assert_tidy(page)
+        go_to(page, "Review")
+        for _ in TICKETS:
+            button(page, re.compile(f"^{TICKETS[page.locator('.row-text').text_content()]}")).click()
+        button(page, "Teach 7 checked rows").click()
+        expect(page.locator(".outcome")).to_contain_text("Revision 2 has been taught 7 rows")
+        taught = http.get("/v1/tasks/mes-tickets").json()["revisions"][1]
+        for when in ("before", "after"):
+            expect(page.locator(f".{when}")).to_contain_text("{right} of {count} right".format(**taught[when]))
+        assert_tidy(page)
+
+        button(page, "Run the table again").click()
+        newest = page.locator(".job", has_text="revision 2")
+        expect(newest).to_contain_text("Finished 7 rows")
+        shares = [f"{taught[when]['right'] / taught[when]['count']:.0%}" for when in ("before", "after")]
+        expect(page.locator(".accuracy b")).to_have_text(shares)
+        expect(page.locator(".time b")).to_have_text(2 * [re.compile(r"^[\d.]+ m?s$")])
+        assert_tidy(page)
+        with page.expect_download() as download:
+            button(newest, "Download XLSX").click()
+        assert download.value.suggested_filename == "Mes tickets-filled.xlsx"
+        sheet = openpyxl.load_workbook(io.BytesIO(download.value.path().read_bytes())).active
+        assert {row[1]: row[2] for row in sheet.values} == {"text": "label", **TICKETS}
+
+        button(page, "Delete this task").click()
+        button(page, "Delete the task").click()
+        expect(page.get_by_role("heading", name="Fill a table")).to_be_visible()
+        assert [http.get(f"/v1/{kind}").json()["data"] for kind in ("tasks", "jobs", "files")] == [[], [], []]
+
+
+def test_fields_are_pulled_from_documents_and_the_task_can_be_changed(page, site):
+    visit(page, site)
+    choose_files(page, {"a.txt": b"Write to ana@example.com", "b.txt": b"No address here"})
+    page.get_by_label("Fields").check()
+    page.get_by_label("Column name").fill("sender")
+    page.get_by_label("Kind of value").select_option("Email address")
+    page.get_by_label("Name of the task").fill("mail")
+    button(page, "Try the first rows").click()
+    expect(page.locator(".answered dd")).to_have_text([re.compile("ana@example.com|Nothing"), "Nothing"])
+    assert_tidy(page)
+    button(page, "Fill the whole table").click()
+
+    go_to(page, "Change the task")
+    expect(page.get_by_label("Column name")).to_have_value("sender")
+    page.get_by_label("Which one").fill("who wrote it: the sender")
+    button(page, "Try the first rows").click()
+    expect(button(page, "Fill the whole table")).to_be_visible()
+    definition = site.get("/v1/tasks/mail").json()["definition"]
+    assert (definition["prompt"], definition["fields"]) == ("{text}", ["sender:email:who wrote it: the sender"])
+
+
+def test_a_file_that_cannot_be_read_says_why_and_can_be_read_again(page, site):
+    site.put("/v1/tasks/taken", json={"labels": ["yes", "no"]}).raise_for_status()
+    visit(page, site)
+    choose_files(page, {"taken.csv": "id,text\n1,café\n".encode("cp1252")})
+    expect(page.locator("main [role=alert]")).to_contain_text("That could not be read as a table.")
+    expect(page.locator("main .cause")).to_contain_text("taken.csv is not UTF-8")
+    assert_tidy(page)
+    page.get_by_label("Encoding").fill("cp1252")
+    button(page, "Read it again").click()
+    expect(page.get_by_role("cell")).to_have_text(["1", "café"])
+
+    expect(page.get_by_label("Name of the task")).to_have_value("taken-2")
+    page.get_by_label("Name of the task").fill("taken")
+    page.get_by_label("Labels", exact=True).fill("a,b")
+    button(page, "Try the first rows").click()
+    expect(page.locator("main .cause")).to_contain_text("there is already a task named taken")
+    assert site.get("/v1/tasks/taken").json()["revision"] == 1
