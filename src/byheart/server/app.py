@@ -11,7 +11,18 @@ from byheart.server.access.keyring import Keyring
 from byheart.server.access.origins import OriginGuard
 from byheart.server.errors import handle_errors
 from byheart.server.metrics import MetricsMiddleware
-from byheart.server.routes import batches, files, jobs, models, monitoring, ollama, sessions, tables, tasks
+from byheart.server.routes import (
+    batches,
+    files,
+    jobs,
+    models,
+    monitoring,
+    ollama,
+    sessions,
+    systemone,
+    tables,
+    tasks,
+)
 from byheart.server.service import Service
 
 
@@ -19,7 +30,19 @@ def create_app(service: Service) -> FastAPI:
     app = FastAPI(openapi_url=None)  # the generated pages would load scripts from a CDN
     app.state.service = service
     handle_errors(app)
-    for module in (models, ollama, sessions, files, batches, tasks, tables, jobs, monitoring, page):
+    for module in (
+        models,
+        ollama,
+        systemone,
+        sessions,
+        files,
+        batches,
+        tasks,
+        tables,
+        jobs,
+        monitoring,
+        page,
+    ):
         app.include_router(module.router)
     add_gate(app, service.settings, service.keyring, service.admission)
     app.add_middleware(MetricsMiddleware, service.metrics)  # outermost, so that refusals are counted too
