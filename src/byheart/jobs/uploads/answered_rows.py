@@ -108,11 +108,13 @@ class AnsweredRows(StoredRows):
             number for (number,) in self.run(f"{statement} LIMIT ? OFFSET ?", query.limit + 1, query.offset)
         ]
 
-    def whole(self, *, only_answered: bool = False) -> Iterator[AnsweredRow]:
-        """In the table's order."""
-        return (
-            _answered(*each) for each in self.scan(_WHOLE, "result IS NOT NULL" if only_answered else "1")
-        )
+    def whole(self) -> Iterator[AnsweredRow]:
+        """All the table's rows, in its order."""
+        return (_answered(*each) for each in self.scan(_WHOLE))
+
+    def checked(self) -> Iterator[AnsweredRow]:
+        found = self.run("SELECT number FROM checks WHERE accepted IS NOT NULL ORDER BY number")
+        return (self.get(number) for (number,) in found)
 
 
 def _answered(

@@ -50,7 +50,9 @@ class Batches:
     def create(self, fields: NewBatch, tenant: str, models: ModelRegistry) -> Batch:
         files = Files(self._store)
         if files.get(fields.input_file_id).purpose != "batch":
-            raise RequestError("a batch's input must have the purpose batch", param="input_file_id")
+            raise RequestError(
+                "that file's purpose is not batch, so it holds no requests", param="input_file_id"
+            )
         with files.open(fields.input_file_id) as requests:
             found = check_requests(models, requests, fields.endpoint)
             batch = Batch(

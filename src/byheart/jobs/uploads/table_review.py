@@ -12,11 +12,12 @@ from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
 from byheart.protocols.body import Json
 from byheart.protocols.extensions.table_jobs import AnsweredRow, RowQuery, row_object
 from byheart.protocols.extensions.tasks import answer_objects
-from byheart.tables.table import Row, Table, table_of
+from byheart.tables.table import Row, table_of
 from byheart.tables.write import FORMATS, find_writer
 from byheart.tasks.definition import Assembly
 from byheart.tasks.prompted import PROBABILITY
 from byheart.tasks.stored.answering import layout_of
+from byheart.tasks.stored.corrections import CheckedRows
 from byheart.tasks.stored.marks import ACCEPT
 from byheart.tasks.stored.review import right_answers
 from byheart.tasks.task import Result, output_names
@@ -84,12 +85,13 @@ class JobReview:
         with storing():
             write(file, columns, self._output(self._rows.whole()))
 
-    def output(self) -> Table:
-        """To teach from, as if it had been downloaded."""
+    def checked(self) -> CheckedRows:
+        """To teach from, as they would be in a download."""
         counts = self._rows.counts()
         if not counts.accepted + counts.corrected:
             raise RequestError("the job has no row to teach: accept or correct some first", param="job")
-        return table_of(self.job.name, self._output(self._rows.whole(only_answered=True)))
+        table = table_of(self.job.name, self._output(self._rows.checked()))
+        return CheckedRows(table.name, table.columns, table.rows, counts.doubtful / counts.done)
 
     @cached_property
     def _layout(self) -> Assembly:

@@ -93,7 +93,7 @@ def _teach(request: Request, name: str, body: Json) -> Json:
         def read(wanted: list[str]) -> Table:
             if fields.job is not None:
                 with closing(JobReview(store, TableJobs(store).get(fields.job), tasks.settings)) as review:
-                    return review.output()
+                    return review.checked()
             info, rows = stack.enter_context(opened(fields, store, tasks.settings, wanted))
             return Table(info.name, info.columns, rows)
 

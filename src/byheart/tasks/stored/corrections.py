@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from byheart.errors import RequestError
@@ -40,6 +41,13 @@ class Corrections(NamedTuple):
     unchecked: int = 0
 
 
+@dataclass(frozen=True)
+class CheckedRows(Table):
+    """Only the checked rows of an output, for a caller that need not go through all of it to find them."""
+
+    doubtful_share: float  # of all the output's rows
+
+
 def read_corrections(
     plain: PromptTask, table: Table, expect: Sequence[str] = (), date_order: DateOrder | None = None
 ) -> Corrections:
@@ -66,7 +74,8 @@ def read_corrections(
     _warn_of_conflicts(plain, table, rows)
     # Corrections with few accepted rows beside them are only what went wrong, and no sample of the work.
     # Nor are the rows at the top of a table that was sorted by its reviews.
-    usual = min(doubts.total() / counts.total() + _MORE_DOUBTFUL, 1 - _MORE_DOUBTFUL)
+    share = table.doubtful_share if isinstance(table, CheckedRows) else doubts.total() / counts.total()
+    usual = min(share + _MORE_DOUBTFUL, 1 - _MORE_DOUBTFUL)
     if counts["accepted"] < counts["changed"] or doubts[True] > usual * len(rows):
         rows = {number: row.model_copy(update={"is_typical": False}) for number, row in rows.items()}
     return Corrections(list(rows.values()), counts["changed"], counts["accepted"], counts["unchecked"])
