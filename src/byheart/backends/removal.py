@@ -46,8 +46,9 @@ def remove_model(model: str, settings: Settings) -> Removed:
     repository = next((each for each in remembered_repositories(home) if each.id.lower() == wanted), None)
     if repository is None:
         raise ModelError(f"{model} is not downloaded; `byheart list` shows what is")
+    default = entry.quant if entry else None
     with _locked(repository, settings):
-        return _remove_download(model, repository, quant.lower() or None, entry and entry.quant, settings)
+        return _remove_download(model, repository, quant.lower() or None, default, settings)
 
 
 def _remove_copies(source: Source, settings: Settings, kept: str) -> Removed:

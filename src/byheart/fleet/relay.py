@@ -39,7 +39,7 @@ class Relay(Response):
             refusal = error_response(request, error)
             if not self._has_begun:
                 await refusal(scope, receive, send)
-            elif "event-stream" in self._media_type():  # as both OpenAI's and Anthropic's clients understand it
+            elif "event-stream" in self._media_type():  # as OpenAI's and Anthropic's clients understand it
                 event = b"event: error\ndata: %s\n\n" % refusal.body
                 await send({"type": "http.response.body", "body": event})
             elif "ndjson" in self._media_type():  # Ollama's

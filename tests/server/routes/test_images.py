@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import anthropic
+import ollama
 import openai
 import pytest
 
@@ -84,6 +85,16 @@ def test_it_reads_a_clip_in_order(client):
     video = video_part(clip([TIGER, PIANO], codec="libx264"))
     text, _ = ask(client, video, "Which two words appear in the video?")
     assert 0 <= text.find("tiger") < text.find("piano")
+
+
+def test_ollamas_chat_and_generate(http):
+    images, options = [saved(TIGER)], {"temperature": 0, "num_predict": 16}
+    with ollama.Client(str(http.base_url), trust_env=False) as sdk:
+        text = sdk.chat("any", [{"role": "user", "content": WORD, "images": images}], options=options)
+        reply = sdk.generate("any", WORD, images=images, options=options)
+        assert "vision" in sdk.show("any").capabilities
+    assert "tiger" in reply.response.lower()
+    assert (reply.response, reply.context) == (text.message.content, None)
 
 
 def test_responses_and_anthropics_messages(client, http):

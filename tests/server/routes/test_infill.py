@@ -45,6 +45,9 @@ def test_every_route_fills_the_same_gap(coder):
     assert post(coder, "/completion", prompt=WRITTEN_OUT, **GREEDY)["content"] == reply["content"]
     openai = post(coder, "/v1/completions", prompt=GAP["input_prefix"], suffix=GAP["input_suffix"], **GREEDY)
     assert openai["choices"][0]["text"] == reply["content"]
+    gap = {"prompt": GAP["input_prefix"], "suffix": GAP["input_suffix"], "stream": False}
+    assert post(coder, "/api/generate", **gap, options=GREEDY)["response"] == reply["content"]
+    assert "insert" in post(coder, "/api/show", model="any")["capabilities"]
 
 
 def test_a_stream_is_json_to_its_last_line(coder):

@@ -38,7 +38,7 @@ class _EmbeddingsFields(_Fields):
 
 async def embed(heading: Heading, encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
     heading.note_loaded()
-    refuse_fields(body, ENCODER_FIELDS | {"prompt": ("",)})  # or a mix-up of the routes would get no vectors
+    refuse_fields(body, {**ENCODER_FIELDS, "prompt": ("",)})  # or a mix-up of the routes would get no vectors
     fields = read_as(_EmbedFields, body)
     vectors, tokens = await _vectors(encoder, fields.input, fields, tenant)
     rest = to_json({"model": heading.model, **heading.durations(), "prompt_eval_count": tokens})
@@ -46,7 +46,7 @@ async def embed(heading: Heading, encoder: EncoderRuntime, body: Body, tenant: s
 
 
 async def embed_one(encoder: EncoderRuntime, body: Body, tenant: str) -> bytes:
-    refuse_fields(body, ENCODER_FIELDS | {"input": ("", [])})
+    refuse_fields(body, {**ENCODER_FIELDS, "input": ("", [])})
     fields = read_as(_EmbeddingsFields, body)
     with renaming({"input": "prompt"}):
         vectors, _ = await _vectors(encoder, [fields.prompt] if fields.prompt else [], fields, tenant)
