@@ -32,6 +32,7 @@ from byheart.runtime.language import Runtime
 from byheart.runtime.models import AnyRuntime
 from byheart.runtime.registry import require_kind
 from byheart.tables.table import Kind
+from byheart.tasks.sharing_worker import SharingWorker
 from byheart.tasks.task import Question, Result, Task, usage_of
 from byheart.tasks.worker import Worker
 
@@ -104,7 +105,10 @@ def executor_for(
     runtime: AnyRuntime, settings: Settings, *, background: bool = False
 ) -> LocalExecutor | EncoderWorker:
     if isinstance(runtime, Runtime):
-        return LocalExecutor(Worker(runtime, settings, background=background))
+        worker = (
+            SharingWorker(runtime, settings, background=True) if background else Worker(runtime, settings)
+        )
+        return LocalExecutor(worker)
     return EncoderWorker(runtime, settings)
 
 

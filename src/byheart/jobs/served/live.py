@@ -2,19 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, closing
-from typing import Any, NamedTuple, TypeVar, cast
+from contextlib import closing
 
-from byheart.config.groups import PassageSettings
 from byheart.config.settings import Settings
 from byheart.jobs.executor import LocalExecutor, Outcomes
 from byheart.jobs.fitted import FittedTasks
 from byheart.runtime.language import Runtime
 from byheart.tasks.definition import Assembly
+from byheart.tasks.sharing_worker import SharingWorker
 from byheart.tasks.task import Item, Task
-from byheart.tasks.worker import Worker
-
-T = TypeVar("T")
 
 
 class LiveExecutor(LocalExecutor):
@@ -26,7 +22,7 @@ class LiveExecutor(LocalExecutor):
         count_usage: Callable[[Counter[str]], None],
     ) -> None:
         """`poll` is called at least once a tick, and raises to stop."""
-        super().__init__(_LiveWorker(runtime, settings))
+        super().__init__(SharingWorker(runtime, settings))
         self._poll = poll
         self._count_usage = count_usage
 
@@ -48,24 +44,6 @@ class LiveExecutor(LocalExecutor):
 
     def close(self) -> None:
         """The model belongs to the server."""
-
-
-class _LiveWorker(Worker):
-    def shared(self, make: Callable[[Settings], AbstractContextManager[T]]) -> T:
-        """With all requests, as hundreds of runs may be under way, each of one row."""
-        chosen = tuple(self.settings.model_dump(include=set(PassageSettings.model_fields)).items())
-        opened: Any = self.runtime.companion(_Opener(make, chosen))
-        return cast(T, opened.for_request(self.settings.tenant, store=True))
-
-
-class _Opener(NamedTuple):
-    """Opens an encoder or a retriever. Tasks that name the same models have equal ones."""
-
-    make: Callable[[Settings], Any]
-    chosen: tuple[tuple[str, Any], ...]  # settings
-
-    def __call__(self, settings: Settings) -> Any:
-        return self.make(settings.model_copy(update=dict(self.chosen)))
 
 
 def _open_fitted(settings: Settings) -> FittedTasks:
