@@ -8,7 +8,8 @@ target_compile_options(byheart_numerics INTERFACE
   -O3 -ffp-contract=off -fno-fast-math -fno-math-errno -fno-strict-aliasing -Wall -Wextra)
 
 add_library(byheart_kernels STATIC
-  ceilings.cpp dispatch.cpp grids.cpp kv_cache.cpp matrix.cpp placement.cpp pool.cpp program.cpp sampler.cpp
+  ceilings.cpp dispatch.cpp grids.cpp kv_cache.cpp matrix.cpp output_head.cpp placement.cpp pool.cpp program.cpp
+  sampler.cpp turns.cpp
   ops/attention.cpp ops/columns.cpp ops/experts.cpp ops/linear.cpp ops/products.cpp ops/recurrent.cpp ops/rotary.cpp
   ops/rows.cpp)
 target_link_libraries(byheart_kernels PUBLIC byheart_numerics Threads::Threads)

@@ -66,6 +66,8 @@ Draw to_draw(nb::handle draw) {
   read("seed", out.seed);
   read("candidate", out.candidate);
   read("position", out.position);
+  read("rivals", out.rivals);
+  read("later_rows", out.later_rows);
   if (!draw.attr("forced").is_none())
     read("forced", out.forced);
   if (!draw.attr("allowed").is_none()) {
@@ -83,7 +85,7 @@ auto sample_draws(Program& program, const Buffer& logits, nb::sequence wanted) {
     draws.push_back(to_draw(draw));
   nb::gil_scoped_release release;
   std::vector<std::tuple<int, float, decltype(Sample::top)>> results;
-  for (Sample& sample : sample_rows(program.step(), logits, draws))
+  for (Sample& sample : program.sample(logits, draws))
     results.emplace_back(sample.token, sample.logprob, std::move(sample.top));
   return results;
 }
@@ -192,7 +194,6 @@ void bind_ops(nb::module_& m) {
   m.def("rms_norm", rms_norm, "x"_a, "weight"_a, "epsilon"_a, "out"_a);
   m.def("layer_norm", layer_norm, "target"_a, "weight"_a, "bias"_a, "epsilon"_a);
   m.def("activate", activate, "target"_a, "activation"_a);
-  m.def("soft_cap", soft_cap, "target"_a, "cap"_a);
   m.def("scale", scale, "target"_a, "factor"_a);
   m.def("copy", byheart::copy, "x"_a, "out"_a);
   m.def("add", add, "target"_a, "addend"_a, "factor"_a);
@@ -203,6 +204,7 @@ void bind_ops(nb::module_& m) {
   m.def("gate", gate, "target"_a, "gates"_a, "activation"_a.none());
   m.def("linear", linear, "x"_a, "outputs"_a);
   m.def("gated_linear", gated_linear, "x"_a, "gate"_a, "up"_a, "activation"_a, "out"_a);
+  m.def("output_head", output_head, "x"_a, "weights"_a, "cap"_a, "out"_a);
   m.def("experts", experts, "x"_a, "scores"_a, "gate"_a, "up"_a, "down"_a, "used"_a, "softmax"_a, "out"_a,
         "activation"_a = Activation::kSilu, "scales"_a = std::vector<float>(), "choice_bias"_a = std::vector<float>());
   m.def("rotary_angles", rotary_angles, "frequencies"_a, "magnitude"_a, "out"_a);
@@ -229,7 +231,7 @@ NB_MODULE(_core, m) {
   bind_ops(m);
   m.def("measure_bandwidth", measure_bandwidth, WithoutGil());
   m.def("measure_products", measure_products, WithoutGil());
-  nb::class_<Placement>(m, "ThreadPlacement").def(nb::init<std::vector<int>, std::vector<int>>());
+  nb::class_<Placement>(m, "ThreadPlacement").def(nb::init<std::vector<int>, std::vector<int>, bool>());
   nb::class_<Program>(m, "Program")
       .def(nb::init<std::vector<Op>, const std::string&, int, Placement>())
       .def(nb::init<std::vector<Op>, const std::string&, int>())
@@ -240,5 +242,6 @@ NB_MODULE(_core, m) {
       .def("run", &Program::run, "chunks"_a, "runs"_a = nb::tuple(), WithoutGil())
       .def("replay", &Program::replay, WithoutGil())
       .def("encode", &Program::encode, WithoutGil())
+      .def("finish_logits", &Program::finish_logits, WithoutGil())
       .def("sample", sample_draws);
 }

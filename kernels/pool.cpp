@@ -4,6 +4,8 @@
 #include <cfenv>
 #include <chrono>
 
+#include "turns.h"
+
 namespace byheart {
 namespace {
 
@@ -109,7 +111,7 @@ void Pool::serve(int thread) {
       continue;
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
     while (!spin_briefly(called)) {
-      if (std::chrono::steady_clock::now() < deadline)
+      if (std::chrono::steady_clock::now() < deadline && !has_lost_turn(*this))
         continue;
       std::unique_lock lock(mutex_);
       ++sleepers_;

@@ -17,7 +17,7 @@ class Pool {
   ~Pool();
 
   int threads() const { return threads_; }
-  void settle_caller() const { placement_.settle(0); }
+  const Placement& placement() const { return placement_; }
 
   // Calls work(begin, end, thread) on ranges that cover 0 to count. Each thread starts on an equal
   // share, so it reads one run of weights, and the rows that it wrote itself; then it helps the others.

@@ -1,8 +1,8 @@
 #include "program.h"
 
-#include <cfenv>
-
 #include "dispatch.h"
+#include "output_head.h"
+#include "turns.h"
 
 namespace byheart {
 
@@ -45,11 +45,23 @@ void Program::encode(const std::vector<Text>& texts) {
   run_ops();
 }
 
+void Program::finish_logits() {
+  const Turn turn(step_->pool);
+  if (step_->head)
+    step_->head->finish(*step_);
+}
+
+std::vector<Sample> Program::sample(const Buffer& logits, const std::vector<Draw>& draws) {
+  const Turn turn(step_->pool);
+  return sample_rows(*step_, logits, draws);
+}
+
 void Program::run_ops() {
-  std::fesetenv(FE_DFL_ENV);  // another library may have left subnormals flushed to zero
-  step_->pool.settle_caller();
-  for (const Op& op : ops_)
+  Turn turn(step_->pool);
+  for (const Op& op : ops_) {
     op(*step_);
+    turn.offer();
+  }
 }
 
 }  // namespace byheart

@@ -4,6 +4,7 @@
 #include <string>
 #include <tuple>
 
+#include "sampler.h"
 #include "step.h"
 
 namespace byheart {
@@ -27,6 +28,9 @@ class Program {
   // Each token attends to all of its own text, and the first one's row is the text's output. The
   // texts take the KV cache's blocks in order, as scratch space.
   void encode(const std::vector<Text>& texts);
+  // Computes what the output head has put off, so that its buffer can be read.
+  void finish_logits();
+  std::vector<Sample> sample(const Buffer& logits, const std::vector<Draw>&);
   Step& step() { return *step_; }
 
  private:

@@ -9,6 +9,7 @@
 #include <map>
 #include <set>
 
+#include "output_head.h"
 #include "scalar_math.h"
 
 namespace byheart {
@@ -128,6 +129,17 @@ int add_noise_and_pick(const std::vector<Scored>& tokens, float best, const Draw
   return winner;
 }
 
+std::vector<const float*> logits_for(Step& step, const Buffer& logits, const std::vector<Draw>& draws) {
+  if (step.head && step.head->writes(logits))
+    return step.head->logits_for(step, draws);
+  std::vector<const float*> rows;
+  for (const Draw& draw : draws) {
+    require(draw.row >= 0 && draw.row < logits.rows(), "the step has no such row of logits");
+    rows.push_back(logits.row(draw.row));
+  }
+  return rows;
+}
+
 }  // namespace
 
 Sample sample(const Kernels& kernels, const float* logits, int count, const Draw& draw) {
@@ -152,6 +164,8 @@ Sample sample(const Kernels& kernels, const float* logits, int count, const Draw
   const float log_sum = float(logarithm(kernels.exp_sum(logits, count, shift, nullptr)));
   result.logprob = logits[result.token] - shift - log_sum;
   result.top = highest(kernels, logits, count, draw.top_logprobs);
+  for (int token : draw.rivals)
+    result.top.emplace_back(token, logits[token]);
   for (auto& entry : result.top)
     entry.second = entry.second - shift - log_sum;
   return result;
@@ -162,20 +176,22 @@ std::vector<Sample> sample_rows(Step& step, const Buffer& logits, const std::vec
     require(token >= 0 && token < logits.width, "a token is outside the vocabulary");
   };
   for (const Draw& draw : draws) {
-    require(draw.row >= 0 && draw.row < logits.rows(), "the step has no such row of logits");
     if (draw.forced >= 0)
       check(draw.forced);
     for (int token : draw.recent)
       check(token);
     for (int token : draw.answer)
       check(token);
+    for (int token : draw.rivals)
+      check(token);
     for (const auto& entry : draw.bias)
       check(entry.first);
   }
+  const std::vector<const float*> rows = logits_for(step, logits, draws);
   std::vector<Sample> samples(draws.size());
   step.pool.run(int(draws.size()), [&](int begin, int end, int) {
     for (int i = begin; i < end; ++i)
-      samples[i] = sample(step.kernels, logits.row(draws[i].row), logits.width, draws[i]);
+      samples[i] = sample(step.kernels, rows[i], logits.width, draws[i]);
   });
   return samples;
 }

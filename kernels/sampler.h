@@ -25,6 +25,7 @@ struct Draw {
   std::vector<uint8_t> allowed;  // empty: every token is
   int forced = -1;
   int top_logprobs = -1;  // -1: no logprobs at all
+  std::vector<int> rivals, later_rows;
 };
 
 struct Sample {

@@ -83,6 +83,8 @@ struct Run {
   std::vector<std::pair<int, int>> saves;
 };
 
+class OutputHead;
+
 struct Step {
   Step(const Kernels& kernels, int threads, Placement placement)
       : kernels(kernels), pool(threads, std::move(placement)) {}
@@ -105,7 +107,8 @@ struct Step {
   Pool pool;
   int tile_tokens = 0;  // the most tokens that pass a panel together; 0: as many as the cache should hold
   std::vector<Row> rows;
-  std::vector<Run> runs;  // of no use once keep_outputs has moved the rows
+  std::vector<Run> runs;             // of no use once keep_outputs has moved the rows
+  std::shared_ptr<OutputHead> head;  // the last that a program reached
   // Shared by all layers; no operation leaves anything here for the next.
   Scratch inputs[3], expert_hidden, expert_outputs, partials, attention;
 };

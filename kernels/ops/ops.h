@@ -42,6 +42,10 @@ Op linear(BufferPtr in, std::vector<std::pair<Matrix, BufferPtr>> outputs);
 // out = activation(gate * in) * (up * in)
 Op gated_linear(BufferPtr in, Matrix gate, Matrix up, Activation, BufferPtr out);
 
+// ../output_head.cpp
+// `linear`, and `soft_cap` unless `cap` is 0. They are put off until logits are drawn from `out`, or it is finished.
+Op output_head(BufferPtr in, Matrix weights, float cap, BufferPtr out);
+
 // experts.cpp
 // Each row takes its `used` best experts, weighed by a softmax over those alone or over all, and then
 // each by its own of the `scales`, if there are any.

@@ -39,6 +39,8 @@ class Draw(NamedTuple):
     allowed: bytes | None = None  # a bit for each token that a grammar allows, lowest bit first
     forced: int | None = None  # the token is this one; only its logprobs are wanted
     top_logprobs: int | None = None
+    rivals: Sequence[int] = ()  # tokens whose logprobs follow the top ones
+    later_rows: Sequence[int] = ()  # those that may be drawn from next, so that one pass gives their logits
 
 
 class Sample(NamedTuple):

@@ -27,7 +27,7 @@ def test_a_graph_prints_one_operation_to_a_line(tiny):
         "linear(x=attn_norm[128], outputs=[(blk.0.attn_qkv.weight[0:128], attn_q[128]), "
         "(blk.0.attn_qkv.weight[128:192], attn_k[64]), (blk.0.attn_qkv.weight[192:256], attn_v[64])])",
     ]
-    assert lines[-1] == "linear(x=output_norm[128], outputs=[(output.weight, output[267])])"
+    assert lines[-1] == "output_head(x=output_norm[128], weights=output.weight, cap=0.0, out=logits[267])"
 
 
 def test_each_layer_attends_as_its_cache_spec_says(tiny):

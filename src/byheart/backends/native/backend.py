@@ -66,7 +66,7 @@ class NativeBackend(PagedSequences):
         self._compiler = compiler = Compiler(
             cache, isa, threads, pinned=settings.pin_threads, states=self._states, windows=self._windows
         )
-        self._program, self.logits = compiler.compile(graph.operations, model), compiler.buffer(graph.output)
+        self._program, self._logits = compiler.compile(graph.operations, model), compiler.buffer(graph.output)
         self.head: NativeHead | None = None
         if with_head:
             hidden = compiler.buffer(graph.hidden)
@@ -80,7 +80,7 @@ class NativeBackend(PagedSequences):
             *(isa, threads, plan.context, plan.memory // MB, plan.kv_type),
         )
 
-        self.vocabulary = self.logits.width
+        self.vocabulary = self._logits.width
         self.context = plan.context
         self.parallel = plan.parallel
         self.capacity = plan.blocks * _core.BLOCK_TOKENS
@@ -88,6 +88,12 @@ class NativeBackend(PagedSequences):
         self.piece_bytes = cache.block_bytes
         parts = (model.content[:16], graph.variant, plan.kv_type, "native", f"v{_core.NUMERICS_VERSION}")
         self.fingerprint = "-".join(filter(None, parts))
+
+    @property
+    def logits(self) -> _core.Buffer:
+        """All of the last step's. Drawing tokens computes only those that it needs."""
+        self._program.finish_logits()
+        return self._logits
 
     def draft_with(self, assistant: PackedModel) -> None:
         graph, compiler = assistant_graph_of(assistant, self._graph, self.context), self._compiler
@@ -117,7 +123,7 @@ class NativeBackend(PagedSequences):
             self.head.follow(chunks)
 
     def sample(self, draws: Sequence[Draw]) -> list[Sample]:
-        return sample_logits(self._program, self.logits, draws, self.suppressed_tokens)
+        return sample_logits(self._program, self._logits, draws, self.suppressed_tokens)
 
     def export_piece(self, handle: Handle, start: int, count: int) -> memoryview | None:
         table = self.tables[handle]

@@ -224,10 +224,14 @@ class Graph:
 
     def output_head(self, x: BufferRef) -> BufferRef:
         self.hidden = x
-        x = self.linear(x, "output" if self.has("output.weight") else "token_embd", self.shape.vocabulary)
-        if cap := self.shape.number("final_logit_softcapping", 0.0):
-            self.emit("soft_cap", target=x, cap=cap)
-        return x
+        name = "output" if self.has("output.weight") else "token_embd"
+        weights, out = (
+            self.matrix(name, x.width, self.shape.vocabulary),
+            BufferRef("logits", self.shape.vocabulary),
+        )
+        cap = self.shape.number("final_logit_softcapping", 0.0)
+        self.emit("output_head", x=x, weights=weights, cap=cap, out=out)
+        return out
 
     def constant(self, name: str, default: float) -> float:
         """A tensor of one value, which a file may leave out."""

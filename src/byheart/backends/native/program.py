@@ -38,7 +38,9 @@ class Compiler:
     ) -> None:
         self._cache, self._states, self._windows = cache, states, windows
         self._buffers: dict[BufferRef, _core.Buffer] = {}
-        placement = _core.ThreadPlacement(*(host.place_threads(threads) if pinned else ([], [])))
+        cpus, nodes = host.place_threads(threads) if pinned else ([], [])
+        takes_turns = 2 * threads > host.default_threads()  # two such models do not fit side by side
+        placement = _core.ThreadPlacement(cpus, nodes, takes_turns)
         try:
             self._threads = _core.Program([], isa, threads, placement)
         except RuntimeError as error:
