@@ -1,4 +1,4 @@
-"""The output head computes only the logits that the draws read, and they get the tokens that all would give."""
+"""The output head computes only the logits that are read, and that changes no token."""
 
 from random import Random
 

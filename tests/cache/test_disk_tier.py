@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import pytest
 
-from byheart.cache import disk_tier
+from byheart.cache import disk_tier, staging
 from byheart.cache.ledger import Ledger
 from byheart.cache.pieces import PieceStore
-from byheart.decoding.request import Request
+from byheart.decoding.request import Delta, Request
 from byheart.decoding.sampling import Sampling
 from byheart.store.disk import DiskStore
 from tests.engine.caching import PATIENCE, ask, collect, start, submit, wait_until
@@ -174,6 +174,52 @@ def test_warmed_documents_reach_the_disk_though_ram_holds_few(tiny, tmp_path, st
         assert [ask(runtime.answerer, question([*each, 5]))[0] for each in documents] == [
             deltas for deltas, _ in results
         ]
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    """No piece is written until its event is set."""
+    started, allowed, write = threading.Event(), threading.Event(), PieceStore.write
+
+    def slowly(*arguments):
+        started.set()
+        allowed.wait(PATIENCE)
+        return write(*arguments)
+
+    monkeypatch.setattr(PieceStore, "write", slowly)
+    yield started, allowed
+    allowed.set()
+
+
+@pytest.mark.parametrize("evicts", [False, True])
+def test_answers_go_on_while_a_warmed_prompt_is_written(
+    tiny, tmp_path, slow_disk, never_quiet, monkeypatch, evicts
+):
+    monkeypatch.setattr(staging, "_STAGING_BYTES", 0)
+    (started, allowed), document = slow_disk, text(0, 320)
+    endless = Sampling(temperature=0, logit_bias={2: -100})
+    with start(tiny, tmp_path, **SMALL_RAM, speculation=False) as runtime:
+        answers, heard = queue.SimpleQueue(), []
+
+        def listen(event):
+            heard.append(event)
+            if len(heard) == 1:  # on the engine's thread, so that the answers cannot end first
+                runtime.engine.submit(Request(document, 0, durable=True, pin=True), warmed.put)
+                runtime._cache.flush()
+            if not isinstance(event, Delta):
+                answers.put(event)
+
+        warmed, count = queue.SimpleQueue(), 2 if evicts else 1
+        for seed in range(count):
+            runtime.engine.submit(Request(text(seed + 1, 8), 490 if evicts else 100, endless), listen)
+        assert started.wait(PATIENCE)
+        for _ in range(count):
+            assert answers.get(timeout=PATIENCE).reason == "length"
+        assert warmed.empty()
+        allowed.set()
+        collect(warmed)
+        assert (runtime.engine.stats().prompt_tokens > 320 + 8 * count) == evicts
+    assert hits(tiny, tmp_path, question(document), **SMALL_RAM) == (319, 319)
 
 
 def test_a_pinned_document_outlasts_later_ones(tiny, tmp_path):

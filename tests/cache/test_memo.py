@@ -29,6 +29,7 @@ OTHER_REQUEST = {
     "starts_text": True,
     "markers": [2],
     "scored": [4],
+    "endings": [[4], [5]],
     "grammar": SimpleNamespace(key="a"),
     "candidate": 1,
     "best_of": 3,

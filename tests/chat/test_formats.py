@@ -318,7 +318,7 @@ def test_with_thinking_off_forms_and_labels_start_where_the_answer_does(builder,
     assert prompt_of(requests, HI, **OFF).endswith(start)
     assert set(map(label, allowed(chat.request.grammar.start()))) == {b"{"}
     assert read(requests, chat, "{}").text == "{}"
-    scored, _ = Classifier(requests, ["a", "b"]).requests("Hi")
+    (scored,) = Classifier(requests, ["a", "b"]).requests("Hi")
     assert b"".join(map(label, scored.prompt)).decode().endswith(f'{start}The text belongs to the category "')
 
 

@@ -103,7 +103,7 @@ def test_warming_and_labels_hold_their_pictures(build):
     assert spelt(builder, warming.prompt[:-1]) == "#"
     labelling = Classifier(builder, ["a", "b"], subject="image").requests("", media=[image_part(EXIT)])
     assert spelt(builder, labelling[0].prompt).startswith("#Which of these")
-    assert [len(request.pictures) for request in (warming, *labelling)] == [1, 1, 1]
+    assert [len(request.pictures) for request in (warming, *labelling)] == [1, 1]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import math
 import random
 from collections import Counter
 
@@ -5,6 +6,7 @@ import pytest
 
 from byheart.backends.protocol import Draw
 from byheart.drafting import controller as controller_module
+from byheart.drafting.acceptance import Acceptance
 from byheart.drafting.controller import Controller, DraftInput
 from byheart.drafting.costs import StepCosts
 from byheart.drafting.source import DraftRequest, Guess
@@ -32,6 +34,10 @@ def by_name(oracles):
     return {oracle.name: oracle.open for oracle in oracles}
 
 
+def sent(state):
+    return [token for link in state.chain[: state.sent] for token in link.tokens]
+
+
 def memory_bound(width):
     return 0.05 * max(1 + 0.02 * width, width / 5)
 
@@ -55,7 +61,8 @@ class Simulation:
         plain = len(self.draftings)
         tokens, seconds = 0, -self.slow.spent if self.slow else 0
         for _ in range(steps):
-            drafts = self.controller.draft(dict.fromkeys(self.draftings, DraftInput(None, 100)), plain, 256)
+            self.controller.draft(dict.fromkeys(self.draftings, DraftInput(None, 100)), plain, 256)
+            drafts = {state: sent(state) for state in self.draftings}
             width = plain + sum(map(len, drafts.values()))
             for drafting, draft in drafts.items():
                 new = [*draft, WRONG].index(WRONG) + 1
@@ -116,6 +123,46 @@ def test_costs_keep_their_shape_under_noise_and_a_change_of_load():
         assert costs.seconds(width) == pytest.approx(2 * memory_bound(width), rel=0.12)
 
 
+@pytest.mark.parametrize("knee", [2, 8])
+def test_prompts_show_what_wide_steps_cost_before_any_has_run(knee):
+    costs = StepCosts()
+    for width in (256, 100, *[1] * 8):
+        costs.observe(width, 0.05 * math.hypot(1, width / knee))
+    assert costs.seconds(12) == pytest.approx(0.05 * math.hypot(1, 12 / knee), rel=0.15)
+
+
+class Forcing:
+    """A grammar that forces five tokens after every guess."""
+
+    complete = False
+
+    def copy(self):
+        return self
+
+    def advance(self, token):
+        return True
+
+    def forced(self):
+        return [9] * 5
+
+
+@pytest.mark.parametrize("most", [3, 6, 15])
+def test_a_guess_goes_with_all_the_tokens_that_it_forces_or_not_at_all(most):
+    simulation = Simulation(lambda width: 0.05, [Oracle(1.0)])
+    simulation.speedup(100)
+    (state,) = simulation.draftings
+    simulation.controller.draft({state: DraftInput(Forcing(), most)}, 1, 256)
+    assert sent(state) == [RIGHT, 9, 9, 9, 9, 9] * (most // 6)
+
+
+def test_a_trait_that_tells_right_guesses_from_wrong_ones_is_learnt_in_a_few_cases():
+    acceptance = Acceptance()
+    guesses = [Guess(WRONG, 16, 1.0, ["in an example"]), Guess(RIGHT, 2, 0.5, ["in the document"])]
+    for _ in range(4):
+        acceptance.observe([acceptance.rate("lookup", guess) for guess in guesses], RIGHT)
+    assert max(acceptance.rate("lookup", guess) for guess in guesses).token == RIGHT
+
+
 def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
     controller = Controller(by_name([Oracle(1.0)]), {}, vocabulary=10, end_tokens={0})
 
@@ -128,3 +175,5 @@ def test_one_tenants_answers_do_not_change_what_is_drafted_for_another():
 
     anns = [first_chance("ann", WRONG) for _ in range(5)]
     assert anns[-1] < anns[0] == first_chance("bob", RIGHT)
+    controller.forget("ann")
+    assert first_chance("ann", WRONG) == anns[0]

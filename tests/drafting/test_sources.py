@@ -7,6 +7,7 @@ from byheart.drafting.archive import Archive, ContextKeys, SuffixIndex
 from byheart.drafting.form import next_line_start
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
+from byheart.drafting.quotes import Quotes
 from byheart.drafting.source import LONGEST_MATCH, DraftRequest
 
 
@@ -38,18 +39,50 @@ def test_lookup_finds_the_latest_of_the_longest_matches(context):
         if context[end - length : end] == context[-length:]
     ]
     expected = [(ord(context[end]), length) for length, end in sorted(matches)[-1:]]
-    assert [(guess.token, guess.match) for guess in Lookup().guess(context)[:1]] == expected
+    found = [(guess.token, guess.match) for guess in Lookup(subject(context)).guess(context)]
+    assert set(expected) <= set(found)
+    assert all(
+        (match, token) in {(length, ord(context[end])) for length, end in matches} for token, match in found
+    )
 
 
-def test_lookup_also_offers_a_shorter_but_later_match():
-    assert [chr(guess.token) for guess in Lookup().guess("total=1, x=2, total=")] == ["1", "2"]
+def test_lookup_also_offers_shorter_but_later_matches_and_the_prompts_beside_the_answers():
+    prompt = "total=1, x=2; "
+    guesses = Lookup(subject(prompt)).guess(prompt + "total=3, total=")
+    assert {chr(guess.token) for guess in guesses} == {"1", "2", "3"}
+
+
+class Words:
+    """A character stands for itself, except that "_" is the token " N"."""
+
+    def token_bytes(self, token):
+        return b" N" if chr(token) == "_" else spell(token)
+
+    def encode_verbatim(self, text):
+        return list(map(ord, text))
+
+
+def test_a_value_is_quoted_from_where_an_earlier_answer_found_its_own():
+    def name_in(prompt, tenant=""):
+        context = prompt + '{"name":"'
+        return continuation(quotes.open(subject(prompt, tenant=tenant)), context, 4).removeprefix(context)
+
+    quotes = Quotes(Words())
+    quotes.open(subject("To: Anna. Sent on 3 May by Erik.")).close('{"name":"Erik"}')
+    quotes.open(subject("To: Anna. From Olga.", store=False)).close('{"name":"Olga"}')
+    assert name_in("To: Lars. Sent on 7 May by Ines.") == "Ines"
+    assert name_in("To: Lars. Sent on 7 May by_ina.") == "Nina"
+    assert name_in("To: Lars. From Ines.") == ""
+    assert name_in("To: Lars. Sent on 7 May by Ines.", "other") == ""
+    quotes.forget("")
+    assert name_in("To: Lars. Sent on 7 May by Ines.") == ""
 
 
 def test_a_prediction_starts_the_answer_and_is_found_again_after_an_edit():
     proposer = Prediction(subject(prediction="Once upon a time, there lived"))
     assert continuation(proposer, "prompt:", 9) == "prompt:Once upon"
     assert continuation(proposer, "prompt:Once UPON a ti", 9) == "prompt:Once UPON a time, there"
-    assert Prediction(subject()).guess("prompt: p") == []
+    assert Prediction.open(subject()) is None
 
 
 def test_the_archive_takes_the_commonest_token_after_the_longest_match():

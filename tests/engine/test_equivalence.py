@@ -180,3 +180,16 @@ def test_scored_tokens_have_the_logprobs_that_they_had_when_they_were_drawn(plai
     assert only_scored[0] == continued[0] == tokens
     assert only_scored[1].completion_tokens == 0
     assert continued[1].prompt_tokens == len(requests[4].prompt) + 10
+
+
+def scored_one_by_one(runtime, request):
+    """What a request with endings should get."""
+    each = [replace(request, endings=(), scored=ending) for ending in request.endings]
+    return [token for tokens, _ in run(runtime, each) for token in tokens]
+
+
+def test_endings_have_the_logprobs_that_each_has_alone(plain, requests):
+    labels = ["apple pie.", "apple", "apple tart.", "pear", "plum jam.", "apple pie.", "plum juice."]
+    endings = [plain.tokenizer.encode(label) for label in labels]
+    request = replace(requests[4], endings=endings, max_tokens=0, top_logprobs=0, family=object())
+    assert run(plain, [request])[0][0] == scored_one_by_one(plain, request)

@@ -11,7 +11,7 @@ from byheart.decoding.request import Request
 from byheart.decoding.sampling import Sampling
 from tests.backends.llamacpp import tiny
 from tests.engine.caching import start
-from tests.engine.test_equivalence import GREEDY, PERSON, accepted, outcomes, run
+from tests.engine.test_equivalence import GREEDY, PERSON, accepted, outcomes, run, scored_one_by_one
 from tests.prompts import chat_tokens
 
 MOST_COMPUTED = 64  # tokens of a known prefix
@@ -163,12 +163,20 @@ def test_a_chats_next_turn_reuses_the_last_whatever_became_of_its_answer(open_mo
 @pytest.mark.parametrize("cache", [True, False])
 def test_labels_and_candidates_read_their_prompt_once(open_model, answer, cache):
     prompt, family = PREFIX[:150], object()
-    labels = [ask(prompt, 0, scored=text(3, seed), family=family) for seed in range(5)]
+    labels = ask(prompt, 0, endings=[text(3, seed) for seed in range(5)], family=family)
     candidates = [ask(prompt, 20, Sampling(seed=1), candidate=number, family=family) for number in range(5)]
     with open_model(cache=cache, parallel=3) as runtime:
-        for requests in (labels, candidates):
+        for requests in ([labels], candidates):
             answer(runtime, *requests)
-            assert answer.computed <= len(prompt) + 4 * len(requests)
+            assert answer.computed <= len(prompt) + 2 * 5
+
+
+def test_endings_that_share_tokens_have_the_logprobs_that_each_has_alone(open_model, plain, answer):
+    endings = [text(2, seed % 3) + text(2, seed % 5) + text(2, seed) for seed in range(12)]
+    request = ask(PREFIX[:62], 0, endings=endings, top_logprobs=0, family=object())
+    with open_model(parallel=3) as runtime:
+        answer(runtime, request)
+    assert answer.results[0][0] == scored_one_by_one(plain, request)
 
 
 @pytest.mark.parametrize(

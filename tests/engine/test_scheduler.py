@@ -23,7 +23,7 @@ class Rig:
         self.prefixes = PrefixCache(self.backend) if cache else None
         self.step_tokens = step_tokens
         scheduler = Scheduler(self.backend, self.prefixes, parallel=parallel, step_tokens=step_tokens)
-        sources = {"lookup": lambda _: Lookup(), "prediction": Prediction}
+        sources = {"lookup": Lookup, "prediction": Prediction.open}
         controller = Controller(sources, {}, vocabulary=256, end_tokens={END})
         self.stepper = Stepper(
             self.backend,
@@ -31,7 +31,7 @@ class Rig:
             ToyTokenizer(),
             Drafts(controller, None, scheduler.running) if drafts else None,
         )
-        self.tokens, self.ends = defaultdict(list), {}
+        self.tokens, self.logprobs, self.ends = defaultdict(list), defaultdict(list), {}
 
     def add(self, prompt, max_tokens=1, **more):
         sequence = Sequence(Request(prompt, max_tokens, **more))
@@ -43,6 +43,7 @@ class Rig:
         for sequence, event in events or ():
             if isinstance(event, Delta):
                 self.tokens[sequence] += [token.id for token in event.tokens]
+                self.logprobs[sequence] += [token.logprob for token in event.tokens]
             else:
                 self.ends[sequence] = event
         self.backend.check_blocks(self.stepper.scheduler.running.values())
@@ -128,6 +129,14 @@ def test_requests_that_arrive_together_compute_their_prefix_once():
     rig.finish()
     assert rig.computed == 101 + 5
     assert [rig.ends[sequence].cached_tokens for sequence in sequences] == [0, 101, 101, 101, 101]
+
+
+def test_requests_that_arrive_together_compute_even_a_short_prefix_once():
+    rig = Rig(step_tokens=256)
+    for index in range(8):
+        rig.add([*text(6), 200 + index])
+    rig.finish()
+    assert rig.computed == 6 + 8
 
 
 def test_a_follower_carries_on_where_its_leader_hung_up():

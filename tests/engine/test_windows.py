@@ -100,7 +100,6 @@ def test_a_crowd_with_more_windows_than_fit_gets_the_answers_that_each_gets_alon
     requests = [
         ask(PREFIX[: 30 * seed] + text(20 * seed, seed), 120, Sampling(seed=seed)) for seed in range(1, 8)
     ]
-    family = object()
-    requests += [ask(PREFIX[:300], 0, scored=text(3, seed), family=family) for seed in range(3)]
+    requests.append(ask(PREFIX[:300], 0, endings=[text(3, seed) for seed in range(3)], family=object()))
     with open_model(**TIGHT, cache=cache) as runtime:
         answer(runtime, *requests)

@@ -16,6 +16,10 @@ def next_token(tokens, vocabulary=6):
     return zlib.crc32(array("i", tokens).tobytes()) % 40 and zlib.crc32(bytes(tokens)) % vocabulary + 1
 
 
+def logprob(tokens, token):
+    return -float(zlib.crc32(bytes([*tokens, token])))
+
+
 def answer_alone(prompt, most):
     tokens = list(prompt)
     while len(tokens) < len(prompt) + most and (len(tokens) == len(prompt) or tokens[-1] != END):
@@ -64,7 +68,11 @@ class ToyBackend(PagedSequences):
 
     def sample(self, draws):
         assert all(draw.position == len(self.rows[draw.row]) for draw in draws)
-        return [Sample(next_token(self.rows[draw.row]), 0.0, ()) for draw in draws]
+        return [self._sample(self.rows[draw.row], draw) for draw in draws]
+
+    def _sample(self, tokens, draw):
+        token = next_token(tokens) if draw.forced is None else draw.forced
+        return Sample(token, 0.0, [(rival, logprob(tokens, rival)) for rival in draw.rivals])
 
     def check_blocks(self, running):
         """Every block is exactly one of free, in use by a running sequence, or only cached."""

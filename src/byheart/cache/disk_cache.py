@@ -1,6 +1,8 @@
 """One model's use of the cache folder and of the shared store: the stores, their thread, and the figures."""
 
+from concurrent.futures import Future
 from importlib.util import find_spec
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from byheart.cache.clear_watcher import ClearWatcher
@@ -34,6 +36,15 @@ class DiskCache:
     def wait_until_published(self, seconds: float = _LAST_PUBLISHING_SECONDS) -> None:
         if self.tiered:
             self.tiered.publisher.wait(seconds)
+
+    def publishing(self, seconds: float) -> Future[None]:
+        """The same wait, for a thread that has other work to do."""
+        done: Future[None] = Future()
+        if self.tiered:
+            Thread(target=lambda: done.set_result(self.wait_until_published(seconds)), daemon=True).start()
+        else:
+            done.set_result(None)
+        return done
 
     def flush(self) -> None:
         """Returns once every write that was asked for so far has been made, and published if it can be."""

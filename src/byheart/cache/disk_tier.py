@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from byheart.backends.protocol import Backend, Handle, Snapshotting
+from byheart.cache.awaited import AwaitedWrites, Written
 from byheart.cache.disk_cache import DiskCache
 from byheart.cache.ledger import Tier
 from byheart.cache.loader import PendingLoad, PrefixLoader
@@ -19,7 +20,6 @@ from byheart.store.protocol import Origin, cleared_meanwhile
 
 # What one request alone has used is written after this long without work, so a batch spares the disk.
 QUIET_SECONDS = 1.0
-_PUBLISHING_SECONDS = 1.0  # the longest that a warming reply waits until other nodes can load its prompt
 _SLICE_SECONDS = 0.005  # how long an idle engine waits for the disk before it looks for requests
 _LOOK_SECONDS = 1.0  # between two looks at whether the cache was cleared; each request also takes one
 
@@ -30,6 +30,7 @@ Forget = Callable[[str | None], None]
 class Retired(NamedTuple):
     disk_tokens: int = 0  # those of its cached tokens that were loaded
     fault: ByheartError | None = None  # why a durable request's prompt is not on the disk
+    is_awaited: bool = False  # its reply must wait until `write_awaited` gives it
 
 
 class DiskTier:
@@ -58,7 +59,7 @@ class DiskTier:
         )
         self._loader = PrefixLoader(ram, pieces, cache.worker, cache.ledger)
         self._saver = PrefixSaver(ram, pieces, cache.worker)
-        self._cache = cache
+        self.awaited = AwaitedWrites(ram, self._saver, cache)
         self._ledger = cache.ledger
         self._clear_watcher = cache.clear_watcher
         self._forgetting = (prefixes.forget, self._saver.forget, *others)
@@ -85,20 +86,23 @@ class DiskTier:
 
         self._record_hits(load, cached, loaded)
         tokens, origin = sequence.tokens[: sequence.worth_keeping], Origin(request.tenant, load.time)
-        fault = None
-        if request.pin or request.only_warms:
+        if is_awaited := request.pin or request.only_warms:
             pin = request.pin and len(tokens) >= sequence.prompt_length  # or else it was cancelled
-            # The next step might evict it, so steps wait. Writing is far faster than computing was.
-            fault = self._saver.write_now(tokens[: sequence.prompt_length], origin._replace(pin=pin))
-            self._cache.wait_until_published(_PUBLISHING_SECONDS)
+            self.awaited.add(sequence, origin._replace(pin=pin))
         if not request.only_warms:
             self._saver.enqueue(tokens, cached, origin)
-        return Retired(loaded, fault if request.durable else None)
+        return Retired(loaded, is_awaited=is_awaited)
+
+    def write_awaited(self, *, between_steps: bool) -> list[Written]:
+        """Does a little of it, and gives the requests whose prompts are now written."""
+        self.awaited.advance(time.monotonic() + (0 if between_steps else _SLICE_SECONDS))
+        return self.awaited.take_written()
 
     def after_step(self, tokens: int, seconds: float) -> None:
         self._ledger.record_step(tokens, seconds)
         self._last_step_end, self._last_step_seconds = time.monotonic(), seconds
-        self._saver.write(self._saver.shared, self._last_step_end)
+        if self._saver.shared and not self.awaited:
+            self._saver.write(self._saver.shared, self._last_step_end)
 
     def before_step(self) -> list[Sequence]:
         """Gives the sequences that have nothing more to load, and may now be scheduled."""
@@ -116,7 +120,7 @@ class DiskTier:
     def while_idle(self) -> float:
         """Does a little work. Says how long until there is more."""
         now, self._last_step_seconds = time.monotonic(), 0.0
-        if self._loader.is_busy:
+        if self._loader.is_busy or self.awaited:
             return 0
         if self._saver.shared:
             self._saver.write(self._saver.shared, now + _SLICE_SECONDS)
@@ -129,6 +133,7 @@ class DiskTier:
         return 0
 
     def flush(self) -> None:
+        self.awaited.advance(None)
         self._saver.write(self._saver.shared, None)
         self._saver.write(self._saver.tails, None)
 

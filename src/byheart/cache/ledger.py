@@ -1,7 +1,7 @@
 """What computing costs on this machine, and how much of it each tier has saved."""
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -45,9 +45,11 @@ class Ledger:
     def __init__(self, store: DiskStore, worker: CacheWorker, fingerprint: str) -> None:
         self._store = store
         self._worker = worker
-        self._fingerprint = fingerprint
         self._rates = {"prompt": Rate(_RATE_WINDOW), "answer": Rate(_RATE_WINDOW)}
-        self._unsaved: Counter[str] = Counter()
+        self._rate_names = {
+            work: (f"{fingerprint} {work} tokens", f"{fingerprint} {work} seconds") for work in self._rates
+        }
+        self._unsaved: defaultdict[str, float] = defaultdict(int)
         self._lock = threading.Lock()
         worker.submit(Priority.AWAITED, self._recall_rates)
 
@@ -59,29 +61,29 @@ class Ledger:
         work = "prompt" if tokens >= _PROMPT_STEP_TOKENS else "answer"
         with self._lock:
             self._rates[work].add(tokens, seconds)
-            self._unsaved.update(dict(zip(self._rate_names(work), (tokens, seconds), strict=True)))
+            tokens_name, seconds_name = self._rate_names[work]
+            self._unsaved[tokens_name] += tokens
+            self._unsaved[seconds_name] += seconds
 
     def record_hit(self, tier: Tier, tokens: int, seconds_saved: float) -> None:
         amounts = Savings(1, tokens, max(0, seconds_saved))._asdict()
         with self._lock:
-            self._unsaved.update({f"{tier} {name}": amount for name, amount in amounts.items()})
+            for name, amount in amounts.items():
+                self._unsaved[f"{tier} {name}"] += amount
 
     def save(self) -> None:
         self._worker.submit(Priority.SPARE, self._add_to_store)
 
     def _add_to_store(self) -> None:
         with self._lock:
-            amounts, self._unsaved = self._unsaved, Counter()
+            amounts, self._unsaved = self._unsaved, defaultdict(int)
         if amounts:
             self._store.count(amounts)
 
     def _recall_rates(self) -> None:
         counters = self._store.counters()
         for work, rate in self._rates.items():
-            tokens, seconds = (counters.get(name, 0) for name in self._rate_names(work))
+            tokens, seconds = (counters.get(name, 0) for name in self._rate_names[work])
             if tokens > 0:
                 with self._lock:
                     rate.add(tokens, seconds)
-
-    def _rate_names(self, work: str) -> tuple[str, str]:
-        return f"{self._fingerprint} {work} tokens", f"{self._fingerprint} {work} seconds"

@@ -2,9 +2,11 @@
 
 from array import array
 from collections import deque
+from collections.abc import Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from byheart.cache.pieces import PieceStore
 from byheart.cache.staging import KvTransfer, RamTier, Steps
@@ -43,16 +45,20 @@ class PrefixSaver:
             _add(self.shared, PendingWrite(tokens[:whole], origin, whole - self._ram.reach))
         _add(self.tails, PendingWrite(tokens, origin, reused))
 
-    def write_now(self, tokens: "array[int]", origin: Origin) -> ByheartError | None:
+    def write_and_confirm(
+        self, tokens: "array[int]", origin: Origin
+    ) -> Generator[Future[Any], None, ByheartError | None]:
         """Says why they are not all on the disk. A pin comes last, so a refusal leaves none."""
         self._stop()
         since = len(tokens) - 2 * self._ram.reach  # later prompts may part from it before its end
         pending = PendingWrite(tokens, origin._replace(pin=False), since)
-        KvTransfer(self._write(pending)).advance(None)
+        yield from self._write(pending)
         if pending.lacks_kv:
             return RequestError("the prompt is in RAM, but llama.cpp cannot put its state on the disk")
         confirm = partial(self._pieces.confirm, tokens, origin, since)
-        return self._worker.submit(Priority.SPARE, confirm).result()
+        confirmation = self._worker.submit(Priority.SPARE, confirm)
+        yield confirmation
+        return confirmation.result()
 
     def forget(self, tenant: str | None) -> None:
         self._stop()

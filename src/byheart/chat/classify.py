@@ -90,7 +90,7 @@ class Classifier:
         media: Sequence[Message] = (),
         examples: Sequence[tuple[str, str]] = (),
     ) -> list[Request]:
-        """One for each label. `param` names the text in errors, and `media` come before it all.
+        """One, for all the labels. `param` names the text in errors, and `media` come before it all.
 
         `examples` are texts with their labels, which are shown as earlier turns.
         """
@@ -107,12 +107,10 @@ class Classifier:
         best = max(logprobs)
         weights = [math.exp(logprob - best) for logprob in logprobs]
         total = math.fsum(weights)
-        prompt_tokens = replies[0].prompt_tokens - len(self._answers[0])
-        cached_tokens = min(prompt_tokens, *(reply.cached_tokens for reply in replies))
         return Classification(
             {label: weight / total for label, weight in zip(self.labels, weights, strict=True)},
-            prompt_tokens + sum(map(len, self._answers)),
-            cached_tokens + sum(len(reply.logprobs) for reply in replies if reply.memo_tokens),
+            sum(reply.prompt_tokens for reply in replies),
+            sum(reply.cached_tokens for reply in replies),
         )
 
     def _encode_answer(self, label: str) -> list[int]:
@@ -135,15 +133,14 @@ class Classifier:
 
 
 def scoring(prompt: Request, answers: Sequence[list[int]]) -> list[Request]:
-    """A request for each answer, whose reply has the logprobs of its tokens."""
+    """A request whose reply has the logprobs of each answer's tokens."""
     sampling = Sampling(temperature=0)  # nothing is drawn, so the memo may keep it
-    family = object()
     return [
-        replace(prompt, scored=answer, max_tokens=0, top_logprobs=0, sampling=sampling, family=family)
-        for answer in answers
+        replace(prompt, endings=answers, max_tokens=0, top_logprobs=0, sampling=sampling, family=object())
     ]
 
 
 def scores(replies: Sequence[Reply]) -> list[float]:
     """The log-probability of each answer, from the replies to `scoring`."""
-    return [math.fsum(token.logprob for token in reply.logprobs) for reply in replies]
+    answers = (delta.logprobs for reply in replies for delta in reply.deltas if delta.logprobs)
+    return [math.fsum(token.logprob for token in answer) for answer in answers]

@@ -24,6 +24,8 @@ class Request:
     # Tokens that continue the prompt, and whose logprobs are wanted. They come back before the
     # answer, in deltas without text, and count as prompt tokens.
     scored: Sequence[int] = ()
+    # In place of an answer: several ways to continue the prompt, whose logprobs come back in a delta each.
+    endings: Sequence[Sequence[int]] = ()
     grammar: Grammar | None = None
     candidate: int = 0  # candidates of one prompt and seed get different noise
     best_of: int = 1  # this many candidates vote on the answer
@@ -41,7 +43,7 @@ class Request:
 
     @property
     def only_warms(self) -> bool:
-        return self.max_tokens == 0 and not self.scored
+        return self.max_tokens == 0 and not self.scored and not self.endings
 
 
 @dataclass(frozen=True)

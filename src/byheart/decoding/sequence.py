@@ -25,9 +25,8 @@ class Sequence:
     def worth_keeping(self) -> int:
         """How many of its tokens the caches should have, once it stops running.
 
-        A family that scores several endings of one prompt would keep a block or two for each ending, and
-        no later score could use them, as it needs their logits.
+        An ending would keep a block or two, and no later score could use them, as it needs their logits.
         """
-        if self.request.scored and self.request.family:
+        if self.request.endings:
             return min(self.computed, self.prompt_length)
         return self.computed

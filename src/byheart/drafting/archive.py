@@ -4,15 +4,16 @@ import bisect
 import re
 import time
 from array import array
-from collections import Counter, OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from byheart.cache.answer_log import AnswerLog
 from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, as_string
+from byheart.drafting.tenants import RecentTenants
 from byheart.store.protocol import Origin
 
 _MOST_TOKENS = 100_000  # of one tenant, in about 10 MB
-_MOST_TENANTS = 8  # in memory; the others' answers wait on disk
 _VOTERS = 8
 _NUMBER = chr(0x10FFFE)  # beyond any vocabulary
 _NUMBERS = re.compile(f"{_NUMBER}+")
@@ -62,42 +63,33 @@ class SuffixIndex:
         """The commonest token after the longest match."""
         keys, wanted = self._keys, self._context_keys.of(context)
         place = bisect.bisect_left(keys, wanted)
-        length = max((_common_length(key, wanted) for key in keys[max(0, place - 1) : place + 1]), default=0)
+        length = 0
+        for key in keys[max(0, place - 1) : place + 1]:
+            while length < LONGEST_MATCH and key.startswith(wanted[: length + 1]):
+                length += 1
         shared = wanted[:length]
         if not shared:
             return []
         first = bisect.bisect_left(keys, shared, hi=place)
         last = bisect.bisect_left(keys, shared + chr(0x10FFFF), lo=place)
         voters = [key[-1] for key in keys[first : last : -((first - last) // _VOTERS)]]
-        token, votes = Counter(voters).most_common(1)[0]
+        token = max(voters, key=voters.count)
         # Adding one to the divisor gives a single vote less weight than many that agree.
-        return [Guess(ord(token), length, votes / (len(voters) + 1))]
+        return [Guess(ord(token), length, voters.count(token) / (len(voters) + 1), ((wanted[:3], token),))]
 
     def _keys_of(self, text: str) -> Iterator[str]:
         for end in range(LONGEST_MATCH, len(text)):
             yield self._context_keys.of(text[max(0, end - 4 * LONGEST_MATCH) : end]) + text[end]
 
 
-def _common_length(key: str, wanted: str) -> int:
-    return next((index for index, token in enumerate(wanted) if key[index] != token), len(wanted))
-
-
 class Archive:
     def __init__(self, log: AnswerLog, token_bytes: Callable[[int], bytes]) -> None:
-        self._log, self._context_keys = log, ContextKeys(token_bytes)
-        self._tenants: OrderedDict[str, _TenantArchive] = OrderedDict()
+        # The answers of the other tenants wait on the disk.
+        self._tenants = RecentTenants(partial(_TenantArchive, log, ContextKeys(token_bytes)))
+        self.forget = self._tenants.forget
 
     def open(self, request: DraftRequest) -> "_ArchiveProposer":
-        if request.tenant not in self._tenants:
-            self._tenants[request.tenant] = _TenantArchive(self._log, self._context_keys, request.tenant)
-        self._tenants.move_to_end(request.tenant)
-        if len(self._tenants) > _MOST_TENANTS:
-            self._tenants.popitem(last=False)
-        return _ArchiveProposer(self._tenants[request.tenant], request)
-
-    def forget(self, tenant: str | None) -> None:
-        for name in list(self._tenants) if tenant is None else [tenant]:
-            self._tenants.pop(name, None)
+        return _ArchiveProposer(self._tenants.get(request.tenant), request)
 
 
 class _TenantArchive:

@@ -1,31 +1,33 @@
 """Chooses each step's drafts, across all sequences, for the most expected tokens a second."""
 
 import contextlib
+import heapq
 import time
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from byheart.decoding.constraint import Constraint
-from byheart.drafting.acceptance import AcceptanceRates, GuessKind
+from byheart.drafting.acceptance import Acceptance, Rated
 from byheart.drafting.costs import WIDEST, StepCosts
-from byheart.drafting.source import DraftRequest, DraftSource, Guess, Proposer
+from byheart.drafting.source import DraftRequest, DraftSource, Proposer
+from byheart.drafting.tenants import RecentTenants
 from byheart.drafting.time_budget import TimeBudget
 from byheart.errors import RequestError
 
-_LEAST_CHANCE = 0.1  # a less likely token never saves as much time as it adds to a step
+_LEAST_CHANCE = 0.03  # a less likely token never saves as much time as it adds to a step
 _SLOW_SOURCE_CHANCE = 0.8  # assumed, before asking it, only to rule out places where it cannot pay
 _PROBE_PERIOD = 32  # steps
+_PATIENCE = 3  # guesses past the best length, since the kernels take some widths more cheaply than others
 
 
-class DraftToken(NamedTuple):
-    """One drafted token."""
+class Link(NamedTuple):
+    """A guess, with the tokens that the grammar forces after it. Without those it would save no step."""
 
-    token: int
+    tokens: Sequence[int]
     chance: float  # that it is right, and all before it are
-    source: str | None  # None: the grammar forces it, given those before it
-    guesses: Sequence[tuple[int, GuessKind]] = ()  # all that were made at its place, to be scored
+    source: str
+    guesses: Sequence[Rated]  # all that were made at its place, to be scored
 
 
 @dataclass(eq=False)
@@ -34,10 +36,10 @@ class DraftState:
 
     proposers: dict[str, Proposer]
     slow: dict[str, Proposer]
-    acceptance: AcceptanceRates  # its tenant's
+    acceptance: Acceptance  # its tenant's
     context: str  # its tokens, with any forced ones, as the last step began
-    chain: list[DraftToken] = field(default_factory=list)
-    sent: int = 0  # how many of the chain's tokens the step computes
+    chain: list[Link] = field(default_factory=list)
+    sent: int = 0  # how many of the chain's links the step computes
 
 
 class DraftInput(NamedTuple):
@@ -45,6 +47,15 @@ class DraftInput(NamedTuple):
 
     constraint: Constraint | None
     most: int  # drafted tokens that it has room for
+
+
+class _Option(NamedTuple):
+    """The likeliest links of all chains, up to one of this answer's."""
+
+    state: DraftState | None
+    tokens: int
+    choices: float  # the expected number of guesses that are right
+    forced: float  # and of forced tokens after those, which a later step would have to compute
 
 
 class Controller:
@@ -60,7 +71,8 @@ class Controller:
         self._sources, self._slow_sources = sources, slow_sources
         self._vocabulary, self._end_tokens = vocabulary, end_tokens
         # By tenant, since a reply's usage shows what was drafted. Step costs reveal nothing of a tenant.
-        self._acceptance: defaultdict[str, AcceptanceRates] = defaultdict(AcceptanceRates)
+        self._acceptance: RecentTenants[Acceptance] = RecentTenants(lambda _: Acceptance())
+        self.forget = self._acceptance.forget
         self._costs, self._budget = StepCosts(), TimeBudget()
         self._steps = 0
         self._width = 1  # of the step being drafted, without its drafts
@@ -69,61 +81,77 @@ class Controller:
         def proposers(sources: Mapping[str, DraftSource]) -> dict[str, Proposer]:
             return {name: proposer for name, source in sources.items() if (proposer := source(request))}
 
-        acceptance = self._acceptance[request.tenant]
+        acceptance = self._acceptance.get(request.tenant)
         return DraftState(proposers(self._sources), proposers(self._slow_sources), acceptance, request.prompt)
 
     def close(self, state: DraftState, answer: str | None) -> None:
         for proposer in (state.proposers | state.slow).values():
             proposer.close(answer)
 
-    def draft(
-        self, inputs: Mapping[DraftState, DraftInput], width: int, widest: int
-    ) -> dict[DraftState, list[int]]:
-        """Tokens to add to a step that has `width` tokens already, and may have `widest`."""
-        room = min(widest, WIDEST) - width
+    def draft(self, inputs: Mapping[DraftState, DraftInput], width: int, widest: int) -> None:
+        """Sets what each state sends, in a step that has `width` tokens already and may have `widest`."""
+        room = min(widest - width, WIDEST - len(inputs))
         if room <= 0:
-            return {}
-        self._width, seconds = width, self._costs.seconds
-        for state, given in inputs.items():
-            with contextlib.suppress(RequestError):  # a grammar may fail on a path the answer never takes
-                state.chain = self._chain(state, given._replace(most=min(given.most, room)))
-
-        # Chances only fall along a chain, so the likeliest tokens are always the chains' beginnings.
-        candidates = [(drafted, state) for state in inputs for drafted in state.chain]
-        candidates = [entry for entry in candidates if entry[0].token not in self._end_tokens]
-        candidates = sorted(candidates, key=lambda entry: -entry[0].chance)[:room]
-        expected, rates = float(width), [width / seconds(width)]
-        for count, (drafted, _) in enumerate(candidates, 1):
-            expected += drafted.chance
-            rates.append(expected / seconds(width + count))
-        count = self._probe(rates.index(max(rates))) if candidates else 0
-        for _, state in candidates[:count]:
-            state.sent += 1
-        return {state: [drafted.token for drafted in state.chain[: state.sent]] for state in inputs}
+            return
+        self._width = width
+        options, worth = self._options(inputs, room)
+        if len(options) == 1:
+            return
+        seconds, per_token = self._costs.seconds, self._costs.per_token
+        gains = [
+            worth * choices + per_token * forced - seconds(width + tokens)
+            for _, tokens, choices, forced in options
+        ]
+        for option in options[1 : 1 + self._probe(gains.index(max(gains)))]:
+            assert option.state
+            option.state.sent += 1
 
     def learn(self, state: DraftState, tokens: Sequence[int]) -> list[tuple[str, bool]]:
         """These tokens came in place of the draft. Gives each sent guess's source, and whether it was kept.
 
         Guesses that were not sent are scored too, for free.
         """
-        right = 0
-        for drafted, token in zip(state.chain, tokens, strict=False):
-            for guessed, kind in drafted.guesses:
-                state.acceptance.observe(kind, guessed == token)
-            if drafted.token != token:
+        right = place = 0
+        for link in state.chain:
+            if place >= len(tokens):
                 break
-            right += 1
+            state.acceptance.observe(link.guesses, tokens[place])
+            if link.tokens[0] != tokens[place]:
+                break
+            right, place = right + 1, place + len(link.tokens)
         sent = state.chain[: state.sent]
-        for index, drafted in enumerate(sent):
-            if drafted.source in state.slow:
+        for index, link in enumerate(sent):
+            if link.source in state.slow:
                 saved = self._costs.seconds(self._width) / self._width if index < right else 0
                 self._budget.earn(saved - self._cost_of_one_more(self._width + index))
         state.chain, state.sent = [], 0
-        return [(drafted.source, index < right) for index, drafted in enumerate(sent) if drafted.source]
+        return [(link.source, index < right) for index, link in enumerate(sent)]
 
     def observe_step(self, width: int, seconds: float) -> None:
         self._costs.observe(width, seconds)
         self._budget.observe_step(seconds)
+
+    def _options(self, inputs: Mapping[DraftState, DraftInput], room: int) -> tuple[list[_Option], float]:
+        """Longer and longer drafts, and the seconds that a right guess saves.
+
+        That is the least that a choice can cost in steps without prompts, which are the steps that it spares.
+        """
+        seconds, per_token, answers = self._costs.seconds, self._costs.per_token, len(inputs)
+        options, worth, best = [_Option(None, 0, 0.0, 0.0)], seconds(answers) / max(1, answers), 0
+        tokens, choices, forced = 0, 0.0, 0.0
+        chains = [self._chain(state, *given) for state, given in inputs.items()]
+        # Chances only fall along a chain, so the likeliest links are always the chains' beginnings.
+        for link, state in chains[0] if answers == 1 else heapq.merge(*chains, key=lambda x: -x[0].chance):
+            tokens += len(link.tokens)
+            if tokens > room:
+                break
+            choices, forced = choices + link.chance, forced + link.chance * (len(link.tokens) - 1)
+            options.append(_Option(state, tokens, choices, forced))
+            if (cost := (seconds(answers + tokens) - per_token * forced) / (answers + choices)) < worth:
+                worth, best = cost, len(options) - 1
+            elif len(options) > best + _PATIENCE:
+                break
+        return options, worth
 
     def _probe(self, best: int) -> int:
         """Now and then, and more often at first, another width is tried, to keep its cost current."""
@@ -131,71 +159,69 @@ class Controller:
         probes, rest = divmod(self._steps, _PROBE_PERIOD if self._steps > _PROBE_PERIOD else 4)
         return best if rest else (best // 2, 0, best + 1)[probes % 3]
 
-    def _chain(self, state: DraftState, given: DraftInput) -> list[DraftToken]:
+    def _chain(
+        self, state: DraftState, constraint: Constraint | None, most: int
+    ) -> Iterator[tuple[Link, DraftState]]:
         """The best guess at each place in turn, so that one source can take over from another."""
-        context, chance = state.context, 1.0
-        constraint = given.constraint and given.constraint.copy()
-        chain: list[DraftToken] = []
-        while len(chain) < given.most and chance >= _LEAST_CHANCE:
-            drafted = self._next_token(state, context, chain, constraint)
-            if drafted is None:
-                break
-            chain.append(drafted)
-            if drafted.token in self._end_tokens:
-                break
-            context, chance = context + chr(drafted.token), drafted.chance
-            if constraint is not None:
-                for token in constraint.forced():
-                    constraint.advance(token)
-                    chain.append(DraftToken(token, chance, None))
-                    context += chr(token)
-                if constraint.complete:  # it would end at the guess, and need none of these computed
-                    del chain[chain.index(drafted) :]
-                    break
-        return chain[: given.most]
+        context, chance, constraint = state.context, 1.0, constraint and constraint.copy()
+        with contextlib.suppress(RequestError):  # a grammar may fail on a path the answer never takes
+            while most > 0 and (link := self._next_link(state, context, chance, constraint)):
+                state.chain.append(link)
+                chance, most = link.chance, most - len(link.tokens)
+                # An answer that ends with a guess needs nothing computed for it.
+                ends = link.tokens[0] in self._end_tokens or (constraint and constraint.complete)
+                if ends or most < 0 or chance < _LEAST_CHANCE:
+                    return
+                yield link, state
+                context += "".join(map(chr, link.tokens))
 
-    def _next_token(
-        self, state: DraftState, context: str, chain: list[DraftToken], constraint: Constraint | None
-    ) -> DraftToken | None:
+    def _next_link(
+        self, state: DraftState, context: str, chance: float, constraint: Constraint | None
+    ) -> Link | None:
         """The likeliest guess that the grammar allows, which the constraint has then taken."""
         guesses = [
-            (name, guess) for name, proposer in state.proposers.items() for guess in proposer.guess(context)
+            rated
+            for name, proposer in state.proposers.items()
+            for rated in self._ask(state, name, proposer, context)
         ]
-        ranked = self._rank(state.acceptance, guesses, constraint is not None)
-        chance = chain[-1].chance if chain else 1.0
         for name, proposer in state.slow.items():
-            gain = chance * (_SLOW_SOURCE_CHANCE - (ranked[0][0] if ranked else 0))
-            if self._is_worth_waiting(chain, gain):
+            known = _likeliest(guesses)[0] if guesses else 0
+            if self._is_worth_waiting(state.chain, chance * (_SLOW_SOURCE_CHANCE - known)):
                 start = time.perf_counter()
-                more = [(name, guess) for guess in proposer.guess(context)]
+                guesses += (more := self._ask(state, name, proposer, context))
                 self._budget.spend(time.perf_counter() - start, gave_guess=bool(more))
-                ranked = self._rank(state.acceptance, guesses + more, constraint is not None)
-        for index, (own_chance, token, kind) in enumerate(ranked):
-            if constraint is None or token in self._end_tokens or constraint.advance(token):
-                return DraftToken(
-                    token, chance * own_chance, kind.source, [entry[1:] for entry in ranked[index:]]
-                )
+        while guesses:
+            own_chance, token, source = _likeliest(guesses)
+            if constraint is None or token in self._end_tokens:
+                return Link((token,), chance * own_chance, source, guesses)
+            if constraint.advance(token):
+                forced = constraint.forced()
+                for each in forced:
+                    constraint.advance(each)
+                return Link((token, *forced), chance * own_chance, source, guesses)
+            guesses = [guess for guess in guesses if guess.token != token]
         return None
 
-    def _is_worth_waiting(self, chain: list[DraftToken], gain: float) -> bool:
+    def _ask(self, state: DraftState, name: str, proposer: Proposer, context: str) -> list[Rated]:
+        rate = state.acceptance.rate
+        return [rate(name, guess) for guess in proposer.guess(context) if guess.token < self._vocabulary]
+
+    def _is_worth_waiting(self, chain: list[Link], gain: float) -> bool:
         """Whether `gain` more expected tokens from the slow source would raise the step's rate."""
-        width, price = self._width + len(chain), self._budget.price
-        expected = self._width + sum(drafted.chance for drafted in chain)
+        width, price = self._width + sum(len(link.tokens) for link in chain), self._budget.price
+        expected = self._width + sum(link.chance * len(link.tokens) for link in chain)
         rate = expected / (self._costs.seconds(width) + price * len(chain))
         return self._budget.is_open and gain > rate * (price + self._cost_of_one_more(width))
 
     def _cost_of_one_more(self, width: int) -> float:
-        return max(0.0, self._costs.seconds(min(width + 1, WIDEST)) - self._costs.seconds(width))
+        return max(0.0, self._costs.seconds(width + 1) - self._costs.seconds(width))
 
-    def _rank(
-        self, acceptance: AcceptanceRates, guesses: list[tuple[str, Guess]], constrained: bool
-    ) -> list[tuple[float, int, GuessKind]]:
-        """Chance, token and kind, likeliest first."""
-        tokens = [guess.token for _, guess in guesses]
-        ranked = []
-        for source, guess in guesses:
-            if guess.token < self._vocabulary:
-                agreeing = tokens.count(guess.token) - 1
-                kind = GuessKind.of(source, guess, 1 if agreeing else 1 - len(tokens), constrained)
-                ranked.append((acceptance.chance(kind), guess.token, kind))
-        return sorted(ranked, reverse=True)
+
+def _likeliest(guesses: Sequence[Rated]) -> tuple[float, int, str]:
+    """The token's chance, the token, and the source that is surest of it."""
+    odds: dict[int, float] = {}
+    for guess in guesses:
+        odds[guess.token] = odds.get(guess.token, 0) + guess.odds
+    token = max(odds, key=odds.__getitem__)
+    _, source = max([(guess.odds, guess.source) for guess in guesses if guess.token == token])
+    return odds[token] / (1 + sum(odds.values())), token, source

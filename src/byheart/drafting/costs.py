@@ -2,39 +2,64 @@
 
 import math
 
-WIDEST = 64  # past this, time grows in proportion to the tokens, and a guess cannot pay
+WIDEST = 64  # past this, time grows in proportion to the tokens
 _OUTLIER = 0.4  # in the logarithm; a step that was interrupted says little about the next
+_FIRST_STEPS = 8
 
 
 class StepCosts:
-    """log(seconds) = level + shape[width].
+    """seconds = level * hypot(1, width / knee) * correction[width].
 
-    The level follows the machine's load and the contexts' depth within a few steps. The shape moves
-    slowly, and starts from a guess: the weights are read once, and then each token adds its arithmetic.
+    The weights are read once, and then each token adds its arithmetic. The level follows the machine's load
+    and the contexts' depth within a few steps. The knee is the width at which the arithmetic takes as long
+    as the reading, and prompts show where it is before any draft has run. The corrections move slowly.
     """
 
     def __init__(self) -> None:
-        self._level: float | None = None
-        self._shape = [math.log(math.hypot(1, width / 4)) for width in range(WIDEST + 1)]
+        self._level = 1.0
+        self._knee = 4.0
+        self._corrections = [1.0] * (WIDEST + 1)
         self._steps = [0] * (WIDEST + 1)
+        self._narrow_steps = 0
+        self._prompt_token = math.inf  # seconds
 
     def seconds(self, width: int) -> float:
-        return math.exp((self._level or 0) + self._shape[width])
+        return self._level * math.hypot(1, width / self._knee) * self._corrections[min(width, WIDEST)]
+
+    @property
+    def per_token(self) -> float:
+        """What a token adds to a step that is wide already."""
+        return self._level / self._knee
 
     def observe(self, width: int, seconds: float) -> None:
-        if width > WIDEST or seconds <= 0:
+        if seconds <= 0:
             return
-        error = math.log(seconds) - self._shape[width] - (self._level or 0)
-        if self._level is None or abs(error) > 3 * _OUTLIER:  # the first steps also read weights from disk
-            self._level = (self._level or 0) + error
+        if width > WIDEST:
+            # It falls at once and rises slowly, since the first steps also read weights from the disk.
+            self._prompt_token = min(seconds / width, self._prompt_token * 1.1)
+        else:
+            self._observe_narrow(width, seconds)
+        if self._narrow_steps and (width > WIDEST or self._narrow_steps <= _FIRST_STEPS):
+            self._move_knee()
+
+    def _observe_narrow(self, width: int, seconds: float) -> None:
+        error = math.log(seconds / self.seconds(width))
+        self._narrow_steps += 1
+        if self._narrow_steps == 1 or abs(error) > 3 * _OUTLIER:
+            self._level *= math.exp(error)
             return
         error = max(-_OUTLIER, min(error, _OUTLIER))
         self._steps[width] += 1
-        change = error * max(0.1, 2 / (1 + self._steps[width]))
-        self._shape[width] += change
-        self._level += 0.3 * (error - change)
+        change = error * max(0.1, 1 / (1 + self._steps[width]))
+        self._level *= math.exp(0.3 * (error - change))
+        self._corrections[width] *= (factor := math.exp(change))
         # Wider steps that have not been seen yet keep their proportion to this one.
         for wider in range(width + 1, WIDEST + 1):
             if self._steps[wider]:
                 break
-            self._shape[wider] += change
+            self._corrections[wider] *= factor
+
+    def _move_knee(self) -> None:
+        if self._prompt_token < math.inf:
+            knee = max(1.0, min(self.seconds(1) / self._prompt_token, 16.0))
+            self._knee = math.sqrt(self._knee * knee)

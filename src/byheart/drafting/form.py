@@ -3,7 +3,7 @@
 import functools
 import re
 
-from byheart.drafting.source import DraftRequest, Guess, Proposer
+from byheart.drafting.source import DraftRequest, Guess, Proposer, first_token
 from byheart.models.tokenizers import Tokenizer
 
 _LOOK_BACK = 256  # tokens
@@ -37,14 +37,15 @@ def next_line_start(lines: list[str]) -> str:
 
 class FormProposer(Proposer):
     def __init__(self, tokenizer: Tokenizer, request: DraftRequest) -> None:
-        self._tokenizer = tokenizer
         self._prompt_length = len(request.prompt)
         self._text_of = functools.cache(
             lambda token: tokenizer.token_bytes(ord(token)).decode(errors="replace")
         )
-        self._first_token = functools.cache(self._find_first_token)
+        self._first_token = functools.cache(functools.partial(first_token, tokenizer))
 
     def guess(self, context: str) -> list[Guess]:
+        if any(map(str.isalpha, self._text_of(context[-1]).rpartition("\n")[2])):  # the usual case, at once
+            return []
         answer = context[max(self._prompt_length, len(context) - _LOOK_BACK) :]
         *_, line = recent = "".join(map(self._text_of, answer[-_LONGEST_START:])).rsplit("\n", 1)
         if len(recent) == 1 or any(map(str.isalpha, line)):
@@ -54,13 +55,3 @@ class FormProposer(Proposer):
             return []
         token = self._first_token(expected[len(line) :])
         return [] if token is None else [Guess(token, 2 + 2 * len(line))]
-
-    def _find_first_token(self, text: str) -> int | None:
-        """The first token of a text that carries on another, and so has no space put before it."""
-        for token in self._tokenizer.encode_verbatim(text):
-            if piece := self._text_of(chr(token)):
-                if text.startswith(piece):
-                    return token
-                if piece != " ":
-                    break
-        return None

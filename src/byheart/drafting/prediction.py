@@ -5,9 +5,13 @@ from byheart.drafting.source import LONGEST_MATCH, DraftRequest, Guess, Proposer
 
 
 class Prediction(Proposer):
+    @classmethod
+    def open(cls, request: DraftRequest) -> "Prediction | None":
+        return cls(request) if request.prediction else None
+
     def __init__(self, request: DraftRequest) -> None:
         # With the prompt's end before it, the prediction's start matches an answer that is still empty.
-        self._text = request.prompt[-LONGEST_MATCH:] + request.prediction if request.prediction else ""
+        self._text = request.prompt[-LONGEST_MATCH:] + request.prediction
         self._place = 0
 
     def guess(self, context: str) -> list[Guess]:

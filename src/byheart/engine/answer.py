@@ -16,6 +16,10 @@ from byheart.models.tokenizers import Tokenizer
 _REPEAT_WINDOW = 64
 
 
+def no_finite_logits() -> ModelError:
+    return ModelError("the model computed no finite logits; its weights may be damaged")
+
+
 class RunningAnswer:
     def __init__(self, sequence: Sequence, tokenizer: Tokenizer, context: int, totals: Stats) -> None:
         self.sequence = sequence
@@ -74,7 +78,7 @@ class RunningAnswer:
         """How many more tokens it may have."""
         return self._most - self.length
 
-    def draw(self, row: int) -> Draw:
+    def draw(self, row: int, later_rows: list[int]) -> Draw:
         """For the next token, given the row that has the last one's logits."""
         draw, tokens = self._draw, self.sequence.tokens
         counts_uses = draw.presence_penalty or draw.frequency_penalty
@@ -87,6 +91,7 @@ class RunningAnswer:
             answer=tokens[self._start :] if counts_uses else (),
             allowed=None if self.forced else self._allowed,
             forced=self.forced[0] if self.forced else None,
+            later_rows=later_rows,
         )
 
     def accept(self, sample: Sample) -> None:
@@ -94,7 +99,7 @@ class RunningAnswer:
         if self.has_ended:  # it needed no token, only its prompt read
             return
         if sample.token is None:
-            self._end = ModelError("the model computed no finite logits; its weights may be damaged")
+            self._end = no_finite_logits()
             return
         logprob = None if self._request.top_logprobs is None else sample.logprob
         token = Token(sample.token, logprob, tuple(sample.top))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from byheart.backends.protocol import Handle
 from byheart.decoding.sequence import Sequence
-from byheart.drafting.controller import Controller, DraftInput, DraftState
+from byheart.drafting.controller import Controller, DraftInput, DraftState, Link
 from byheart.drafting.source import DraftRequest, as_string
 from byheart.engine.answer import RunningAnswer
 
@@ -19,8 +19,8 @@ class Drafts:
 
     def propose(
         self, rooms: Mapping[RunningAnswer, int], width: int, widest: int
-    ) -> dict[RunningAnswer, list[int]]:
-        """Tokens to follow each answer's known ones, up to its room, in a step of `width` so far."""
+    ) -> dict[RunningAnswer, list[Link]]:
+        """What is to follow each answer's known ones, up to its room, in a step of `width` so far."""
         inputs = {}
         for answer, room in rooms.items():
             state = self._states.get(answer) or self._open(answer)
@@ -29,8 +29,9 @@ class Drafts:
             state.context = state.context[:known] + as_string((*tokens[known:], *answer.forced))
             most = room if self._most is None else min(room, self._most)
             inputs[state] = DraftInput(answer.constraint, most)
-        drafts = self.controller.draft(inputs, width, widest)
-        return {answer: drafts.get(self._states[answer], []) for answer in rooms}
+        self.controller.draft(inputs, width, widest)
+        pairs = zip(rooms, inputs, strict=True)
+        return {answer: state.chain[: state.sent] for answer, state in pairs if state.sent}
 
     def learn(self, answer: RunningAnswer) -> None:
         """Counts how each source did in the step that has just ended."""
@@ -56,6 +57,7 @@ class Drafts:
             answer.noise,
             request.store,
             has_pictures=bool(request.pictures),
+            shared=sequence.cached or 0,
             locate=lambda: (self._running[sequence], sequence.computed),
         )
         state = self._states[answer] = self.controller.open(draft_request)

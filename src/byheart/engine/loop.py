@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from byheart.backends.protocol import Backend
 from byheart.cache.disk_tier import DiskTier, Retired
@@ -28,6 +29,7 @@ class Engine:
         self._stepper = stepper
         self._disk = disk
         self._listeners: dict[Sequence, Listener] = {}
+        self._ends: dict[Sequence, Finished] = {}  # held back until their prompts are on the disk
         # None ends the thread.
         self._inbox: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()  # so that no request enters the inbox after its last reading
@@ -114,6 +116,8 @@ class Engine:
 
     def _read_inbox(self, wait: float | None) -> bool:
         """Waits this many seconds for a first message, or with None for ever. False if it is told to end."""
+        if wait == 0 and self._inbox.empty():
+            return True
         with suppress(queue.Empty):
             while (action := self._inbox.get(timeout=wait)) is not None:
                 action()
@@ -124,6 +128,8 @@ class Engine:
     def _work(self) -> float | None:
         """Makes a step if it can. Says how long the thread may then sleep."""
         if self._disk:
+            if self._disk.awaited and not self._write_awaited(self._disk):
+                return 0
             for sequence in self._disk.before_step():
                 self._stepper.add(sequence)
         start = time.perf_counter()
@@ -136,20 +142,39 @@ class Engine:
             self._deliver(sequence, event)
         return 0
 
+    def _write_awaited(self, disk: DiskTier) -> bool:
+        """Says whether a step may follow. Only live answers are worth the risk that it evicts a prompt."""
+        requests = [sequence.request for sequence in list(self._listeners)]
+        has_live = not all(request.background or request.only_warms for request in requests)
+        for sequence, fault, must_repeat in disk.write_awaited(between_steps=has_live):
+            if (end := self._ends.pop(sequence, None)) and must_repeat:
+                disk.look_up(sequence)()
+            elif end:
+                _notify(self._listeners.pop(sequence), Failed(fault) if fault else end)
+        return has_live
+
     def _deliver(self, sequence: Sequence, event: Event) -> None:
         listener = self._listeners.get(sequence)
         if not isinstance(event, Delta):
-            disk_tokens, fault = self._drop(sequence)
+            disk_tokens, fault, is_awaited = self._retire(sequence)
             if isinstance(event, Finished):
-                event = Failed(fault) if fault else replace(event, disk_tokens=disk_tokens)
+                end = replace(event, disk_tokens=disk_tokens)
+                if is_awaited and listener:
+                    self._ends[sequence] = end
+                    return
+                event = Failed(fault) if fault else end
+            self._listeners.pop(sequence, None)
         if listener is not None and not _notify(listener, event):
             self._drop(sequence)
 
-    def _drop(self, sequence: Sequence) -> Retired:
-        self._stepper.remove(sequence)
-        retired = self._disk.retire(sequence) if self._disk else Retired()
+    def _drop(self, sequence: Sequence) -> None:
+        self._retire(sequence)
+        self._ends.pop(sequence, None)
         self._listeners.pop(sequence, None)
-        return retired
+
+    def _retire(self, sequence: Sequence) -> Retired:
+        self._stepper.remove(sequence)
+        return self._disk.retire(sequence) if self._disk else Retired()
 
 
 def _notify(listener: Listener, event: Event) -> bool:
@@ -167,7 +192,9 @@ def _check(request: Request, backend: Backend) -> None:
         raise RequestError("the prompt is empty", param="prompt")
     if request.scored and request.top_logprobs is None:
         raise RequestError("scoring tokens needs logprobs", param="top_logprobs")
-    length = len(request.prompt) + len(request.scored)
+    if not all(request.endings):
+        raise RequestError("an ending to score is empty", param="prompt")
+    length = len(request.prompt) + max(map(len, (request.scored, *request.endings)))
     if length >= backend.context:
         raise RequestError(
             f"the prompt has {length} tokens, but the context of {backend.context} tokens "
@@ -177,7 +204,7 @@ def _check(request: Request, backend: Backend) -> None:
         )
     for name, tokens in (
         ("prompt", [token for token in request.prompt if token >= 0] if request.pictures else request.prompt),
-        ("prompt", request.scored),
+        ("prompt", list(chain(request.scored, *request.endings))),
         ("logit_bias", request.sampling.logit_bias),
     ):
         for token in (min(tokens, default=0), max(tokens, default=0)):

@@ -2,20 +2,17 @@
 
 from array import array
 from collections import Counter
-from typing import NamedTuple
 
 from byheart.backends.protocol import Backend, Chunk, Handle, Snapshotting
 from byheart.cache.prefixes import PrefixCache, common_length
 from byheart.decoding.sequence import Sequence
 
-_WORTH_WAITING = 16  # tokens; computing fewer twice costs less than waiting a step for them
+_WORTH_WAITING = 4  # tokens; computing fewer twice costs less than waiting a step for them
+_WORTH_A_SNAPSHOT = 16  # tokens
 _SHORT_RUN = 32  # tokens; an answer with no more to compute, forced ones included, goes before prompts
 _HEADROOM = 32  # tokens that each answer can grow by, at least, before one is preempted
 
-
-class ScheduledChunk(NamedTuple):
-    sequence: Sequence
-    chunk: Chunk
+Plan = dict[Sequence, Chunk]  # in the order of the step's rows
 
 
 class Scheduler:
@@ -49,38 +46,50 @@ class Scheduler:
         else:
             self._queue_of(sequence).remove(sequence)
 
-    def plan(self) -> list[ScheduledChunk]:
+    def plan(self) -> Plan:
         """The next step, which is empty only if there are no sequences."""
-        background = [sequence for sequence in self.running if sequence.request.background]
         if self._waiting:
-            for sequence in reversed(background):
+            for sequence in [sequence for sequence in reversed(self.running) if sequence.request.background]:
                 self._preempt(sequence)
-        self._admit(
-            self._waiting if self._waiting or len(self.running) > len(background) else self._background
-        )
+            self._admit(self._waiting)
+        elif self._background and all(sequence.request.background for sequence in self.running):
+            self._admit(self._background)
         self._make_room()
-        plan = []
+        plan = {}
         for sequence, count in self._share_budget().items():
             tokens = sequence.tokens[sequence.computed : sequence.computed + count]
-            chunk = Chunk(self.running[sequence], tokens, int(count == sequence.pending))
-            plan.append(ScheduledChunk(sequence, chunk))
+            plan[sequence] = Chunk(self.running[sequence], tokens, int(count == sequence.pending))
         return plan
 
-    def extend(self, work: ScheduledChunk, ahead: list[int]) -> ScheduledChunk:
-        """The work with tokens that may come next, and logits for each, unless memory is short."""
-        sequence, (handle, tokens, outputs) = work
+    def extend(self, plan: Plan, sequence: Sequence, ahead: list[int]) -> int:
+        """Adds tokens that may come next, and logits for each. Says how many: none if memory is short."""
+        handle, tokens, outputs = plan[sequence]
         if not ahead or not self._reserve(handle, sequence.computed + len(tokens) + len(ahead)):
-            return work
-        return ScheduledChunk(sequence, Chunk(handle, array("i", (*tokens, *ahead)), outputs + len(ahead)))
+            return 0
+        plan[sequence] = Chunk(handle, array("i", (*tokens, *ahead)), outputs + len(ahead))
+        return len(ahead)
 
-    def commit(self, plan: list[ScheduledChunk]) -> None:
+    def commit(self, plan: Plan) -> None:
         """Once tokens are drawn: keep what was computed as far as it is what the sequences now have."""
-        for sequence, chunk in plan:
+        for sequence, chunk in plan.items():
             if chunk.outputs <= 1:
                 sequence.computed += len(chunk.tokens)
                 continue
             sequence.computed += common_length(sequence.tokens[sequence.computed :], array("i", chunk.tokens))
             self._backend.truncate(chunk.handle, sequence.computed)
+
+    def rewind(self, sequence: Sequence, tokens: "array[int]") -> None:
+        """Between steps: gives it other tokens, and keeps what it has computed of them."""
+        shared = min(sequence.computed, common_length(sequence.tokens, tokens[:-1]))
+        sequence.tokens, sequence.computed = tokens, shared
+        if (handle := self.running.get(sequence)) is not None:
+            sequence.computed = self._resumable(handle, shared)
+            self._backend.truncate(handle, sequence.computed)
+
+    def has_place_for(self, sequence: Sequence) -> bool:
+        """Whether one more like it would run in the next step, and take no other's place."""
+        ahead = len(self._waiting) + sequence.request.background * len(self._background)
+        return len(self.running) + ahead < self._parallel
 
     def _queue_of(self, sequence: Sequence) -> list[Sequence]:
         return self._background if sequence.request.background else self._waiting
@@ -144,10 +153,12 @@ class Scheduler:
         """Where two prompts have diverged, a third is likely to, so a snapshot there will be used."""
         handle = self.running[sequence]
         snapshots.set_tenant(handle, sequence.request.tenant)
-        if branch_point >= sequence.computed + _WORTH_WAITING:
+        if branch_point >= sequence.computed + _WORTH_A_SNAPSHOT:
             snapshots.snapshot_at(handle, [branch_point])
         if sequence.request.family:
             snapshots.snapshot_at(handle, [sequence.prompt_length - 1])
+        if sequence.request.endings:
+            snapshots.snapshot_at(handle, [sequence.prompt_length])
         if self._prefixes is not None:
             snapshots.snapshot_prompt(handle, sequence.request.prompt)
 
@@ -200,7 +211,8 @@ class Scheduler:
                     length, source = resumable, self.running[other]
         leaders = [other for other, count in shared.items() if other.computed < count]
         leader = max(leaders, key=shared.__getitem__, default=None)
-        if leader is not None and shared[leader] >= length + _WORTH_WAITING:
+        least = _WORTH_A_SNAPSHOT if self._snapshots else _WORTH_WAITING
+        if leader is not None and shared[leader] >= length + least:
             sequence.follows = leader, shared[leader]
             if self._snapshots:
                 self._snapshots.snapshot_at(self.running[leader], [shared[leader]])

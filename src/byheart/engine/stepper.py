@@ -2,15 +2,17 @@
 
 import time
 from array import array
+from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
-from byheart.backends.protocol import Backend
+from byheart.backends.protocol import Backend, Draw
 from byheart.decoding.request import Event
 from byheart.decoding.sequence import Sequence
 from byheart.engine.answer import RunningAnswer
 from byheart.engine.drafts import Drafts
-from byheart.engine.scheduler import ScheduledChunk, Scheduler
+from byheart.engine.endings import EndingScorer, Lane
+from byheart.engine.scheduler import Plan, Scheduler
 from byheart.engine.stats import Stats
 from byheart.models.tokenizers import Tokenizer
 
@@ -20,14 +22,21 @@ _MOST_ROWS = 64  # of logits in a step, which take up to a megabyte each
 class _Check(NamedTuple):
     """An answer with logits in this step: for its last known token, and for each token ahead of it."""
 
-    answer: RunningAnswer
+    answer: RunningAnswer | Lane
     first_row: int
     known: int
     ahead: "array[int]"
+    unread: Collection[int]  # the places ahead that a grammar would fill without a draw
 
-    @property
-    def new_tokens(self) -> "array[int]":
-        return self.answer.sequence.tokens[self.known :]
+    def draw(self) -> Draw:
+        place = len(self.answer.sequence.tokens) - self.known
+        later = range(place + 1, len(self.ahead) + 1)
+        rows = [self.first_row + each for each in later if each not in self.unread]
+        return self.answer.draw(self.first_row + place, rows)
+
+    def can_go_on(self) -> bool:
+        new_tokens = self.answer.sequence.tokens[self.known :]
+        return new_tokens == self.ahead[: len(new_tokens)] and not self.answer.has_ended
 
 
 class Stepper:
@@ -41,15 +50,20 @@ class Stepper:
         self._tokenizer = tokenizer
         self._drafts = drafts
         self._answers: dict[Sequence, RunningAnswer] = {}
+        self._scorer = EndingScorer(scheduler)
         self.width = 0  # the tokens that the last step computed
         self.totals = Stats()
 
     def add(self, sequence: Sequence) -> None:
+        if sequence.request.endings:
+            self._scorer.add(sequence)
+            return
         self._answers[sequence] = RunningAnswer(sequence, self._tokenizer, self.backend.context, self.totals)
         self.scheduler.add(sequence)
 
     def remove(self, sequence: Sequence) -> None:
         """Frees its memory, or hands it to the prefix cache. An unknown sequence is ignored."""
+        self._scorer.remove(sequence)
         if (answer := self._answers.pop(sequence, None)) is not None:
             self.scheduler.remove(sequence)
             if self._drafts:
@@ -63,68 +77,82 @@ class Stepper:
         plan = self.scheduler.plan()
         if not plan:
             return None
-        plan = self._look_ahead(plan)
-        self.width = sum(len(work.chunk.tokens) for work in plan)
+        checks = self._look_ahead(plan)
+        chunks = list(plan.values())
         start = time.perf_counter()
-        self.backend.forward([work.chunk for work in plan])
-        answers = self._sample(plan)
+        self.backend.forward(chunks)
+        self._sample(checks)
         seconds = time.perf_counter() - start
+        self._count_step(plan, seconds)
         if self._drafts:
             self._drafts.controller.observe_step(self.width, seconds)
-        self._count_step(plan, seconds)
         self.scheduler.commit(plan)
-        return [(answer.sequence, event) for answer in answers for event in self._events_of(answer)]
+        return [event for check in checks for event in self._events_of(check.answer)]
 
-    def _look_ahead(self, plan: list[ScheduledChunk]) -> list[ScheduledChunk]:
+    def _look_ahead(self, plan: Plan) -> list[_Check]:
         """Adds the tokens that are not yet part of an answer: forced ones that need logprobs, then drafts."""
-        works = {self._answers[work.sequence]: work for work in plan}
-        width = sum(len(work.chunk.tokens) for work in plan)
+        width = sum([len(chunk.tokens) for chunk in plan.values()])
         widest = min(self.scheduler.step_tokens, width + _MOST_ROWS)
+        answers = [
+            self._answers.get(sequence) or self._scorer.lanes[sequence]
+            for sequence, chunk in plan.items()
+            if chunk.outputs
+        ]
         rooms = {}
-        for answer, work in works.items():
-            if not work.chunk.outputs or answer.has_ended:
-                continue
+        for answer in answers:
             room = answer.room - 1  # an answer's last token is never computed
-            forced = list(islice(answer.forced, min(room, widest - width)))
-            works[answer] = work = self.scheduler.extend(work, forced)
-            width += work.chunk.outputs - 1
-            if not work.sequence.request.scored:
-                rooms[answer] = room - len(forced) if work.chunk.outputs > len(answer.forced) else 0
-        if self._drafts:
-            for answer, draft in self._drafts.propose(rooms, width, widest).items():
-                works[answer] = self.scheduler.extend(works[answer], draft)
-        return list(works.values())
-
-    def _sample(self, plan: list[ScheduledChunk]) -> list[RunningAnswer]:
-        """Draws tokens just as one step each would, for as long as they are the ones computed ahead."""
+            if answer.has_ended:
+                continue
+            ahead = 0
+            if answer.forced:
+                forced = list(islice(answer.forced, min(room, widest - width)))
+                width += (ahead := self.scheduler.extend(plan, answer.sequence, forced))
+            if isinstance(answer, RunningAnswer) and not answer.sequence.request.scored:
+                rooms[answer] = room - ahead if ahead == len(answer.forced) else 0
+        drafts = self._drafts.propose(rooms, width, widest) if self._drafts and rooms else {}
         checks, row = [], 0
-        for sequence, chunk in plan:
-            if chunk.outputs:
-                ahead = array("i", chunk.tokens[sequence.pending :])
-                checks.append(_Check(self._answers[sequence], row, len(sequence.tokens), ahead))
-                row += chunk.outputs
-        answers = [check.answer for check in checks]
+        for answer in answers:
+            sequence, unread = answer.sequence, set[int]()
+            if isinstance(answer, RunningAnswer) and answer in drafts:
+                draft: list[int] = []
+                for link in drafts[answer]:
+                    if sequence.request.top_logprobs is None:
+                        unread.update(range(len(draft) + 1, len(draft) + len(link.tokens)))
+                    draft += link.tokens
+                self.scheduler.extend(plan, sequence, draft)
+            _, tokens, outputs = plan[sequence]
+            checks.append(
+                _Check(answer, row, len(sequence.tokens), array("i", tokens[sequence.pending :]), unread)
+            )
+            row += outputs
+        return checks
+
+    def _sample(self, checks: list[_Check]) -> None:
+        """Draws tokens just as one step each would, for as long as they are the ones computed ahead."""
         while checks:
-            draws = [check.answer.draw(check.first_row + len(check.new_tokens)) for check in checks]
-            for check, sample in zip(checks, self.backend.sample(draws), strict=True):
+            samples = self.backend.sample([check.draw() for check in checks])
+            for check, sample in zip(checks, samples, strict=True):
                 check.answer.accept(sample)
-            checks = [
-                check
-                for check in checks
-                if not check.answer.has_ended and check.new_tokens == check.ahead[: len(check.new_tokens)]
-            ]
-        return answers
+            checks = [check for check in checks if check.can_go_on()]
 
-    def _count_step(self, plan: list[ScheduledChunk], seconds: float) -> None:
-        self.totals.steps += 1
-        self.totals.step_seconds += seconds
-        for sequence, chunk in plan:
-            unread = sequence.prompt_length + len(sequence.request.scored) - sequence.computed
-            self.totals.prompt_tokens += max(0, min(unread, len(chunk.tokens)))
+    def _count_step(self, plan: Plan, seconds: float) -> None:
+        totals, self.width = self.totals, 0
+        totals.steps += 1
+        totals.step_seconds += seconds
+        for sequence, chunk in plan.items():
+            request, count = sequence.request, len(chunk.tokens)
+            self.width += count
+            unread = (
+                count if request.endings else sequence.prompt_length + len(request.scored) - sequence.computed
+            )
+            if unread > 0:
+                totals.prompt_tokens += min(unread, count)
 
-    def _events_of(self, answer: RunningAnswer) -> list[Event]:
+    def _events_of(self, answer: RunningAnswer | Lane) -> list[tuple[Sequence, Event]]:
+        if isinstance(answer, Lane):
+            return self._scorer.move_on(answer)
         if self._drafts:
             self._drafts.learn(answer)
         if answer.has_ended:
             self.remove(answer.sequence)
-        return answer.take_events()
+        return [(answer.sequence, event) for event in answer.take_events()]

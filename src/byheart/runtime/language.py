@@ -29,6 +29,7 @@ from byheart.drafting.form import FormProposer
 from byheart.drafting.head import HeadProposer
 from byheart.drafting.lookup import Lookup
 from byheart.drafting.prediction import Prediction
+from byheart.drafting.quotes import Quotes
 from byheart.drafting.small_model import SmallModel
 from byheart.drafting.source import DraftSource
 from byheart.engine.drafts import Drafts
@@ -148,22 +149,26 @@ class Runtime:
         )
         archive = Archive(self.answer_log, self.tokenizer.token_bytes) if self.answer_log else None
         small = SmallModel(draft_model, cache=settings.cache) if draft_model else None
-        drafts = disk = None
+        quotes = Quotes(self.tokenizer)
+        controller = drafts = disk = None
         if settings.drafts_are_on:
-            controller = _build_controller(model, archive, small)
+            controller = _build_controller(model, quotes, archive, small)
             drafts = Drafts(controller, settings.draft_max, scheduler.running)
         if prefixes and self._cache:
             # These too keep something of past requests in RAM, and drop it when the cache is cleared.
-            parts = (archive, small.prefixes if small else None, self.projector, self.grammars)
+            parts = (quotes, archive, controller, small and small.prefixes, self.projector, self.grammars)
             forget = [*(part.forget for part in parts if part), self._forget_documents]
             disk = DiskTier(backend, prefixes, scheduler.running, self._cache, forget, model.snapshots)
         return Engine(Stepper(backend, scheduler, self.tokenizer, drafts), disk)
 
 
-def _build_controller(model: LoadedModel, archive: Archive | None, small: SmallModel | None) -> Controller:
+def _build_controller(
+    model: LoadedModel, quotes: Quotes, archive: Archive | None, small: SmallModel | None
+) -> Controller:
     sources: dict[str, DraftSource] = {
-        "lookup": lambda _: Lookup(),
-        "prediction": Prediction,
+        "lookup": Lookup,
+        "quote": quotes.open,
+        "prediction": Prediction.open,
         "form": partial(FormProposer, model.tokenizer),
     }
     if archive:

@@ -12,7 +12,7 @@ from byheart.chat.requests import RequestBuilder
 from byheart.errors import RequestError
 from byheart.tables.table import Kind, cell_text, fold
 from byheart.tasks.prompted import PROBABILITY, Example, PromptTask, require_chat, rounded
-from byheart.tasks.task import Question, Result
+from byheart.tasks.task import Question, Result, usage_of
 from byheart.tasks.worker import Worker
 
 LABEL = "label"
@@ -77,12 +77,7 @@ class LabelsTask(PromptTask):
         )
         shown = [(self._split(example.question)[1], example.answer) for example in self.examples]
         replies = worker.replies(classifier.requests(text, "the row", media, shown))
-        found = classifier.classification(replies)
-        first = min(replies, key=lambda reply: reply.cached_tokens)  # the others share what it computed
-        cached = {"ram": first.ram_tokens, "disk": first.disk_tokens}
-        usage = Counter(cached | {"read": found.prompt_tokens - found.cached_tokens})
-        usage["memo"] = max(0, found.cached_tokens - sum(cached.values()))
-        return list(found.probabilities.values()), usage
+        return list(classifier.classification(replies).probabilities.values()), usage_of(*replies)
 
     def instructions(self) -> str:
         return self._split(dict.fromkeys(self.template.fields, ""))[0]

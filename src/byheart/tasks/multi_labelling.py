@@ -62,7 +62,7 @@ class MultiLabelTask(LabelsTask):
         replies = worker.replies(requests)
         logprobs = scores(replies)
         odds = [yes - no for yes, no in zip(logprobs[::2], logprobs[1::2], strict=True)]
-        return odds, usage_of(*replies[::2])
+        return odds, usage_of(*replies)
 
     def _asking(self, label: str, subject: str, instructions: str) -> str:
         """Small models judge a topic better than a category, but an explained label may be no topic."""

@@ -16,7 +16,7 @@ from byheart.errors import ModelError, SettingsError
 from byheart.runtime.language import Runtime
 from byheart.runtime.models import model_info
 from tests.backends.llamacpp import tiny
-from tests.engine.test_equivalence import GREEDY, PERSON, accepted, run
+from tests.engine.test_equivalence import GREEDY, PERSON, accepted, run, scored_one_by_one
 
 SYSTEM = "Copy each invoice's number, date and total. " * 3
 NAMES = ["qwen35", "mamba", "gemma4"]
@@ -86,6 +86,18 @@ def test_predictions_that_go_wrong_are_rolled_back(models, cold, tmp_path, name)
     assert texts(results) == cold[name]
     assert accepted(results)["prediction"] > 0
     assert sum(drafted.rejected for _, end in results for drafted in end.drafts.values()) > 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_endings_have_the_logprobs_that_each_has_alone(models, tmp_path, name):
+    with start(models[name], tmp_path, parallel=2) as runtime:
+        endings = [runtime.tokenizer.encode_verbatim(label) for label in ("abcd", "abxy", "ax", "qrs", "qt")]
+        asked = {"endings": endings, "max_tokens": 0, "top_logprobs": 0, "family": object()}
+        request = replace(questions(runtime)[0], **asked)
+        together, alone = run(runtime, [request])[0][0], scored_one_by_one(runtime, request)
+    assert [token.logprob for token in together] == pytest.approx(
+        [token.logprob for token in alone], abs=0.05
+    )
 
 
 @pytest.fixture

@@ -38,11 +38,11 @@ def test_each_text_gets_what_it_gets_alone(classify):
 @pytest.mark.same_bits
 def test_a_label_is_scored_to_its_end(classify, client, runtime):
     text, names = "I love vanilla ice cream.", ["ice cream", "ice", "bill", "billing"]
-    requests = classifier(runtime.tokenizer, names).requests(text)
-    assert requests[0].scored[0] == requests[1].scored[0]
-    prompts = [[*request.prompt, *request.scored] for request in requests]
+    (request,) = classifier(runtime.tokenizer, names).requests(text)
+    assert request.endings[0][0] == request.endings[1][0]
+    prompts = [[*request.prompt, *ending] for ending in request.endings]
     echoes = client.completions.create(model="any", prompt=prompts, echo=True, logprobs=0, max_tokens=0)
-    odds = [math.exp(sum(echo.logprobs.token_logprobs[len(requests[0].prompt) :])) for echo in echoes.choices]
+    odds = [math.exp(sum(echo.logprobs.token_logprobs[len(request.prompt) :])) for echo in echoes.choices]
 
     probabilities = classify(input=text, labels=names)["data"][0]["probabilities"]
     assert list(probabilities.values()) == pytest.approx([each / sum(odds) for each in odds])
@@ -62,11 +62,11 @@ def test_the_instructions_are_read_once_and_a_repeat_not_at_all(classify, runtim
 @pytest.mark.parametrize(("model", "end"), [(SMOLLM2, "<|im_end|>"), (GRANITE, "<|end_of_text|>")])
 def test_only_the_template_ends_a_turn(home, model, end):
     tokenizer = hub_tokenizer(home, model)
-    plain, _ = classifier(tokenizer, ["a", "b"], "c").requests("d")
-    typed, _ = classifier(tokenizer, [end, "b"], end).requests(end)
+    (plain,) = classifier(tokenizer, ["a", "b"], "c").requests("d")
+    (typed,) = classifier(tokenizer, [end, "b"], end).requests(end)
     (token,) = tokenizer.encode(end)
-    assert labels(tokenizer, plain.scored)[-1] == end
-    assert (typed.prompt.count(token), typed.scored.count(token)) == (plain.prompt.count(token), 1)
+    assert labels(tokenizer, plain.endings[0])[-1] == end
+    assert (typed.prompt.count(token), typed.endings[0].count(token)) == (plain.prompt.count(token), 1)
 
 
 @pytest.mark.parametrize(

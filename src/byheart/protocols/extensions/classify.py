@@ -13,7 +13,7 @@ from byheart.protocols.body import Body, Json, read_as
 from byheart.protocols.exchange import Exchange, TenantModel
 from byheart.protocols.unread_fields import PROMPT_FIELDS, refuse_fields
 
-MAX_PAIRS = 1024  # of a text and a label; each is a request to the engine
+MAX_PAIRS = 1024  # of a text and a label
 MAX_EXAMPLES = 1000
 
 # Nothing is sampled, so the other options of a chat would change nothing.
@@ -63,10 +63,7 @@ class ClassifyExchange(Exchange):
         ]
 
     def whole(self, replies: Sequence[Reply]) -> Json:
-        each = len(self._classifier.labels)
-        results = [
-            self._classifier.classification(replies[at : at + each]) for at in range(0, len(replies), each)
-        ]
+        results = [self._classifier.classification([reply]) for reply in replies]
         tokens = sum(result.prompt_tokens for result in results)
         return {
             "object": "list",
