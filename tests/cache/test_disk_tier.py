@@ -209,7 +209,7 @@ def test_answers_go_on_while_a_warmed_prompt_is_written(
             if not isinstance(event, Delta):
                 answers.put(event)
 
-        warmed, count = queue.SimpleQueue(), 2 if evicts else 1
+        warmed, count = queue.SimpleQueue(), 3 if evicts else 1
         for seed in range(count):
             runtime.engine.submit(Request(text(seed + 1, 8), 490 if evicts else 100, endless), listen)
         assert started.wait(PATIENCE)
