@@ -71,8 +71,10 @@ def document_part(part: object) -> FilePart | None:
     match part:
         case FilePart():
             return part
-        case {"type": "file", "file": dict(fields)} | ({"type": "input_file" | "file"} as fields):
-            return _from_openai(fields)
+        case {"type": "file", "file": dict(file)}:
+            return _from_openai(file)
+        case {"type": "input_file" | "file"}:
+            return _from_openai(part)
         case {"type": "document", **fields}:
             return _from_anthropic(fields)
     return None

@@ -105,7 +105,7 @@ class ChatExchange(ChoicesExchange):
 
     def _decline(self, text: str) -> None:
         """The documents have no answer, so the model is not asked."""
-        counts = {"prompt_tokens": 0, "ram_tokens": 0, "disk_tokens": 0, "memo_tokens": 0}
+        counts: Json = {"prompt_tokens": 0, "ram_tokens": 0, "disk_tokens": 0, "memo_tokens": 0}
         reply = Reply(text=text, finish_reason="stop", completion_tokens=0, **counts)
         self._declined, self.requests = [reply] * len(self.requests), []
         if self.keep:
