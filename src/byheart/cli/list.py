@@ -14,7 +14,7 @@ from byheart.backends.forecast import Footprint, measure_bandwidth
 from byheart.cli.options import with_settings
 from byheart.config.settings import Settings
 from byheart.errors import ModelError
-from byheart.models.catalog import CATALOG
+from byheart.models.catalog import BY_NAME, CATALOG
 from byheart.models.checkpoint import Source
 from byheart.models.ollama import ollama_copies
 from byheart.models.repository import remembered_repositories
@@ -39,8 +39,11 @@ def list_models(*, settings: Settings) -> None:
     write here, from the bytes that it reads for a token and from how fast this machine reads its memory.
     """
     memory, bandwidth = memory_budget(settings), measure_bandwidth(settings)
+    console = Console(markup=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # one line for each model, for grep
     table = Table(
-        Column("NAME", overflow="fold"),  # a name that is cut cannot be copied
+        Column("NAME", overflow="fold", min_width=max(map(len, BY_NAME))),  # a cut name cannot be copied
         Column("QUANT", no_wrap=True),
         Column("SIZE", justify="right", no_wrap=True),
         Column("DOWNLOADED", no_wrap=True),
@@ -49,6 +52,7 @@ def list_models(*, settings: Settings) -> None:
         Column("GOOD FOR", overflow="fold"),
         box=None,
         pad_edge=False,
+        collapse_padding=console.width < 110,
     )
     for row in _rows(settings.home.absolute()):
         fits = row.footprint.fits(memory)
@@ -58,9 +62,6 @@ def list_models(*, settings: Settings) -> None:
         table.add_row(
             row.name, row.quant, row.size, row.downloaded, "yes" if fits else "no", about, row.good_for
         )
-    console = Console(markup=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 1000  # one line for each model, for grep
     console.print(table)
     print(
         f"\nFor {memory // MB:,} MB of memory, just read at {bandwidth / 1e9:.0f} GB/s. The speeds are rough "

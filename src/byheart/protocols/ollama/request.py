@@ -56,6 +56,8 @@ class CommonFields(BaseModel):
         """Those that say how Ollama is to run a model, such as `num_ctx`, are the server's to decide."""
         given = {name: value for name, value in (self.options or {}).items() if value is not None}
         refuse_fields(given, {"typical_p": (1,)})
+        if isinstance(limit := given.get("num_predict"), int) and limit < 0:
+            del given["num_predict"]
         if given.get("repeat_last_n") == 0:
             given["repeat_penalty"] = 1
         elif given.get("repeat_last_n", 64) != 64 and given.get("repeat_penalty", 1) != 1:
