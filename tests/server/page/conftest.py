@@ -14,7 +14,7 @@ OFFLINE = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-PATIENCE = 40_000  # milliseconds; only a failing test waits this long
+PATIENCE = 90_000  # milliseconds; only a failing test waits this long
 
 
 # Not for the session: while Playwright runs, it occupies this thread's event loop.

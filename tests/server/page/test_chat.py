@@ -94,7 +94,9 @@ def test_clear_can_be_undone(page, site):
 def test_a_refused_question_comes_back_with_advice_and_the_cause(page, site):
     visit(page, site, "chat")
     send(page, 5000 * "a ")
-    expect(page.locator("main [role=alert]")).to_contain_text("The text is longer than the model can read at once.")
+    expect(page.locator("main [role=alert]")).to_contain_text(
+        "The text is longer than the model can read at once."
+    )
     expect(page.locator("main .cause")).to_contain_text("4608")
     expect(page.get_by_label("Message")).to_have_value(5000 * "a ")
     expect(page.locator(".message")).to_have_count(0)

@@ -32,8 +32,8 @@ def test_the_doubtful_row_comes_first_and_one_key_corrects_it(page, site, job):
     visit(page, site, f"review/{job}")
     expect(page.locator(".row-text")).to_have_text(AMBIGUOUS)
     expect(page.locator("mark.chosen")).to_have_text("03/04/2020")
-    expect(page.locator(".reasons")).to_contain_text("may be 2020-04-03 or 2020-03-04")
-    expect(page.locator(".candidate .value")).to_have_text(["2020-04-03", "2020-03-04", "Nothing"])
+    expect(page.locator(".reasons")).to_contain_text("may be 3 Apr 2020 or 4 Mar 2020")
+    expect(page.locator(".candidate .value")).to_have_text(["3 Apr 2020", "4 Mar 2020", "Nothing"])
     assert_tidy(page)
 
     press(page, "2", row=3)
@@ -62,7 +62,7 @@ def test_a_correction_outlives_a_failed_request_and_a_closed_tab(page, site, job
     expect(page.locator(".row-card")).to_be_focused()
     press(page, "2", row=3)
     expect(page.locator("main [role=alert]")).to_contain_text("1 check not yet on the server")
-    button(page, "Download JSONL").click()
+    button(page, "Download").click()
     expect(page.locator("main [role=alert]").first).to_contain_text("The table could not be downloaded.")
     page.reload()
     expect(page.locator(".row-card .badge")).to_have_text("Corrected")
@@ -96,7 +96,7 @@ def test_each_of_several_fields_is_corrected_in_place(page, site):
     definition = {"prompt": "{text}", "fields": ["net:money!", "total:money!"]}
     job = finished_job(site, "sums", definition, [{"text": "🥐 Net 10.00, tax 2.50, total 12.50"}])
     visit(page, site, f"review/{job}")
-    page.get_by_role("group", name="net").get_by_role("button", name="2.5", exact=True).click()
+    page.get_by_role("group", name="net").get_by_role("button", name="2.50", exact=True).click()
     page.locator(".rival", has_text="10.00").click()
     page.keyboard.press("ArrowDown")
     with page.expect_response(lambda reply: reply.request.method == "PUT"):
@@ -115,6 +115,6 @@ def test_a_long_table_is_fetched_a_page_at_a_time(page, site):
     expect(page.locator(".row-card")).to_be_focused()
     for row in range(2, 33):
         press(page, "a", row)
-    expect(page.locator(".tally")).to_have_text(re.compile("^1,969 doubtful rows to review · 31 accepted"))
+    expect(page.locator(".tally")).to_have_text(re.compile("^1,969 doubtful rows to review 31 accepted"))
     assert len(pages) == 2
     assert page.locator("main *").count() < 150

@@ -61,11 +61,13 @@ def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_
         go_to(page, "Review")
         for _ in TICKETS:
             button(page, re.compile(f"^{TICKETS[page.locator('.row-text').text_content()]}")).click()
-        button(page, "Teach 7 checked rows").click()
+        button(page, "Teach 7 rows").click()
         expect(page.locator(".outcome")).to_contain_text("Revision 2 has been taught 7 rows")
         taught = http.get("/v1/tasks/mes-tickets").json()["revisions"][1]
         for when in ("before", "after"):
-            expect(page.locator(f".{when}")).to_contain_text("{right} of {count} right".format(**taught[when]))
+            expect(page.locator(f".{when}")).to_contain_text(
+                "{right} of {count} right".format(**taught[when])
+            )
         assert_tidy(page)
 
         button(page, "Run the table again").click()
@@ -76,7 +78,7 @@ def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_
         expect(page.locator(".time b")).to_have_text(2 * [re.compile(r"^[\d.]+ m?s$")])
         assert_tidy(page)
         with page.expect_download() as download:
-            button(newest, "Download XLSX").click()
+            button(newest, "Download").click()
         assert download.value.suggested_filename == "Mes tickets-filled.xlsx"
         sheet = openpyxl.load_workbook(io.BytesIO(download.value.path().read_bytes())).active
         assert {row[1]: row[2] for row in sheet.values} == {"text": "label", **TICKETS}
@@ -105,7 +107,10 @@ def test_fields_are_pulled_from_documents_and_the_task_can_be_changed(page, site
     button(page, "Try the first rows").click()
     expect(button(page, "Fill the whole table")).to_be_visible()
     definition = site.get("/v1/tasks/mail").json()["definition"]
-    assert (definition["prompt"], definition["fields"]) == ("{text}", ["sender:email:who wrote it: the sender"])
+    assert (definition["prompt"], definition["fields"]) == (
+        "{text}",
+        ["sender:email:who wrote it: the sender"],
+    )
 
 
 def test_a_file_that_cannot_be_read_says_why_and_can_be_read_again(page, site):

@@ -36,6 +36,13 @@ export function field(name, control, hint) {
   return hint ? element("div.explained", label, element("p.hint", hint)) : label;
 }
 
+/** `names` maps each value to what the user sees. */
+export const select = (names, chosen) =>
+  element(
+    "select",
+    Object.entries(names).map(([value, name]) => new Option(name, value, false, value === chosen)),
+  );
+
 export const tickBox = (name, input) => element("label.tick", input, element("span", name));
 
 /** Asks before something that cannot be undone. */
@@ -59,4 +66,10 @@ export function confirmed(question, consequence, verb) {
       resolve(dialog.returnValue === verb);
     };
   });
+}
+
+/** Shows a screen afresh, even if it is the one that is shown. */
+export function goTo(address) {
+  if (location.hash === address) dispatchEvent(new HashChangeEvent("hashchange"));
+  else location.hash = address;
 }

@@ -40,20 +40,23 @@ export function problem(failure, error, ...actions) {
 /** A place that says what is under way, and then why it failed. It runs one thing at a time. */
 export class Activity {
   node = element("div.activity", { ariaLive: "polite" });
-  isBusy = false;
+  #isBusy = false;
 
+  /** Resolves to whether the work was done. */
   async run(doing, failure, work) {
-    if (this.isBusy) return;
-    this.isBusy = true;
+    if (this.#isBusy) return false;
+    this.#isBusy = true;
     this.say(doing);
     try {
       await work();
       fill(this.node);
+      return true;
     } catch (error) {
       fill(this.node, error.name !== "AbortError" && problem(failure, error));
       this.node.scrollIntoView({ block: "nearest" });
+      return false;
     } finally {
-      this.isBusy = false;
+      this.#isBusy = false;
     }
   }
 

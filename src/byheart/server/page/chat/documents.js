@@ -8,7 +8,7 @@ export class Documents {
   #files = [];
   #list = element("div.documents");
   #activity = new Activity();
-  #uploads = Promise.resolve();
+  #uploads = null; // while files are on their way, it resolves to whether they all arrived
   #afterRemoval;
   node = element("div.attached", this.#list, this.#activity.node);
 
@@ -24,14 +24,17 @@ export class Documents {
         this.#show();
       }
     };
-    this.#uploads = this.#uploads.then(() =>
-      this.#activity.run("Uploading", "A file could not be added.", work),
-    );
+    const uploads = Promise.resolve(this.#uploads).then(async (earlier) => {
+      const hasArrived = await this.#activity.run("Uploading", "A file could not be added.", work);
+      if (this.#uploads === uploads) this.#uploads = null;
+      return hasArrived && earlier !== false;
+    });
+    this.#uploads = uploads;
   }
 
   /** As a request names them. A question waits for the files that are still on their way. */
   async forRequest() {
-    await this.#uploads;
+    if ((await this.#uploads) === false) throw new Error("a file that it is about did not arrive");
     return this.#files.map(({ id }) => ({ file_id: id }));
   }
 

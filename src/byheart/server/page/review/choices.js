@@ -33,3 +33,14 @@ export function withChoice(row, { name, type }, value) {
   const now = row.answers[name] ?? [];
   return now.includes(value) ? now.filter((label) => label !== value) : [...now, value];
 }
+
+/** The row's answers with what the user has typed. A typed label joins the others. */
+export function withTyped(row) {
+  const answers = row.answers;
+  for (const { name, type, options } of row.job.answers) {
+    const text = row.typed.get(name)?.trim();
+    const others = () => (answers[name] ?? []).filter((label) => options.includes(label) && label !== text);
+    if (text) answers[name] = type === "labels" ? [...others(), text] : text;
+  }
+  return answers;
+}

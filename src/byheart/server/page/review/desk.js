@@ -1,15 +1,14 @@
-// Where rows are checked: the current row, the list around it, and what each key and button does.
+// Where rows are checked: the current row, and all that the user can do with it.
 
 import { button, element, fill } from "../dom.js";
 import { problem } from "../problems.js";
 import { answerText } from "../tasks/describe.js";
-import { number } from "../words.js";
-import { keyed, rowCard, STATES } from "./card.js";
-import { choicesFor, withChoice } from "./choices.js";
+import { keyed, rowCard } from "./card.js";
+import { choicesFor, withChoice, withTyped } from "./choices.js";
+import { listenToKeys } from "./keys.js";
+import { listItems } from "./list.js";
 import { outbox } from "./outbox.js";
 import { Queue } from "./queue.js";
-
-const LISTED = 8; // rows
 
 export class Desk {
   #job;
@@ -31,8 +30,8 @@ export class Desk {
     this.#undo,
     this.#uncheck,
     element("span.gap"),
-    button("button", keyed("←", "Back"), () => this.step(-1)),
-    button("button", keyed("→", "Skip"), () => this.step(1)),
+    element("button", { onclick: () => this.step(-1) }, keyed("←", "Back")),
+    element("button", { onclick: () => this.step(1) }, keyed("→", "Skip")),
   );
   card = element(
     "section.card.row-card.first-focus",
@@ -51,7 +50,7 @@ export class Desk {
       () => this.#queue?.current?.refused && !this.#isTyping && this.#draw(),
       { signal },
     );
-    document.addEventListener("keydown", (event) => this.#hearKey(event), { signal });
+    listenToKeys(this, job, signal);
   }
 
   async open(view) {
@@ -74,11 +73,13 @@ export class Desk {
   async accept() {
     const row = this.#queue.current;
     if (!row) return;
-    const typed = [...row.typed].filter(([, text]) => text.trim());
-    if (row.state === "failed" && !typed.length) return;
-    if (row.checked && !typed.length) return this.step(1);
-    const saving = this.#check({ ...row.answers, ...Object.fromEntries(typed) }, typed);
-    if (typed.length) await saving; // only the server knows whether it can read what was typed
+    const hasTyped = [...row.typed.values()].some((text) => text.trim());
+    if (row.state === "failed" && !hasTyped) return;
+    if (row.checked && !hasTyped) return this.step(1);
+    const answers = withTyped(row);
+    row.typed.clear();
+    const saving = this.#check(answers);
+    if (hasTyped) await saving; // only the server knows whether it can read what was typed
     if (this.#queue.current === row && !row.refused) this.step(1);
   }
 
@@ -92,12 +93,30 @@ export class Desk {
     if (answers.length === 1 && answer.type !== "labels") this.step(1);
   }
 
+  chooseByKey(key) {
+    const [row, answer] = [this.#queue.current, this.#job.answers[this.#active]];
+    const choice = row && choicesFor(row, answer).find((each) => each.key === key);
+    if (choice) this.choose(answer, choice.value);
+  }
+
+  turnToAnswer(by) {
+    const { length } = this.#job.answers;
+    this.#active = (this.#active + by + length) % length;
+    this.#draw();
+    this.card.focus({ preventScroll: true });
+    this.#body.querySelector(".active")?.scrollIntoView({ block: "nearest" });
+  }
+
+  startTyping() {
+    this.#body.querySelector(".active .typing > *")?.focus();
+  }
+
   undo() {
     const last = this.#history.pop();
     if (!last) return;
     last.row.typed.clear();
     last.row.check(last.before);
-    this.#said.textContent = `Undid the last change to row ${number(last.row.index + 1)}.`;
+    this.#said.textContent = `${last.row.name} is as it was before.`;
     this.#goTo(last.row);
   }
 
@@ -115,18 +134,19 @@ export class Desk {
   #moved() {
     this.#draw();
     this.card.focus({ preventScroll: true });
-    if (this.card.getBoundingClientRect().top < 0) this.card.scrollIntoView();
+    const { top, bottom } = this.card.getBoundingClientRect();
+    if (top < 0 || bottom > innerHeight) this.card.scrollIntoView();
     this.#afterLoading(this.#queue.fill());
   }
 
-  #check(answers, typed = []) {
+  #check(answers) {
     const row = this.#queue.current;
     this.#history.push({ row, before: row.checked });
-    for (const [name] of typed) row.typed.delete(name);
     const saving = row.check(answers);
-    const outcome = answers ? STATES[row.state].toLowerCase() : "unchecked";
-    const values = this.#job.answers.map(({ name }) => answerText(row.answers[name]).slice(0, 60));
-    this.#said.textContent = `Row ${number(row.index + 1)} is ${outcome}: ${values.join(", ")}`;
+    const values = this.#job.answers.map((answer) =>
+      answerText(row.answers[answer.name], answer).slice(0, 60),
+    );
+    this.#said.textContent = `${row.name} is ${answers ? row.state : "unchecked"}: ${values.join(", ")}`;
     this.#draw();
     this.card.focus({ preventScroll: true });
     return saving;
@@ -134,9 +154,8 @@ export class Desk {
 
   #discard() {
     const row = this.#queue.current;
-    outbox.drop(row.refused);
     row.typed.clear();
-    outbox.dispatchEvent(new Event("change"));
+    outbox.drop(row.refused);
     this.#moved();
   }
 
@@ -164,36 +183,6 @@ export class Desk {
     return this.#body.contains(document.activeElement) && document.activeElement.matches("input, textarea");
   }
 
-  #hearKey(event) {
-    const { key, target } = event;
-    if (key === "Escape" && this.#isTyping) return this.card.focus();
-    if (!this.card.offsetParent || target.matches("input, textarea, select") || event.altKey) return;
-    const hasModifier = event.ctrlKey || event.metaKey;
-    const action = hasModifier
-      ? key === "z" && (() => this.undo())
-      : this.#actionFor(key.toLowerCase(), target);
-    if (!action) return;
-    event.preventDefault();
-    if (!event.repeat || key.startsWith("Arrow")) action(); // a key that is held must not accept rows unseen
-  }
-
-  #actionFor(key, target) {
-    const [row, { answers }] = [this.#queue.current, this.#job];
-    const turn = (by) => () => {
-      this.#active = (this.#active + by + answers.length) % answers.length;
-      this.#draw();
-      this.card.focus({ preventScroll: true });
-    };
-    if (key === "u") return () => this.undo();
-    if (key === "arrowleft" || key === "arrowright") return () => this.step(key === "arrowleft" ? -1 : 1);
-    if (!row) return null;
-    if (key === "a" || (key === "enter" && !target.matches("a, button, summary"))) return () => this.accept();
-    if (key === "t") return () => this.#body.querySelector(".active .typing > *")?.focus();
-    if (answers[1] && (key === "arrowup" || key === "arrowdown")) return turn(key === "arrowup" ? -1 : 1);
-    const choice = choicesFor(row, answers[this.#active]).find((each) => each.key === key);
-    return choice && (() => this.choose(answers[this.#active], choice.value));
-  }
-
   #draw() {
     const [row, { answers }] = [this.#queue.current, this.#job];
     if (row && row !== this.#shown) {
@@ -211,9 +200,13 @@ export class Desk {
     const hadFocus = this.#body.contains(document.activeElement);
     fill(this.#body, row ? rowCard(row, answers[this.#active], actions) : this.#ending());
     if (hadFocus) this.card.focus({ preventScroll: true });
-    if (row?.refused) this.#said.textContent = "";
+    if (row?.refused) {
+      this.#said.textContent = "";
+      this.#body.querySelector(".problem").scrollIntoView({ block: "nearest" });
+    }
     const [text, mark] = [this.#body.querySelector(".row-text"), this.#body.querySelector("mark.chosen")];
-    if (mark) text.scrollTop = mark.offsetTop - text.clientHeight / 2;
+    // The first row is drawn before the screen is shown, when nothing has a size.
+    if (mark) requestAnimationFrame(() => (text.scrollTop = mark.offsetTop - text.clientHeight / 2));
 
     fill(this.#accept, keyed("Enter", row?.checked ? "Next" : "Accept"));
     this.#accept.disabled = !row || row.state === "failed";
@@ -238,22 +231,11 @@ export class Desk {
   }
 
   #drawList() {
-    const { rows, place } = this.#queue;
-    const start = Math.max(0, Math.min(place - 2, rows.length - LISTED));
-    const item = (row) => {
-      const label = [
-        element("span.hint", `Row ${number(row.index + 1)}`),
-        element(`span.badge.${row.state}`, STATES[row.state]),
-        element("span.excerpt", row.data.text.slice(0, 120)),
-      ];
-      const choice = button("button", label, () => this.#goTo(row));
-      return element(
-        "li",
-        Object.assign(choice, { ariaCurrent: row === this.#queue.current ? "true" : null }),
-      );
-    };
     const hadFocus = this.list.contains(document.activeElement);
-    fill(this.list, rows.slice(start, start + LISTED).map(item));
+    fill(
+      this.list,
+      listItems(this.#queue, (row) => this.#goTo(row)),
+    );
     if (hadFocus) this.card.focus({ preventScroll: true });
   }
 }

@@ -33,7 +33,9 @@ class Outbox extends EventTarget {
     return keys.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean);
   }
 
-  entry = (job, index) => JSON.parse(localStorage.getItem(keyOf({ job, index })));
+  entry(job, index) {
+    return JSON.parse(localStorage.getItem(keyOf({ job, index })));
+  }
 
   /** Replaces the row's earlier entry. Resolves after an attempt to send it. */
   put(entry) {
@@ -41,8 +43,14 @@ class Outbox extends EventTarget {
     return this.#flush();
   }
 
-  drop = (entry) => localStorage.removeItem(keyOf(entry));
-  forget = (job) => this.entries(job).forEach(this.drop);
+  drop(entry) {
+    localStorage.removeItem(keyOf(entry));
+    this.dispatchEvent(new Event("change"));
+  }
+
+  forget(job) {
+    for (const entry of this.entries(job)) this.drop(entry);
+  }
 
   /** Throws unless the server has all of a job's checks, which teaching, running and downloading need. */
   async deliver(job) {
@@ -83,7 +91,7 @@ class Outbox extends EventTarget {
     try {
       const options = { body: answers && { answers }, seconds: PATIENCE_SECONDS };
       const reply = await call(answers ? "PUT" : "DELETE", path`v1/jobs/${job}/rows/${index}`, options);
-      if (isCurrent()) this.drop(entry);
+      if (isCurrent()) localStorage.removeItem(keyOf(entry));
       this.dispatchEvent(new CustomEvent("saved", { detail: { entry, reply } }));
     } catch (error) {
       if (error.status !== 400 && error.code !== "row_not_found") throw error;

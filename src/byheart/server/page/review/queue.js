@@ -18,6 +18,7 @@ export class Queue {
   place = 0; // it is one past the last row once all are done
   hasMore = true;
   #known; // every Row of this visit by its index, which all views share
+  #last = null; // the row that the latest page ended with
   #job;
   #view;
   #signal;
@@ -31,12 +32,12 @@ export class Queue {
     return this.rows[this.place];
   }
 
-  /** Fetches the next page if the end is near. Resolves to whether anything was fetched. */
+  /** Fetches more rows if the end is near. */
   fill() {
     return this.#inTurn(async () => {
-      if (!this.hasMore || this.rows.length - this.place > AHEAD) return false;
-      this.#add(await this.#fetch(this.rows.at(-1)), this.rows.length);
-      return true;
+      while (this.hasMore && this.rows.length - this.place <= AHEAD) {
+        this.#add(await this.#fetch(this.#last), this.rows.length);
+      }
     });
   }
 
@@ -76,6 +77,7 @@ export class Queue {
     const earlier = this.rows.slice(0, kept);
     const seen = new Set(earlier);
     this.rows = [...earlier, ...page.data.map((data) => this.#rowOf(data)).filter((row) => !seen.has(row))];
+    this.#last = page.data.at(-1) ?? this.#last;
     this.hasMore = page.has_more;
   }
 

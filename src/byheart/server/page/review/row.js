@@ -1,5 +1,6 @@
 // A row under review: what the server said of it, with the user's unconfirmed check laid over that.
 
+import { number } from "../words.js";
 import { outbox } from "./outbox.js";
 
 export const isSame = (a, b) => JSON.stringify(sorted(a) ?? null) === JSON.stringify(sorted(b) ?? null);
@@ -13,6 +14,7 @@ export class Row {
     this.job = job;
     this.data = data;
     this.index = data.index;
+    this.name = `Row ${number(data.index + 1)}`;
   }
 
   /** The right answers, or null while the row is unchecked. */
@@ -22,8 +24,9 @@ export class Row {
     return entry.answers && { ...this.data.answers, ...entry.answers };
   }
 
+  /** A check that was refused for one of its answers keeps the others. */
   get answers() {
-    return this.checked ?? this.data.answers ?? {};
+    return { ...(this.checked ?? this.data.answers), ...this.refused?.answers };
   }
 
   /** One of "accepted", "corrected", "failed", "doubt" and "sure". */

@@ -1,12 +1,12 @@
 // The review of one job: its counts, the desk where rows are checked, and teaching.
 
 import { get, path } from "../api.js";
-import { button, element, field, fill, link, setText } from "../dom.js";
+import { button, element, field, fill, link, select, setText } from "../dom.js";
 import { Activity, problem } from "../problems.js";
-import { select } from "../tasks/answers-form.js";
-import { downloadButton, follow, isRunning, progressText } from "../tasks/job.js";
+import { downloadButton, follow, isRunning, progressText, toReviewText } from "../tasks/job.js";
 import { count, number } from "../words.js";
 import { Desk } from "./desk.js";
+import { keysHint } from "./keys.js";
 import { outbox } from "./outbox.js";
 import { VIEWS } from "./queue.js";
 import { teaching } from "./teaching.js";
@@ -21,11 +21,15 @@ export async function reviewScreen(signal, id) {
   const [tally, progress, unsaved] = [element("p.tally"), element("p.hint"), element("div.activity")];
 
   function showCounts({ to_review: toReview, accepted, corrected }) {
-    const left = toReview ? `${count(toReview, "doubtful row")} to review` : "No doubtful rows to review";
-    fill(tally, element("strong", left), ` · ${number(accepted)} accepted · ${number(corrected)} corrected`);
-    setText(teach, accepted + corrected ? `Teach ${count(accepted + corrected, "checked row")}` : "Teach");
+    fill(
+      tally,
+      element("strong", toReviewText(toReview)),
+      " ",
+      element("span", `${number(accepted)} accepted · ${number(corrected)} corrected`),
+    );
+    setText(teach, accepted + corrected ? `Teach ${count(accepted + corrected, "row")}` : "Teach");
     teach.disabled = accepted + corrected === 0;
-    teach.classList.toggle("primary", !toReview && !teach.disabled);
+    teach.classList.toggle("primary", !toReview && !teach.disabled && outcome.hidden);
   }
 
   function showUnsaved() {
@@ -43,7 +47,7 @@ export async function reviewScreen(signal, id) {
         ),
       refused &&
         element(
-          "div.notice.line",
+          "div.notice.line.refusal",
           element("p", `Row ${number(refused.index + 1)} has a correction that was not saved.`),
           button("button", "Show the row", show),
         ),
@@ -84,7 +88,7 @@ export async function reviewScreen(signal, id) {
     outcome,
     element(
       "div.desk",
-      element("div.stack.close", desk.card, unsaved, keysHint(job)),
+      element("div.stack.close", unsaved, desk.card, element("p.hint.keys", keysHint(job))),
       element("aside.stack.close", field("Rows", view), listing.node, desk.list),
     ),
   );
@@ -94,12 +98,4 @@ export async function reviewScreen(signal, id) {
 const taskOf = (job, signal) =>
   get(path`v1/tasks/${job.task}`, signal).catch((error) =>
     error.status === 404 ? null : Promise.reject(error),
-  );
-
-const keysHint = ({ answers }) =>
-  element(
-    "p.hint.keys",
-    "A number key chooses an answer, and T lets you type one. ",
-    answers.length > 1 && "The up and down arrows go from field to field. ",
-    "Each check is saved at once.",
   );

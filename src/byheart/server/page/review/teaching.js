@@ -39,6 +39,7 @@ export function teaching(job, task, activity) {
         ),
     );
     outcome.hidden = false;
+    start.classList.remove("primary"); // running the table again is now the next step
   }
 
   const teach = async () => {

@@ -1,6 +1,6 @@
 // The part of a form that says what a task fills in: labels or fields.
 
-import { button, element, field, fill, tickBox } from "../dom.js";
+import { button, element, field, fill, select, tickBox } from "../dom.js";
 
 const TYPES = {
   quote: "Words from the text",
@@ -18,12 +18,6 @@ const DATE_ORDERS = {
   mdy: "4 March (month first)",
 };
 
-export const select = (names, chosen) =>
-  element(
-    "select",
-    Object.entries(names).map(([value, name]) => new Option(name, value, false, value === chosen)),
-  );
-
 /** Whether the form can show this definition without losing any of it. */
 export const isEditable = ({ labels, fields }) =>
   Array.isArray(fields)
@@ -38,7 +32,7 @@ export class AnswersForm {
   #labels = element("textarea", {
     rows: 4,
     required: true,
-    placeholder: "billing\nshipping: parcels and delivery",
+    placeholder: "e.g. billing\nshipping: parcels and delivery",
   });
   #several = element("input", { type: "checkbox" });
   #fields = new Map(); // each one's inputs, by its element
@@ -108,7 +102,10 @@ export class AnswersForm {
         title: "A name has no colon.",
       }),
       type: select(TYPES, type),
-      description: element("input", { value: description.join(":"), placeholder: "the final amount to pay" }),
+      description: element("input", {
+        value: description.join(":"),
+        placeholder: "e.g. the final amount to pay",
+      }),
     };
     const row = element("div.field-row");
     const remove = () => {

@@ -13,8 +13,18 @@ export function revisionCharts({ revisions }) {
   };
   const shown = revisions.slice(-MOST_SHOWN);
   const times = shown.map((revision) => revision.seconds_per_row);
+  const title = element("h2", "What teaching has done");
+  if (revisions.length === 1 && !revisions[0].after) {
+    return [
+      title,
+      element(
+        "p.hint",
+        "Review some rows and teach them, and a chart of the accuracy and the time per row will appear here.",
+      ),
+    ];
+  }
   return [
-    element("h2", "What teaching has done"),
+    title,
     element(
       "div.pair",
       chart("accuracy", "Accuracy", shown, shown.map(accuracy), 1, percent),
@@ -23,7 +33,8 @@ export function revisionCharts({ revisions }) {
     element(
       "p.hint",
       "Each time you teach or change a task, it gets a new revision. Accuracy is measured on the rows that you taught, " +
-        "each answered as if it had not been. Time is measured when a table runs. A dash means not measured yet.",
+        "each answered as if it had not been. Time is measured when a table runs, and is shorter for rows that were answered before. " +
+        "A dash means not measured yet.",
     ),
   ];
 }

@@ -3,6 +3,8 @@
 import { cellText, listed, number } from "../words.js";
 
 const MOST_NAMED = 6;
+const AMOUNT = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 20 });
+const DAY = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeZone: "UTC" });
 
 export function purpose({ answers }) {
   const [{ type, options }] = answers;
@@ -17,8 +19,12 @@ const some = (names) =>
       : names,
   );
 
-export function answerText(value) {
+/** As a person would write it. A value that was typed, and that the server has not read yet, stays as it is. */
+export function answerText(value, { type }) {
   if (value == null || value.length === 0) return "Nothing";
+  if (type === "money" && typeof value === "number") return AMOUNT.format(value);
+  const day = type === "date" && new Date(value);
+  if (day && day.toJSON()?.slice(0, 10) === value) return DAY.format(day);
   if (typeof value === "boolean") return value ? "Yes" : "No";
   return Array.isArray(value) && value.every((item) => typeof item === "string")
     ? value.join(", ")

@@ -1,7 +1,7 @@
 // A job, which the page calls a table: how far it is, and what can be done with it.
 
 import { call, get, path } from "../api.js";
-import { button, confirmed, element, fill, link, setText } from "../dom.js";
+import { button, confirmed, element, goTo, link, setText } from "../dom.js";
 import { Activity } from "../problems.js";
 import { outbox } from "../review/outbox.js";
 import { count, duration, moment, number } from "../words.js";
@@ -13,8 +13,7 @@ export const isRunning = ({ status }) => status === "in_progress" || status === 
 export async function startJob(task, source) {
   if (source.job) await outbox.deliver(source.job);
   await call("POST", "v1/jobs", { body: { task, ...source } });
-  location.hash = path`#/tasks/${task}`;
-  if (source.job) dispatchEvent(new HashChangeEvent("hashchange")); // that screen may be the one that asked
+  goTo(path`#/tasks/${task}`);
 }
 
 /** Calls `hear` with the job until it has ended, or with null while the server does not say. */
@@ -43,7 +42,7 @@ export function downloadButton(job, activity) {
     element("a", { href, download: `${job.name.replace(/\.\w+$/, "")}-filled.${job.format}` }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
   };
-  return button("button", `Download ${job.format.toUpperCase()}`, () =>
+  return button("button", "Download", () =>
     activity.run("Writing the table", "The table could not be downloaded.", download),
   );
 }
@@ -75,7 +74,7 @@ export function jobCard(job, signal, onEnd = () => {}) {
     if (!(await confirmed(`Delete ${job.name}?`, loss, "Delete the table"))) return;
     activity.run("Deleting", "The table could not be deleted.", async () => {
       await deleteJob(job.id);
-      dispatchEvent(new HashChangeEvent("hashchange"));
+      goTo(location.hash);
     });
   });
   const origin = `${job.task}, revision ${job.revision} · ${moment(job.created_at)}`;
@@ -120,12 +119,14 @@ export function progressText({ status, error, counts: { done, total }, seconds, 
   return `Answered ${share}.` + (pace ? ` About ${duration(pace * (total - done))} to go.` : "");
 }
 
+export const toReviewText = (rows) => `${rows ? count(rows, "doubtful row") : "No doubtful rows"} to review`;
+
 function checksText({ done, failed, to_review: toReview, accepted, corrected }) {
   return [
-    done && `${count(toReview, "doubtful row")} to review`,
+    done && toReviewText(toReview),
     failed && `${number(failed)} could not be answered`,
-    accepted && `${number(accepted)} accepted`,
-    corrected && `${number(corrected)} corrected`,
+    accepted && `${number(accepted)}\u00a0accepted`,
+    corrected && `${number(corrected)}\u00a0corrected`,
   ]
     .filter(Boolean)
     .join(" · ");

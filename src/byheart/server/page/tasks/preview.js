@@ -7,8 +7,10 @@ import { cellText, count, duration } from "../words.js";
 import { answerText } from "./describe.js";
 import { startJob } from "./job.js";
 
-// One row alone comes soonest, and pays for loading the model, which would spoil the estimate.
-const STEPS = [1, 6];
+const SHOWN = 6; // rows
+// If those were remembered, taught or easy, they say little about the rest, so this many are timed.
+const TIMED = 40;
+const QUICK_SECONDS = 0.25; // for a row
 const EXCERPT = 400; // characters
 
 export class Preview {
@@ -26,7 +28,6 @@ export class Preview {
     this.#ending,
   );
   #isOutdated = false;
-  #secondsPerRow = null;
   node = element("div.stack", this.#card, this.#activity.node);
 
   /** `source` names the table as a request does. */
@@ -35,32 +36,19 @@ export class Preview {
   }
 
   show(getTask) {
-    this.#activity.run(
-      "Answering the first rows. A model that is new to the server takes a moment to load.",
-      "The first rows could not be answered.",
-      async () => {
-        this.#isOutdated = false;
-        this.#card.hidden = true;
-        fill(this.#ending);
-        this.#activity.node.scrollIntoView({ block: "nearest" });
-        const task = await getTask();
-        for (const limit of STEPS) {
-          const reply = await call("POST", path`v1/tasks/${task.name}/run`, {
-            body: { ...this.#source, limit },
-            signal: this.#signal,
-          });
-          this.#secondsPerRow = reply.seconds_per_row ?? this.#secondsPerRow;
-          fill(
-            this.#rows,
-            reply.rows.map((row) => answeredRow(task, reply.columns, row)),
-          );
-          this.#card.hidden = false;
-          this.#card.scrollIntoView({ block: "nearest" });
-        }
-        if (this.#isOutdated) this.outdate();
-        else this.#offerRun(task);
-      },
-    );
+    const doing = "Answering the first rows. The first time, a model may have to be loaded.";
+    this.#activity.run(doing, "The first rows could not be answered.", async () => {
+      this.#isOutdated = false;
+      this.#card.hidden = true;
+      fill(this.#ending);
+      this.#activity.node.scrollIntoView({ block: "nearest" });
+      const task = await getTask();
+      // One row alone comes soonest, and pays for loading the model, which would spoil the estimate.
+      const first = await this.#showRows(task, 1);
+      const secondsPerRow = (await this.#showRows(task, SHOWN)) ?? first;
+      if (this.#isOutdated) this.outdate();
+      else this.#offerRun(task, secondsPerRow);
+    });
   }
 
   /** The form has changed, so Run would not do what it shows. */
@@ -72,20 +60,49 @@ export class Preview {
     );
   }
 
-  #offerRun(task) {
-    const rows = count(this.#rowCount, "row");
-    const estimate = this.#secondsPerRow
-      ? [
-          element("strong", `About ${duration(this.#secondsPerRow * this.#rowCount)} for ${rows}`),
-          `, judging by these.`,
-        ]
-      : ["These answers were remembered, so the time for the rest will show once it runs."];
-    const start = () => startJob(task.name, this.#source);
-    const run = button("button.primary", "Fill the whole table", () =>
-      this.#activity.run("Starting", "The table could not be started.", start),
+  #run(task, limit) {
+    return call("POST", path`v1/tasks/${task.name}/run`, {
+      body: { ...this.#source, limit },
+      signal: this.#signal,
+    });
+  }
+
+  /** Returns the seconds for a row, or null if all were remembered. */
+  async #showRows(task, limit) {
+    const { rows, columns, seconds_per_row: secondsPerRow } = await this.#run(task, limit);
+    fill(
+      this.#rows,
+      rows.map((row) => answeredRow(task, columns, row)),
     );
-    fill(this.#ending, element("p.estimate", estimate, " You may close this tab while it runs."), run);
+    this.#card.hidden = false;
+    this.#card.scrollIntoView({ block: "nearest" });
+    return secondsPerRow;
+  }
+
+  async #offerRun(task, secondsPerRow) {
+    const estimate = element("p.estimate", "Timing some more rows, for an estimate.");
+    const run = button("button.primary", "Fill the whole table", () =>
+      this.#activity.run("Starting", "The table could not be started.", () =>
+        startJob(task.name, this.#source),
+      ),
+    );
+    fill(this.#ending, estimate, run);
     run.focus();
+    if (secondsPerRow < QUICK_SECONDS && this.#rowCount > SHOWN) {
+      const longer = await this.#run(task, TIMED).catch(() => null); // the rough estimate then has to do
+      secondsPerRow = longer?.seconds_per_row ?? secondsPerRow;
+    }
+    const time = secondsPerRow && duration(Math.max(1, secondsPerRow * this.#rowCount));
+    fill(
+      estimate,
+      time
+        ? [
+            element("strong", `About ${time} for ${count(this.#rowCount, "row")}`),
+            ", judging by the first ones.",
+          ]
+        : "These answers were remembered, so the time for the rest will show once it runs.",
+      " You may close this tab while it runs.",
+    );
   }
 }
 
@@ -97,8 +114,8 @@ function answeredRow(task, columns, row) {
   const text = (read.length ? read : given)
     .map((column) => cellText(row[column]).slice(0, EXCERPT))
     .join(" · ");
-  const answers = task.answers.map(({ name }) =>
-    element("div", element("dt", name), element("dd", answerText(row[name]))),
+  const answers = task.answers.map((answer) =>
+    element("div", element("dt", answer.name), element("dd", answerText(row[answer.name], answer))),
   );
   return element(
     "div.answered-row",

@@ -7,7 +7,7 @@ const UNNAMEABLE = /[{}"\n]/; // a prompt cannot name a column with one of these
 
 export class PromptForm {
   #columns;
-  #instruction = element("textarea", { rows: 1, placeholder: "Which team should handle this ticket?" });
+  #instruction = element("textarea", { rows: 1, placeholder: "e.g. Which team should handle this ticket?" });
   #byPassages;
 
   constructor(table) {

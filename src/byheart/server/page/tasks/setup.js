@@ -1,9 +1,9 @@
 // The three ways to a run: a new task for a table, a new table for a task, and a change to a task.
 
 import { call, get, languageModels, path } from "../api.js";
-import { element, field, link } from "../dom.js";
+import { element, field, link, select } from "../dom.js";
 import { cellText, count } from "../words.js";
-import { AnswersForm, select } from "./answers-form.js";
+import { AnswersForm } from "./answers-form.js";
 import { purpose } from "./describe.js";
 import { Preview } from "./preview.js";
 import { PromptForm } from "./prompt-form.js";

@@ -23,6 +23,7 @@ export async function taskScreen(signal, name) {
     );
   const cards = jobs.map((job) => jobCard(job, signal, redraw));
   const earlier = cards.splice(LATEST);
+  const taught = task.taught ? `has been taught ${count(task.taught, "row")}` : "has not been taught yet";
   const activity = new Activity();
 
   async function remove() {
@@ -39,10 +40,7 @@ export async function taskScreen(signal, name) {
     "div.stack.wide",
     link("a.back", "#/tasks", "All tasks"),
     element("h1", task.name),
-    element(
-      "p.lead",
-      `${purpose(task)} It uses the model ${task.model}, and has been taught ${count(task.taught, "row")}.`,
-    ),
+    element("p.lead", `${purpose(task)} It uses the model ${task.model}, and ${taught}.`),
     cards,
     earlier.length > 0 &&
       element("details.stack", element("summary", count(earlier.length, "earlier table")), earlier),
