@@ -18,7 +18,7 @@ from byheart.decoding.request import Request
 from byheart.errors import RequestError
 from byheart.media.parts import MediaPart
 
-# The answer is begun for the model, since a small one would chat first. It does far worse with lettered
+# The answer is begun for the model, since a small one would chat first. It also does worse with lettered
 # or numbered options than with their own words.
 _OPTION_OPENING = 'The best option is "'
 _OPTION_ENDS = ('"', '".', '."')
@@ -64,7 +64,7 @@ class Decision:
     """Submit the requests, and hand their replies to `probabilities`."""
 
     requests: Sequence[Request]  # none if there is only one answer
-    endings: Sequence[Sequence[int]]  # for each answer, the requests that stand for it
+    places: Sequence[Sequence[int]]  # for each answer, which of the scores stand for it
 
     def probabilities(self, replies: Sequence[Reply]) -> list[float]:
         """In the answers' order. They add up to 1."""
@@ -72,7 +72,7 @@ class Decision:
             return [1.0]
         logprobs = scores(replies)
         best = max(logprobs)
-        weights = [math.fsum(math.exp(logprobs[at] - best) for at in own) for own in self.endings]
+        weights = [math.fsum(math.exp(logprobs[at] - best) for at in own) for own in self.places]
         total = math.fsum(weights)
         return [weight / total for weight in weights]
 
@@ -91,14 +91,14 @@ class Decider:
         prompt = self._encode(question, param)
         starts = telling_starts([self._spellings(answer, question.ends) for answer in question.answers])
         scored = {start: place for place, start in enumerate(sorted(set().union(*starts)))}
-        endings = [sorted(scored[start] for start in own) for own in starts]
+        places = [sorted(scored[start] for start in own) for own in starts]
         if len(starts) == 1:
-            return Decision((), endings)
+            return Decision((), places)
         if len(prompt.prompt) + max(map(len, scored)) >= self._builder.context:
             reason = f"with the state and its options it passes the context of {self._builder.context} tokens"
             raise RequestError(f"{param}: {reason}", param=param, code="context_length_exceeded")
         requests = scoring(prompt, list(map(list, scored)))
-        return Decision([replace(request, family=self._family) for request in requests], endings)
+        return Decision([replace(request, family=self._family) for request in requests], places)
 
     def _spellings(self, answer: str, ends: Sequence[str]) -> list[Tokens]:
         tokenizer = self._builder.tokenizer

@@ -38,12 +38,14 @@ class RequestFileTask(RequestTask):
     """Equal bodies are computed once, and two runs give the same bytes."""
 
     defaults: Mapping[str, Any]  # settings, for bodies that omit them
+    searching: Sequence[object] = ()  # the settings that choose the passages of a chat's documents
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
         Defaults.from_settings(settings)  # checks the ranges
         given = settings.model_dump(include=_SETTINGS & settings.model_fields_set)
-        return cls(_DEFAULTS | given | {"seed": settings.seed or 0})
+        searching = [settings.passages, settings.embedder, settings.reranker, settings.ctx_size]
+        return cls(_DEFAULTS | given | {"seed": settings.seed or 0}, searching)
 
     def identity(self) -> object:
         return [_KIND, ROUTES_VERSION, sorted(self.defaults.items())]
@@ -54,6 +56,8 @@ class RequestFileTask(RequestTask):
     def question(self, row: Row) -> Question:
         # The command names the model, so a file that was written for another one runs as it is.
         question = {"url": row["url"], "body": row["body"] | {"model": None}}
+        if row["url"] == "/v1/chat/completions" and row["body"].get("documents"):
+            question["searching"] = self.searching
         return question | {"revision": 2} if is_answered_anew(row["url"], row["body"]) else question
 
     def answer(self, worker: Worker | EncoderWorker, question: Question) -> Result:

@@ -23,7 +23,7 @@ DEFAULT_MODEL = "jev-latest"  # what TypeSafe's clients ask for unless they are 
 MAX_QUESTIONS = 256
 MAX_OPTIONS = 255
 MAX_LEVELS = 10
-MAX_ANSWERS = 1024  # possible ones, of all questions; each is a request to the engine
+MAX_ANSWERS = 1024  # possible ones, of all questions
 
 _Urls = Annotated[list[str], Field(max_length=MAX_PICTURES, fail_fast=True)]
 

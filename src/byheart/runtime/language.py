@@ -1,7 +1,6 @@
 """The one place that builds an engine and its parts from the settings."""
 
 import atexit
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -21,6 +20,7 @@ from byheart.chat.requests import RequestBuilder
 from byheart.chat.template import ChatTemplate
 from byheart.chat.voting.answerer import Voting
 from byheart.config.settings import Settings
+from byheart.decoding.abandonment import Turns
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.decoding.request import Answerer
 from byheart.drafting.archive import Archive
@@ -76,7 +76,7 @@ class Runtime:
         self._settings = settings
         self.documents = DocumentReader(settings)
         self._companions: dict[object, Any] = {}
-        self._opening = threading.Lock()
+        self._opening = Turns(1)
 
         self._cache = cache = DiskCache(settings, self.fingerprint) if settings.cache else None
         self.answer_log = AnswerLog(cache.store, cache.worker, model.identity) if cache else None
@@ -102,7 +102,7 @@ class Runtime:
 
     def companion(self, make: Callable[[Settings], C]) -> C:
         """What few requests need, such as a retriever. It is opened once, and ends with the model."""
-        with self._opening:
+        with self._opening.of(make):
             if not self.alive:
                 raise EngineError("the model was closed")
             if make not in self._companions:

@@ -1,5 +1,6 @@
 import pytest
 
+from byheart.config.settings import Settings
 from byheart.jobs.request_file import RequestFileTask
 from tests.server.tooling import TOOLS, chat_with_example
 
@@ -24,3 +25,11 @@ SET = [{"function": {"name": "a", "parameters": {"properties": {"a": {"uniqueIte
 def test_a_line_keeps_its_place_in_an_old_journal_unless_its_answer_may_differ(url, body, is_reused):
     as_released = {"url": url, "body": body | {"model": None}}
     assert (RequestFileTask({}).question({"url": url, "body": body}) == as_released) == is_reused
+
+
+def test_a_line_with_documents_is_redone_when_other_passages_would_be_read():
+    def questions(body):
+        tasks = (RequestFileTask.from_settings(Settings(passages=count)) for count in (2, 4))
+        return {str(task.question({"url": CHAT, "body": body})) for task in tasks}
+
+    assert (len(questions(HI)), len(questions(HI | {"documents": ["a"]}))) == (1, 2)
