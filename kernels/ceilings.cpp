@@ -12,21 +12,22 @@
 namespace byheart {
 namespace {
 
-constexpr int kTries = 7;
+constexpr int kTries = 11;
 constexpr size_t kHugePage = 2 << 20;
 
-// Runs work(share) once for each of the pool's threads.
-template <class Work> double best_seconds(Pool& pool, Work work) {
-  std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int attempt = 0; attempt < kTries; ++attempt) {
+// Runs work(share) once for each of the pool's threads. The median, as for the steps that are held against it.
+template <class Work> double median_seconds(Pool& pool, Work work) {
+  std::chrono::duration<double> times[kTries];
+  for (auto& time : times) {
     const auto start = std::chrono::steady_clock::now();
     pool.run(pool.threads(), [&](int begin, int end, int) {
       for (int share = begin; share < end; ++share)
         work(share);
     });
-    best = std::min<decltype(best)>(best, std::chrono::steady_clock::now() - start);
+    time = std::chrono::steady_clock::now() - start;
   }
-  return best.count();
+  std::ranges::sort(times);
+  return times[kTries / 2].count();
 }
 
 }  // namespace
@@ -46,7 +47,7 @@ double measure_bandwidth(const std::string& instruction_set, int threads, size_t
            [&](int begin, int end, int) { std::memset(memory.get() + begin * each, 1, (end - begin) * each); });
   double best = 0;
   for (int streams : {1, 2, 4})
-    best = std::max(best, total / best_seconds(pool, [&](int share) {
+    best = std::max(best, total / median_seconds(pool, [&](int share) {
                             kernels.read_lines(memory.get() + share * each, each, streams);
                           }));
   return best;
@@ -57,7 +58,7 @@ double measure_products(const std::string& instruction_set, int threads) {
   const Kernels& kernels = kernels_for(instruction_set);
   Pool pool(threads);
   return pool.threads() * kernels.make_products(kRounds) /
-         best_seconds(pool, [&](int) { kernels.make_products(kRounds); });
+         median_seconds(pool, [&](int) { kernels.make_products(kRounds); });
 }
 
 }  // namespace byheart

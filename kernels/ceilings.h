@@ -1,4 +1,4 @@
-// What this machine can do at best: the highest rate of several tries.
+// What this machine can do at best, in the median of several tries.
 #pragma once
 
 #include <string>

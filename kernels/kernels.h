@@ -29,6 +29,7 @@ struct Tokens {
 };
 
 constexpr int kMaxStreams = 4;
+constexpr int kMaxStreamTokens = 2;  // with more, the arithmetic takes longer than the reading
 
 // Panels of one matrix, `stride` bytes apart.
 struct Panels {
@@ -36,7 +37,12 @@ struct Panels {
   size_t stride;
   int count;
 };
-using MultiplyStreams = void (*)(Panels, int columns, Tokens x, float* out, size_t out_stride);
+// first[panel * panel_stride + token * token_stride + row]
+struct Results {
+  float* first;
+  size_t panel_stride, token_stride;
+};
+using MultiplyStreams = void (*)(const Panels&, int columns, const Tokens& x, const Results&);
 
 struct AttentionScratch {
   static constexpr int kStride = kMaxHeadSize + kLanes;  // off a power of two, to spread over the cache's sets
@@ -51,7 +57,7 @@ struct Kernels {
   void (*quantize_supers)(const float* x, int columns, SuperInput* out, size_t stride);
   // out[token * out_stride + row], for one panel and up to kMaxProductTokens. By format.
   void (*multiply[kFormatCount])(const void* panel, int columns, Tokens x, float* out, size_t out_stride);
-  // out[panel * out_stride + row], for one token and up to kMaxStreams panels. By format, and null for some.
+  // For up to kMaxStreams panels and kMaxStreamTokens tokens. By format, and null for some.
   MultiplyStreams multiply_streams[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
   void (*gate)(Activation, const float* gate, const float* up, int tokens, float* out, size_t out_stride);
@@ -60,8 +66,8 @@ struct Kernels {
   void (*layer_norm)(float* x, const float* weight, const float* bias, int count, float epsilon);
 
   void (*store_kv)(const HeadLayout&, const float* key, const float* value, int position, uint8_t* head);
-  // heads: one head in each of the span's blocks. upcoming: what the caller reads next, to prefetch.
-  void (*attend)(const HeadLayout&, const uint8_t* const* heads, const uint8_t* upcoming, const Query* queries,
+  // heads: one head in each of the span's blocks. upcoming: the same for the next call, to prefetch.
+  void (*attend)(const HeadLayout&, const uint8_t* const* heads, const uint8_t* const* upcoming, const Query* queries,
                  int count, float scale, AttentionScratch&);
   void (*merge)(const HeadLayout&, const Partial* next, Partial* total);
 

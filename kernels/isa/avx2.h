@@ -56,7 +56,9 @@ inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const
   BYHEART_UNROLLED(quad, Quads) {
     const __m256i w[kParts] = {__m256i(weights(quad, 0)), __m256i(weights(quad, 1))};
     BYHEART_UNROLLED(token, Count) {
-      const __m256i x = __m256i(splat_quad(inputs + token * stride + 4 * quad));
+      // As a float, since on Zen the integer broadcast takes an arithmetic port.
+      const __m256i x =
+          __m256i(_mm256_broadcast_ss(reinterpret_cast<const float*>(inputs + token * stride + 4 * quad)));
       BYHEART_UNROLLED(part, kParts) {
         // `maddubs` wants one side unsigned, so a signed weight hands its sign to the input.
         const __m256i product = Bits == 8 ? _mm256_maddubs_epi16(_mm256_abs_epi8(w[part]), _mm256_sign_epi8(x, w[part]))

@@ -11,7 +11,7 @@ namespace byheart::BYHEART_ISA {
 constexpr int kTile = 12;
 constexpr int kFloatTile = 8;
 constexpr int kFloatRegisters = 32;
-constexpr bool kReadsStreams = false;
+constexpr bool kReadsStreams = true;
 constexpr int kSignedBias = 128;  // `dpbusd` wants unsigned weights
 
 inline __m128i load_128(const void* p) { return _mm_loadu_si128(static_cast<const __m128i*>(p)); }

@@ -11,7 +11,7 @@
 //   add_dots     sums[token] += multipliers * (weights . the token's inputs) over Quads quads, exactly.
 //                Signed weights count as kSignedBias more than they are.
 //   kTile, kFloatTile, kFloatRegisters   how many tokens' sums fit in registers at once
-//   kReadsStreams   whether one token takes several panels at a time; set only where that was measured to gain
+//   kReadsStreams   whether one or two tokens take several panels at a time
 #pragma once
 
 #include "../weights.h"

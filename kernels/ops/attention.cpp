@@ -4,6 +4,7 @@
 // the work can be shared out in any way. Rows that see the same blocks in a span, whether of one
 // prompt or of sequences with a common prefix, read them together.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -101,19 +102,24 @@ class Attention {
     }
   }
 
-  const uint8_t* head_in_block(int task, size_t block) const {
+  using Heads = std::array<const uint8_t*, kSpanBlocks>;
+
+  Heads heads_of(int task) const {
     const Readers& readers = readers_[task / layer_.heads];
-    const size_t index = std::min(readers.span * kSpanBlocks + block, readers.blocks->size() - 1);
-    return cache_.head((*readers.blocks)[index], layer_, task % layer_.heads);
+    const int head = task % layer_.heads;
+    Heads heads;
+    for (size_t block = 0; block < kSpanBlocks; ++block) {
+      const size_t index = std::min(readers.span * kSpanBlocks + block, readers.blocks->size() - 1);
+      heads[block] = cache_.head((*readers.blocks)[index], layer_, head);
+    }
+    return heads;
   }
 
   // A task is one KV head of one set of readers.
   void attend(int task, int next_task, AttentionScratch& scratch) const {
     const Readers& readers = readers_[task / layer_.heads];
     const int origin = readers.span * kSpanTokens;
-    const uint8_t* heads[kSpanBlocks];
-    for (int block = 0; block < kSpanBlocks; ++block)
-      heads[block] = head_in_block(task, block);
+    const Heads heads = heads_of(task), upcoming = heads_of(next_task);
     Query queries[kMaxQueries];
     for (int index = 0, total = readers.count * group_; index < total;) {
       int count = 0;
@@ -123,7 +129,7 @@ class Attention {
         queries[count++] = {queries_.row(row) + head * layer_.layout.size, std::max(first_position(row) - origin, 0),
                             std::min(end_position(row) - origin, kSpanTokens), partial(readers.span, row, head)};
       }
-      step_.kernels.attend(layer_.layout, heads, head_in_block(next_task, 0), queries, count, scale_, scratch);
+      step_.kernels.attend(layer_.layout, heads.data(), upcoming.data(), queries, count, scale_, scratch);
     }
   }
 

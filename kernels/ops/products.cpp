@@ -73,43 +73,60 @@ class Slots {
   SuperInput* supers_ = nullptr;
 };
 
-// Some of a product's tokens. Task t takes the panels t, t + tasks and so on, which are several only for one token.
+// Some of a product's tokens. Task t takes the panels t, t + tasks and so on, which are several only for few tokens.
 struct TokenRun : Product {
-  int tasks;
+  int streams, tasks;
+
+  int panels_of(int task) const { return streams - (task + (streams - 1) * tasks >= weights->panels()); }
 };
 
-void multiply_task(const Kernels& kernels, const Slots& slots, const TokenRun& run, int panel) {
-  const int panels = (run.weights->panels() - panel - 1) / run.tasks + 1;
-  const int results = panels * run.count;  // of 16 rows each
-  const auto apply = [&](const Matrix& matrix, float* out, size_t out_stride) {
-    const uint8_t* first = matrix.panel(run.expert, panel);
-    const Tokens tokens = slots.tokens(matrix, run.first, run.count);
-    if (panels == 1)
-      kernels.multiply[matrix.format](first, matrix.columns, tokens, out, out_stride);
-    else
-      kernels.multiply_streams[matrix.format]({first, run.tasks * matrix.panel_bytes, panels}, matrix.columns, tokens,
-                                              out, out_stride);
-    if (matrix.bias.empty())
-      return;
-    const float* bias = &matrix.bias[(run.expert * matrix.panels() + panel) * kLanes];
-    const int bias_stride = panels == 1 ? 0 : run.tasks * kLanes;
-    for (int result = 0; result < results; ++result)
+void multiply_task(const Kernels& kernels, const Slots& slots, const TokenRun& run, const Matrix& matrix, int task,
+                   const Results& out) {
+  const Panels panels = {matrix.panel(run.expert, task), run.tasks * matrix.panel_bytes, run.panels_of(task)};
+  const Tokens tokens = slots.tokens(matrix, run.first, run.count);
+  if (panels.count == 1)
+    kernels.multiply[matrix.format](panels.first, matrix.columns, tokens, out.first, out.token_stride);
+  else
+    kernels.multiply_streams[matrix.format](panels, matrix.columns, tokens, out);
+  if (matrix.bias.empty())
+    return;
+  for (int panel = 0; panel < panels.count; ++panel) {
+    const float* bias = &matrix.bias[(run.expert * matrix.panels() + task + panel * run.tasks) * kLanes];
+    for (int token = 0; token < run.count; ++token)
       for (int lane = 0; lane < kLanes; ++lane)
-        out[result * out_stride + lane] += bias[result * bias_stride + lane];
-  };
-  float* out = run.out + run.first * run.out_stride + panel * kLanes;
-  const size_t out_stride = panels == 1 ? run.out_stride : run.tasks * kLanes;
-  if (!run.up)
-    return apply(*run.weights, out, out_stride);
-  alignas(64) float gates[kMaxProductTokens * kLanes], ups[kMaxProductTokens * kLanes];
-  apply(*run.weights, gates, kLanes);
-  apply(*run.up, ups, kLanes);
-  kernels.gate(run.activation, gates, ups, results, out, out_stride);
+        out.first[panel * out.panel_stride + token * out.token_stride + lane] += bias[lane];
+  }
+}
+
+void multiply_tasks(const Kernels& kernels, const Slots& slots, const TokenRun& run, int begin, int end) {
+  float* out = run.out + run.first * run.out_stride;
+  if (!run.up) {
+    for (int task = begin; task < end; ++task)
+      multiply_task(kernels, slots, run, *run.weights, task,
+                    {out + task * kLanes, size_t(run.tasks) * kLanes, run.out_stride});
+    return;
+  }
+  // Each matrix is read for as many tasks as these hold, since every change of streams stalls the prefetcher.
+  alignas(64) float gates[kMaxProductTokens * kLanes], ups[kMaxProductTokens * kLanes];  // [task][panel][token][row]
+  const size_t panel_size = run.count * kLanes, task_size = run.streams * panel_size;
+  for (int last; begin < end; begin = last) {
+    last = std::min(end, begin + int(std::size(gates) / task_size));
+    for (auto [matrix, results] : {std::pair(run.weights, +gates), std::pair(run.up, +ups)})
+      for (int task = begin; task < last; ++task)
+        multiply_task(kernels, slots, run, *matrix, task, {results + (task - begin) * task_size, panel_size, kLanes});
+    for (int task = begin; task < last; ++task)
+      for (int panel = 0; panel < run.panels_of(task); ++panel) {
+        const size_t at = (task - begin) * task_size + panel * panel_size;
+        kernels.gate(run.activation, gates + at, ups + at, run.count, out + (task + panel * run.tasks) * kLanes,
+                     run.out_stride);
+      }
+  }
 }
 
 bool can_stream(const Kernels& kernels, const Product& product) {
   const auto& by_format = kernels.multiply_streams;
-  return product.count == 1 && by_format[product.weights->format] && (!product.up || by_format[product.up->format]);
+  return product.count <= kMaxStreamTokens && by_format[product.weights->format] &&
+         (!product.up || by_format[product.up->format]);
 }
 
 }  // namespace
@@ -122,7 +139,7 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
   int panels = 0;
   for (const Product& product : products)
     panels += product.weights->panels();
-  const int streams = std::clamp(panels / (kLeastTasks * step.pool.threads()), 1, kMaxStreams);
+  const int most_streams = std::clamp(panels / (kLeastTasks * step.pool.threads()), 1, kMaxStreams);
 
   // Each product is cut into equal runs of tokens; the pool shares out all their panels.
   std::vector<TokenRun> runs;
@@ -131,19 +148,19 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
     const int wanted = step.tile_tokens ? step.tile_tokens : kCachedInputBytes / product.weights->columns;
     const int most = std::clamp(wanted / 16 * 16, 16, kMaxProductTokens);
     const int size = round_up((product.count - 1) / ((product.count - 1) / most + 1) + 1, 8);
-    const int tasks = (product.weights->panels() - 1) / (can_stream(step.kernels, product) ? streams : 1) + 1;
+    const int tasks = (product.weights->panels() - 1) / (can_stream(step.kernels, product) ? most_streams : 1) + 1;
+    const int streams = (product.weights->panels() - 1) / tasks + 1;
     for (const int end = product.first + product.count; product.first < end; product.first += size) {
       product.count = std::min(size, end - product.first);
-      runs.push_back({product, tasks});
+      runs.push_back({product, streams, tasks});
       ends.push_back((ends.empty() ? 0 : ends.back()) + tasks);
     }
   }
   step.pool.run(ends.back(), [&](int begin, int end, int) {
     size_t run = std::upper_bound(ends.begin(), ends.end(), begin) - ends.begin();
-    for (int task = begin; task < end; ++task) {
-      if (task == ends[run])
-        ++run;
-      multiply_task(step.kernels, slots, runs[run], task - (run ? ends[run - 1] : 0));
+    for (; begin < end; begin = ends[run++]) {
+      const int start = ends[run] - runs[run].tasks;
+      multiply_tasks(step.kernels, slots, runs[run], begin - start, std::min(end, ends[run]) - start);
     }
   });
 }

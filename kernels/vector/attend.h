@@ -11,12 +11,27 @@ namespace byheart::BYHEART_ISA {
 
 constexpr int kStride = AttentionScratch::kStride;
 
+// What to prefetch while one block's keys or values are weighed. A core reads several streams faster than one.
+struct Ahead {
+  static constexpr int kStreams = 4;
+  const uint8_t* streams[kStreams];
+  size_t step;  // the bytes of 16 numbers
+
+  // Part `part` of the halves that lie at `offset` in `count` heads. Each stream runs through a quarter of them.
+  Ahead(const HeadLayout& layout, const uint8_t* const* heads, int count, size_t offset, int part)
+      : step(layout.half_bytes * kLanes / (layout.padded_size * kBlockTokens)) {
+    for (int stream = 0, slice = part; stream < kStreams; ++stream, slice += count)
+      streams[stream] = heads[slice / kStreams] + offset + slice % kStreams * (layout.half_bytes / kStreams);
+  }
+};
+
 // out[query][0..width) (+)= sum over i < depth of factors[query][i] * rows[i][0..width)
-// Prefetches as many bytes at `ahead` as it reads of `rows`.
+// Both factors are padded with zeros past `depth`.
 template <int Queries, bool Adding, class T>
 [[gnu::flatten, gnu::noinline]] void weigh_tile(const float* factors, const T* rows, int depth, int width,
-                                                const uint8_t* ahead, float* out) {
+                                                const Ahead& ahead, float* out) {
   constexpr int kStrips = (2 * Queries + 3) * kParts <= kFloatRegisters ? 2 : 1;
+  size_t fetched = 0;
   for (int column = 0; column < width; column += kStrips * kLanes) {
     Floats sums[Queries * kStrips] = {};
     const auto place = [&](int sum) { return out + sum / kStrips * kStride + column + sum % kStrips * kLanes; };
@@ -24,26 +39,25 @@ template <int Queries, bool Adding, class T>
       BYHEART_UNROLLED(sum, Queries * kStrips)
         sums[sum] = load(place(sum));
     const T* row = rows + column;
-    for (int i = 0; i < depth; ++i) {
-      if constexpr (sizeof(T) == sizeof(Half))
-        __builtin_prefetch(ahead);
-      BYHEART_UNROLLED(strip, kStrips) {
-        const Floats values = load(row + strip * kLanes);
-        BYHEART_UNROLLED(query, Queries) {
-          Floats& sum = sums[query * kStrips + strip];
-          sum = fma(splat(factors[query * kStride + i]), values, sum);
+    for (int first = 0; first < depth; first += Ahead::kStreams, fetched += kStrips * ahead.step)
+      BYHEART_UNROLLED(i, Ahead::kStreams) {
+        __builtin_prefetch(ahead.streams[i] + fetched, 0, 2);
+        BYHEART_UNROLLED(strip, kStrips) {
+          const Floats values = load(row + strip * kLanes);
+          BYHEART_UNROLLED(query, Queries) {
+            Floats& sum = sums[query * kStrips + strip];
+            sum = fma(splat(factors[query * kStride + first + i]), values, sum);
+          }
         }
+        row += width;
       }
-      row += width;
-      ahead += kStrips * kLanes * sizeof(Half);
-    }
     BYHEART_UNROLLED(sum, Queries * kStrips)
       store(place(sum), sums[sum]);
   }
 }
 
 template <bool Adding, class T>
-void weigh_rows(const float* factors, int queries, const T* rows, int depth, int width, const uint8_t* ahead,
+void weigh_rows(const float* factors, int queries, const T* rows, int depth, int width, const Ahead& ahead,
                 float* out) {
   for_each_tile<kFloatTile>(queries, [&](int query, auto count) {
     weigh_tile<count, Adding>(factors + query * kStride, rows, depth, width, ahead, out + query * kStride);
@@ -60,20 +74,21 @@ inline void soften(const Query& query, int begin, int end, float* scores) {
   query.result->sum = exp_sum(scores + begin, end - begin, query.result->max, scores + begin);
 }
 
-inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const uint8_t* upcoming, const Query* queries,
-                   int count, float scale, AttentionScratch& scratch) {
+inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const uint8_t* const* upcoming,
+                   const Query* queries, int count, float scale, AttentionScratch& scratch) {
   int first = kSpanBlocks;
   int last = 0;
   for (int query = 0; query < count; ++query) {
     first = lesser(first, queries[query].begin / kBlockTokens);
     last = greater(last, (queries[query].end - 1) / kBlockTokens);
-    for (int i = 0; i < layout.size; ++i)
-      scratch.queries[query][i] = queries[query].values[i] * scale;
+    const float* values = queries[query].values;
+    for (int i = 0, size = layout.size; i < size; i += kLanes)
+      store(scratch.queries[query] + i, load_up_to(values + i, size - i, 0) * splat(scale));
     __builtin_memset(scratch.sums[query], 0, layout.padded_size * sizeof(float));
   }
 
   for (int block = first; block <= last; ++block) {
-    const uint8_t* ahead = block < last ? heads[block + 1] : heads[first] + layout.half_bytes;
+    const Ahead ahead(layout, heads + first, last + 1 - first, layout.half_bytes, block - first);
     const auto score = [&](const auto* keys) {
       weigh_rows<false>(scratch.queries[0], count, keys, layout.size, kBlockTokens, ahead,
                         scratch.scores[0] + block * kBlockTokens);
@@ -81,7 +96,7 @@ inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const 
     if (layout.type == KvType::kF16) {
       score(reinterpret_cast<const Half*>(heads[block]));
     } else {
-      decode_keys(layout, heads[block], ahead, scratch.block);
+      decode_keys(layout, heads[block], scratch.block);
       score(scratch.block);
     }
   }
@@ -91,7 +106,7 @@ inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const 
 
   for (int block = first; block <= last; ++block) {
     const uint8_t* half = heads[block] + layout.half_bytes;
-    const uint8_t* ahead = block < last ? heads[block + 1] + layout.half_bytes : upcoming;
+    const Ahead ahead(layout, upcoming + first, last + 1 - first, 0, block - first);
     const auto add = [&](const auto* values) {
       weigh_rows<true>(scratch.scores[0] + block * kBlockTokens, count, values, kBlockTokens, layout.padded_size, ahead,
                        scratch.sums[0]);
@@ -99,7 +114,7 @@ inline void attend(const HeadLayout& layout, const uint8_t* const* heads, const 
     if (layout.type == KvType::kF16) {
       add(reinterpret_cast<const Half*>(half));
     } else {
-      decode_values(layout, half, ahead, scratch.block);
+      decode_values(layout, half, scratch.block);
       add(scratch.block);
     }
   }

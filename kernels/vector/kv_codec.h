@@ -75,8 +75,7 @@ inline void expand(KvType type, const int8_t* codes, Floats scale, float* out, f
 }
 
 // out: [padded_size][32 positions]
-[[gnu::flatten]] inline void decode_keys(const HeadLayout& layout, const uint8_t* half, const uint8_t* ahead,
-                                         float* out) {
+[[gnu::flatten]] inline void decode_keys(const HeadLayout& layout, const uint8_t* half, float* out) {
   const auto* codes = reinterpret_cast<const int8_t*>(half);
   const auto* scales = reinterpret_cast<const Half*>(half + layout.code_bytes);
   const KvType type = layout.type;
@@ -85,19 +84,16 @@ inline void expand(KvType type, const int8_t* codes, Floats scale, float* out, f
     const Floats scale[] = {load(scales), load(scales + kLanes)};
     float* at = out + group * kGroup * kBlockTokens;
     for (int row = 0; row < rows; ++row) {
-      __builtin_prefetch(ahead);
       BYHEART_UNROLLED(i, 2)
         expand(type, codes + i * kLanes, scale[i], at + i * kLanes, at + (i + kBlockTokens) * kLanes);
       codes += kBlockTokens;
       at += kBlockTokens;
-      ahead += kBlockTokens + 4;
     }
   }
 }
 
 // out: [32 positions][padded_size]
-[[gnu::flatten]] inline void decode_values(const HeadLayout& layout, const uint8_t* half, const uint8_t* ahead,
-                                           float* out) {
+[[gnu::flatten]] inline void decode_values(const HeadLayout& layout, const uint8_t* half, float* out) {
   const auto* codes = reinterpret_cast<const int8_t*>(half);
   const KvType type = layout.type;
   const int groups = layout.padded_size / kGroup;
@@ -107,14 +103,12 @@ inline void expand(KvType type, const int8_t* codes, Floats scale, float* out, f
     store(scales + i, load(reinterpret_cast<const Half*>(half + layout.code_bytes) + i));
   for (int position = 0; position < kBlockTokens; ++position)
     for (int group = 0; group < groups; ++group) {
-      __builtin_prefetch(ahead);
       const Floats scale = splat(scales[group * kBlockTokens + position]);
       expand(type, codes, scale, out, out + kLanes);
       if (type == KvType::kQ8_0)
         expand(type, codes + kLanes, scale, out + kLanes, nullptr);
       codes += group_bytes;
       out += kGroup;
-      ahead += group_bytes + 2;
     }
 }
 

@@ -93,10 +93,16 @@ inline float sum_lanes(Floats x) {
 
 template <class T, class Lanes> inline T max_lane(Lanes x) {
   typedef T Four __attribute__((vector_size(16)));
-  Four fours[4];
-  __builtin_memcpy(fours, &x, sizeof x);
   const auto larger = [](auto a, auto b) { return a > b ? a : b; };
-  const Four four = larger(larger(fours[0], fours[1]), larger(fours[2], fours[3]));
+  // Whole registers first, or the compiler takes them apart through memory.
+  if constexpr (kParts == 2)
+    x.part[0] = larger(x.part[0], x.part[1]);
+  Four fours[kParts == 2 ? 2 : 4];
+  __builtin_memcpy(fours, &x, sizeof fours);
+  if constexpr (kParts != 2)
+    BYHEART_UNROLLED(i, 2)
+      fours[i] = larger(fours[i], fours[i + 2]);
+  const Four four = larger(fours[0], fours[1]);
   return larger(larger(four[0], four[1]), larger(four[2], four[3]));
 }
 

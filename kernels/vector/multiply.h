@@ -15,6 +15,8 @@ template <int Bytes> inline void prefetch(const char* p) {
     __builtin_prefetch(p + 64 * line);
 }
 
+inline const char* past(const void* p, size_t bytes) { return static_cast<const char*>(p) + bytes; }
+
 // One register of a quad's values, a byte each. Codes<8> hold them as they are.
 template <class Format, int Bits> inline IntPart unpack(const Codes<Bits>& codes, int quad, int part) {
   if constexpr (Bits == 8)
@@ -60,11 +62,11 @@ template <int Count, int Bits> inline Ints weigh_sums(const Factors<Count, Bits>
   return total;
 }
 
-// Both add_block overloads read `codes` in place of w.codes, and prefetch a block's worth at `ahead`.
-template <class Format, int Bits, int Count>
+// Both add_block overloads read `codes` in place of w.codes, and prefetch Ahead bytes at `ahead`.
+template <int Ahead, class Format, int Bits, int Count>
 inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const GroupInput* x, const char* ahead,
                       Floats (&totals)[Count]) {
-  prefetch<sizeof w>(ahead);
+  prefetch<Ahead>(ahead);
   Ints dots[Count];
   BYHEART_UNROLLED(token, Count)
     dots[token] = splat(kZeroPoint<Format> == 128 ? x[token].minus_128_sums : -kZeroPoint<Format> * x[token].sum);
@@ -80,14 +82,13 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Gr
 // A superblock is summed in pairs of parts, each of which has one multiplier.
 template <class Format> constexpr int kPairs = Format::kSubColumns == 16 ? 8 : 4;
 
-template <class Format, int Bits, int Count>
+template <int Ahead, class Format, int Bits, int Count>
 inline void add_pair(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead, int pair,
                      Ints (&dots)[Count]) {
   constexpr int kQuads = 32 / kPairs<Format>;  // in a part
-  constexpr int kBytes = sizeof w / kPairs<Format> / 2;
+  constexpr int kBytes = Ahead / kPairs<Format> / 2;
   BYHEART_UNROLLED(which, 2) {
-    if constexpr (Format::kBits < 8)  // an expanded block is in the cache
-      prefetch<kBytes>(ahead + (2 * pair + which) * size_t(kBytes));
+    prefetch<kBytes>(ahead + (2 * pair + which) * size_t(kBytes));
     const int first_quad = which * kQuads % 8;
     const int group = pair * (kQuads / 4) + which * kQuads / 8;
     const auto add = [&](const auto& multipliers) {
@@ -119,26 +120,28 @@ inline void add_scaled(const Block<Format>& w, const SuperInput* x, const Ints (
   }
 }
 
-template <class Format, int Bits, int Count>
+template <int Ahead, class Format, int Bits, int Count>
 inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const SuperInput* x, const char* ahead,
                       Floats (&totals)[Count]) {
   Ints dots[Count] = {};
 #pragma GCC unroll 1
   for (int pair = 0; pair < kPairs<Format>; ++pair)
-    add_pair<Format>(w, codes, x, ahead, pair, dots);
+    add_pair<Ahead>(w, codes, x, ahead, pair, dots);
   add_scaled(w, x, dots, totals);
 }
 
 // Adds `blocks` blocks to a tile's totals. A block's codes lie `code_stride` bytes after the last one's.
-template <class Format, int Count, int Bits>
+// With each block, the next Ahead bytes at `ahead` are prefetched.
+template <int Count, int Ahead, class Format, int Bits>
 [[gnu::flatten, gnu::noinline]] void add_blocks(const Block<Format>* w, const Codes<Bits>* codes, size_t code_stride,
                                                 int blocks, const typename Block<Format>::Input* x, size_t x_stride,
-                                                Floats* tile) {
+                                                const char* ahead, Floats* tile) {
   Floats totals[Count];
   BYHEART_UNROLLED(token, Count)
     totals[token] = tile[token];
   for (int block = 0; block < blocks; ++block) {
-    add_block<Format>(*w, codes, x, reinterpret_cast<const char*>(w) + kPrefetchBytes, totals);
+    add_block<Ahead>(*w, codes, x, ahead, totals);
+    ahead += Ahead;
     codes = reinterpret_cast<const Codes<Bits>*>(reinterpret_cast<const char*>(codes) + code_stride);
     ++w;
     x += x_stride;
@@ -166,7 +169,8 @@ template <class Format> void multiply_quantized(const Block<Format>* w, int colu
   const int blocks = columns / Format::kColumns;
   if (tokens.count <= kTile)
     return with_constant<kTile>(tokens.count, [&](auto count) {
-      add_blocks<Format, count>(w, w->codes, sizeof *w, blocks, x, tokens.stride, totals);
+      add_blocks<count, sizeof *w>(w, w->codes, sizeof *w, blocks, x, tokens.stride,
+                                   past(w, kPrefetchBytes + sizeof *w / 2), totals);
     });
 
   // With several tiles, 256 columns are unpacked once into the first-level cache for them all.
@@ -182,8 +186,13 @@ template <class Format> void multiply_quantized(const Block<Format>* w, int colu
       code_stride = sizeof *w;
     } else
       unpack_blocks(w, step, unpacked);
+    // The first two tiles fetch half each of the weights to come, and the others the next tile's inputs.
+    int tile = 0;
     for_each_tile<kSharingTile, true>(tokens.count, [&](int token, auto count) {
-      add_blocks<Format, count>(w, codes, code_stride, step, x + token, tokens.stride, totals + token);
+      const char* ahead =
+          tile < 2 ? past(w + 3 * kStep, tile % 2 * (kStep * sizeof *w / 2)) : past(x + token + count, 0);
+      add_blocks<count, sizeof *w / 2>(w, codes, code_stride, step, x + token, tokens.stride, ahead, totals + token);
+      ++tile;
     });
     w += kStep;
     x += kStep * tokens.stride;
@@ -194,10 +203,10 @@ template <HasGrid Format> void multiply_quantized(const Block<Format>* w, int co
   const auto* x = static_cast<const SuperInput*>(tokens.first);
   alignas(64) Block<typename Format::Expanded> expanded;
   for (int block = 0; block < columns / kSuper; ++block, x += tokens.stride) {
-    prefetch<sizeof *w>(reinterpret_cast<const char*>(w + block) + kPrefetchBytes);
+    prefetch<sizeof *w>(past(w + block, kPrefetchBytes));
     expand(w[block], expanded);
     for_each_tile<kSuperTile>(tokens.count, [&](int token, auto count) {
-      add_blocks<typename Format::Expanded, count>(&expanded, expanded.codes, 0, 1, x + token, 0, totals + token);
+      add_blocks<count, 0>(&expanded, expanded.codes, 0, 1, x + token, 0, nullptr, totals + token);
     });
   }
   for (int token = 0; token < tokens.count; ++token)
@@ -209,7 +218,7 @@ template <class Format, int Count>
                                                  Floats* tile) {
   Floats totals[Count] = {};
   for (int column = 0; column < columns; ++column) {
-    __builtin_prefetch(reinterpret_cast<const char*>(w + column) + kPrefetchBytes);
+    __builtin_prefetch(past(w + column, kPrefetchBytes));
     const Floats weights = load(w[column].values);
     BYHEART_UNROLLED(token, Count)
       totals[token] = fma(weights, splat(x[token * stride + column]), totals[token]);

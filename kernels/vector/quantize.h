@@ -26,12 +26,14 @@ template <int Count, class Input> inline void quantize_block(const float* x, Inp
   for (int i = 0; i < Count; i += kLanes)
     store(out.values + i, round(load(x + i) * factor));
   out.scale = largest / 127;
-  out.sum = sum_of<Count>(out.values);
 }
 
 [[gnu::flatten]] inline void quantize_groups(const float* x, int columns, GroupInput* out, size_t stride) {
+  for (int group = 0; group < columns / kGroup; ++group)
+    quantize_block<kGroup>(x + group * kGroup, out[group * stride]);
+  // Apart, since a load of bytes that were just stored in pieces waits for them to reach the cache.
   for (int column = 0; column < columns; column += kGroup, out += stride) {
-    quantize_block<kGroup>(x + column, *out);
+    out->sum = sum_of<kGroup>(out->values);
     out->minus_128_sums = -128 * out->sum;
   }
 }
@@ -41,8 +43,10 @@ template <int Count, class Input> inline void quantize_block(const float* x, Inp
     quantize_block<kSuper>(x + column, *out);
     for (int i = 0; i < 16; ++i)
       out->sums_of_16[i] = int16_t(sum_of<16>(out->values + 16 * i));
+    int sum = 0;
     for (int i = 0; i < 8; ++i)
-      out->sums_of_32[i] = int16_t(out->sums_of_16[2 * i] + out->sums_of_16[2 * i + 1]);
+      sum += out->sums_of_32[i] = int16_t(out->sums_of_16[2 * i] + out->sums_of_16[2 * i + 1]);
+    out->sum = sum;
   }
 }
 
