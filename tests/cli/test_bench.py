@@ -44,6 +44,9 @@ def test_a_model_is_measured_and_its_users_data_and_defaults_play_no_part(fresh_
     steps = {("step", depth, width) for depth in (0, 32) for width in (1, 4)}
     assert {(each.kind, each.depth, each.width) for each in receipt.speeds} == {("prompt", 0, 32), *steps}
     assert 130e6 < receipt.speeds[0].bytes_read < 300e6
+    assert {speed.products / speed.width for speed in receipt.speeds if speed.kind == "prompt"} == {
+        106_168_320
+    }
     assert receipt.limits[0].bytes_per_second > 0
     assert 0 < receipt.python[0].core_seconds < receipt.python[0].seconds
     assert [(recall.kv_type, sum(recall.found) >= 4) for recall in receipt.recalls] == [("q8_0", True)]

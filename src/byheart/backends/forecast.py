@@ -1,5 +1,6 @@
 """Whether a model would fit this machine, and about how fast it would write, without running it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Self
 
 from byheart.backends.budget import weights_fit
@@ -8,6 +9,7 @@ from byheart.backends.native.backend import choose_instruction_set
 from byheart.backends.native.packed import SPARSE_TABLE
 from byheart.backends.native.packing import packed_bytes
 from byheart.backends.native.prepare import naming, open_supported
+from byheart.backends.native.shape import Shape
 from byheart.config import host
 from byheart.config.settings import Settings
 from byheart.errors import ModelError
@@ -37,24 +39,30 @@ class Footprint(NamedTuple):
             checkpoint, shape = open_supported(source)
             with naming(source):
                 sizes = {name: packed_bytes(tensor) for name, tensor in checkpoint.tensors.items()}
-                used = shape.count("expert_used_count") / shape.experts if shape.experts else 1
+                active = used_by_a_token(sizes, shape)
         except ModelError:  # it is llama.cpp's to run, or running it will say what is wrong
             return cls(sum(file.stat().st_size for file in source.files), 0)
         sizes.pop(SPARSE_TABLE, None)
-        unread = "token_embd.weight" if "output.weight" in sizes else None  # or it is the output head too
-        active = sum(
-            size * used if "_exps." in name else size
-            for name, size in sizes.items()
-            if name != unread and not shape.is_in_head(name)
-        )
         writes = not (shape.is_encoder or shape.is_assistant)
-        return cls(sum(sizes.values()), round(active) if writes else 0, shape.vocabulary)
+        return cls(sum(sizes.values()), active if writes else 0, shape.vocabulary)
 
     def fits(self, memory: int) -> bool:
         return weights_fit(self.weight_bytes, self.vocabulary, memory)
 
     def tokens_per_second(self, bandwidth: float) -> float | None:
         return _BANDWIDTH_SHARE * bandwidth / self.active_bytes if self.active_bytes else None
+
+
+def used_by_a_token(sizes: Mapping[str, int], shape: Shape) -> int:
+    """The sum of the tensors' sizes, less the experts and the embeddings that a token does not use."""
+    unused = {SPARSE_TABLE}
+    if "output.weight" in sizes:  # otherwise the embeddings are the output head too
+        unused.add("token_embd.weight")
+    return sum(
+        size * shape.count("expert_used_count") // shape.experts if "_exps." in name else size
+        for name, size in sizes.items()
+        if name not in unused and not shape.is_in_head(name)
+    )
 
 
 def measure_bandwidth(settings: Settings) -> float:

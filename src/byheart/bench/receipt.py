@@ -48,6 +48,7 @@ class Speed(BaseModel):
     width: int
     seconds: float
     bytes_read: int | None = None  # weights and KV, where that is known
+    products: int | None = None  # of a prompt, likewise
 
 
 class PythonShare(BaseModel):

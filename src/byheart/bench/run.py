@@ -27,7 +27,7 @@ from byheart.bench.overhead import measure_python
 from byheart.bench.receipt import OURS, JobResult, ModelFile, Receipt, Speed
 from byheart.bench.replay import replay
 from byheart.bench.servers import RunningServer, Server, ServerArguments
-from byheart.bench.speed import Timing, context_for, decode_bytes, time_backend
+from byheart.bench.speed import Timing, context_for, decode_bytes, prompt_products, time_backend
 from byheart.bench.workloads import Case, accuracy, make_cases
 from byheart.config.settings import Settings
 from byheart.models.checkpoint import Source
@@ -106,9 +106,12 @@ class Benchmark:
             self.receipt.settings["backend"] = "llamacpp"  # also where the model chose it
         self.limits(turn)  # next to decode, since the bandwidth drifts with the neighbours
         for timing in time_backend(backend, depths, widths, self._settings.step_tokens):
-            is_decode = timing.kind == "step" and timing.width == 1
-            size = decode_bytes(packed, backend, timing.depth) if packed and is_decode else None
-            self._add_speed(OURS, turn, timing, size)
+            work = {}
+            if packed and timing.kind == "prompt":
+                work["products"] = prompt_products(packed, timing.width)
+            elif packed and isinstance(backend, NativeBackend) and timing.width == 1:
+                work["bytes_read"] = decode_bytes(packed, backend.plan.kv_type, timing.depth)
+            self._add_speed(OURS, turn, timing, **work)
         with self._scratch_cache() as scratch:
             self.receipt.python.append(measure_python(self._model, scratch, turn))
         self._save()
@@ -121,9 +124,9 @@ class Benchmark:
                 self._add_speed(peer.name, turn, timing)
             self.receipt.add_program(peer.name, "llama-bench", publishable(peer.words), peer.version)
 
-    def _add_speed(self, engine: str, turn: int, timing: Timing, size: int | None = None) -> None:
+    def _add_speed(self, engine: str, turn: int, timing: Timing, **work: int) -> None:
         figures = timing._replace(seconds=round(timing.seconds, 7))._asdict()
-        self.receipt.speeds.append(Speed(engine=engine, turn=turn, bytes_read=size, **figures))
+        self.receipt.speeds.append(Speed(engine=engine, turn=turn, **figures, **work))
         self._save()
 
     def _time_job(self, server: Server, workload: str, cases: list[Case], clients: int, turn: int) -> None:

@@ -1,12 +1,16 @@
 """The raw speed of byheart's backend: prompts and steps of random tokens, with nothing reused or drafted."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from random import Random
 from statistics import median
 from typing import Literal, NamedTuple
 
+from byheart.backends.forecast import used_by_a_token
 from byheart.backends.native._core import BLOCK_TOKENS
+from byheart.backends.native.architectures import cache_specs_of
+from byheart.backends.native.cache_spec import bytes_per_block, bytes_per_state
 from byheart.backends.native.packed import PackedModel
 from byheart.backends.protocol import Backend, Chunk, Draw, Handle
 
@@ -64,20 +68,20 @@ def time_backend(
     backend.release(prompt)
 
 
-def decode_bytes(model: PackedModel, backend: Backend, depth: int) -> int | None:
-    """What one token has to read, on average over those that are timed. None with a sliding window."""
+def decode_bytes(model: PackedModel, kv_type: str, depth: int) -> int:
+    """What one token has to read, on average over those that are timed."""
     shape, length = model.shape, depth + DECODED_TOKENS // 2
-    if 0 < shape.window < length:  # which layers have one is up to the architecture
-        return None
-    sizes = {
-        name: tensor.end - tensor.start
+    specs = cache_specs_of(shape)[: shape.layers]
+    kv = sum(bytes_per_block([spec], kv_type) * min(length, spec.window or length) for spec in specs)
+    sizes = {name: tensor.end - tensor.start for name, tensor in model.tensors.items()}
+    return used_by_a_token(sizes, shape) + kv // BLOCK_TOKENS + bytes_per_state(specs)
+
+
+def prompt_products(model: PackedModel, tokens: int) -> int:
+    """Each token times each weight of the layers' matrices, whether or not an engine can skip some."""
+    counts = {
+        name: math.prod(tensor.shape)
         for name, tensor in model.tensors.items()
-        if not shape.is_in_head(name)
+        if name.startswith("blk.") and len(tensor.shape) > 1
     }
-    if "output.weight" in sizes:  # otherwise the embeddings are the output head too
-        del sizes["token_embd.weight"]
-    sizes.pop("per_layer_token_embd.weight", None)  # a token reads only its own rows
-    for name in sizes:
-        if "_exps." in name:
-            sizes[name] = sizes[name] * shape.count("expert_used_count") // shape.experts
-    return sum(sizes.values()) + length * backend.piece_bytes // backend.piece_tokens + backend.snapshot_bytes
+    return tokens * used_by_a_token(counts, model.shape)

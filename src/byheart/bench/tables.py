@@ -59,6 +59,20 @@ def _bandwidth(receipt: Receipt) -> Iterator[_Row]:
         }
 
 
+def _arithmetic(receipt: Receipt) -> Iterator[_Row]:
+    ceilings = {limits.turn: limits.products_per_second for limits in receipt.limits}
+    rates: dict[int, dict[int, float]] = defaultdict(dict)
+    for speed in receipt.speeds:
+        if speed.products:
+            rates[speed.width][speed.turn] = speed.products / speed.seconds
+    for tokens, turns in rates.items():
+        yield {
+            "Tokens": f"{tokens:,}",
+            "Products, billion/s": _spread(rate / 1e9 for rate in turns.values()),
+            "Of the same turn's ceiling": _spread((100 * turns[n] / ceilings[n] for n in turns), "%"),
+        }
+
+
 def _limits(receipt: Receipt) -> Iterator[_Row]:
     if receipt.limits:
         row = {
@@ -123,6 +137,7 @@ _TABLES: dict[str, Callable[[Receipt], Iterator[_Row]]] = {
     "Whole jobs, in seconds from an empty cache": _jobs,
     "Raw speed, in tokens a second": _speeds,
     "The cost of a step, in milliseconds": _steps,
+    "Prompts against the int8 ceiling": _arithmetic,
     "Decode against the memory's bandwidth": _bandwidth,
     "The machine's ceilings": _limits,
     "Needles recalled": _recalls,
