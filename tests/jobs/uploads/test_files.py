@@ -64,7 +64,7 @@ def test_bad_uploads_and_queries_name_their_cause_and_store_nothing(http, monkey
             http.post("/v1/files", files={"file": ("a", content)}, data={"purpose": "batch"} | fields)
         )
 
-    assert post(purpose="fine-tune") == (400, "purpose: Input should be 'batch'")
+    assert post(purpose="fine-tune") == (400, "purpose: Input should be 'batch' or 'user_data'")
     assert (
         "expires_after.seconds"
         in post(**{"expires_after[anchor]": "created_at", "expires_after[seconds]": 1})[1]

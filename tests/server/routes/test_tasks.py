@@ -7,7 +7,7 @@ import pytest
 
 from byheart import Tasks
 from byheart.server.access.keys import KeyFile
-from byheart.tasks.labelling import LabelsTask
+from byheart.tasks.labelling import LabelsTask, label_result
 from tests.cli.test_task import SAVE, TEXTS, byheart  # noqa: F401
 from tests.jobs.uploads.helpers import CHAT, chat, client_of, eventually
 from tests.jobs.uploads.test_table_jobs import SORT, ok, refusal, run, upload
@@ -43,6 +43,20 @@ def test_the_command_line_python_and_http_give_the_same_answers(http, byheart, f
         assert list(tasks.run("ours", ROWS)) == rows
     reply = ok(http.post(CHAT, json=chat(TEXTS[1], model="task:sort")))
     assert reply["choices"][0]["message"]["content"] == rows[1]["label"]
+
+
+def test_a_jobs_student_is_the_command_lines(http, byheart, tmp_path, monkeypatch):  # noqa: F811
+    def by_rule(task, worker, question):
+        return label_result({"food": "soup" in question["text"], "travel": "taxi" in question["text"]})
+
+    monkeypatch.setattr(LabelsTask, "answer", by_rule)
+    table = "text\n" + "".join(f"{('soup', 'taxi')[number % 2]} {number}\n" for number in range(230))
+    (tmp_path / "many.csv").write_text(table)
+    ok(http.put("/v1/tasks/sort", json=SORT | {"agree": 0.8}))
+    job = run(http, "sort", files=[upload(http, "many.csv", table.encode())])
+    byheart("batch --task sort many.csv -o out.csv --ctx-size 512 -t 1")
+    written = http.get(f"/v1/jobs/{job['id']}/content").content
+    assert b",student," in written and written == (tmp_path / "out.csv").read_bytes()
 
 
 def test_a_task_is_saved_taught_and_removed(http):
