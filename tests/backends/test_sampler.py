@@ -127,7 +127,7 @@ def test_a_mask_or_a_forced_token_changes_the_pick_but_not_its_logprob():
 @pytest.mark.parametrize("logits", [[np.nan] * 3, [-np.inf] * 3, [0, np.inf, 0]], ids=str)
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_no_token_is_picked_unless_the_best_logit_is_finite(logits, temperature):
-    assert picks(logits, Draw(0, temperature, top_logprobs=2), 1) == [-1]
+    assert picks(logits, Draw(0, temperature=temperature, top_logprobs=2), 1) == [-1]
 
 
 @pytest.mark.parametrize("fields", [{}, {"top_k": 3}, {"top_p": 0.99}])

@@ -22,6 +22,13 @@ class Draw(NamedTuple):
     """How to pick a token from one row of a step's logits."""
 
     row: int  # counted over the outputs of all the step's chunks
+    later_rows: Sequence[int] = ()  # those that may be drawn from next, so that one pass gives their logits
+    position: int = 0
+    recent: Sequence[int] = ()  # the tokens that repeat_penalty applies to
+    answer: Sequence[int] = ()  # the tokens that the other two penalties apply to
+    allowed: bytes | None = None  # a bit for each token that a grammar allows, lowest bit first
+    forced: int | None = None  # the token is this one; only its logprobs are wanted
+    # From here on, an answer's draws are all alike.
     temperature: float = 0.0
     top_k: int = 0
     top_p: float = 1.0
@@ -29,18 +36,12 @@ class Draw(NamedTuple):
     repeat_penalty: float = 1.0
     presence_penalty: float = 0.0
     frequency_penalty: float = 0.0
-    recent: Sequence[int] = ()  # the tokens that repeat_penalty applies to
-    answer: Sequence[int] = ()  # the tokens that the other two apply to
     bias: Sequence[tuple[int, float]] = ()
-    # The noise is a function of these three and the token's id.
+    # The noise is a function of these two, the position and the token's id.
     seed: int = 0
     candidate: int = 0
-    position: int = 0
-    allowed: bytes | None = None  # a bit for each token that a grammar allows, lowest bit first
-    forced: int | None = None  # the token is this one; only its logprobs are wanted
     top_logprobs: int | None = None
     rivals: Sequence[int] = ()  # tokens whose logprobs follow the top ones
-    later_rows: Sequence[int] = ()  # those that may be drawn from next, so that one pass gives their logits
 
 
 class Sample(NamedTuple):

@@ -34,8 +34,10 @@ class ContextKeys(dict[int, int]):
         return self[token]
 
     def of(self, context: str) -> str:
-        backwards = context[: -4 * LONGEST_MATCH : -1].translate(self)
-        return _NUMBERS.sub(_NUMBER, backwards)[:LONGEST_MATCH].ljust(LONGEST_MATCH, "\0")
+        backwards = context[: -LONGEST_MATCH - 1 : -1].translate(self)
+        if _NUMBER in backwards:
+            backwards = _NUMBERS.sub(_NUMBER, context[: -4 * LONGEST_MATCH : -1].translate(self))
+        return backwards[:LONGEST_MATCH].ljust(LONGEST_MATCH, "\0")
 
 
 class SuffixIndex:
@@ -61,7 +63,9 @@ class SuffixIndex:
 
     def guess(self, context: str) -> list[Guess]:
         """The commonest token after the longest match."""
-        keys, wanted = self._keys, self._context_keys.of(context)
+        if not (keys := self._keys):
+            return []
+        wanted = self._context_keys.of(context)
         place = bisect.bisect_left(keys, wanted)
         length = 0
         for key in keys[max(0, place - 1) : place + 1]:

@@ -16,9 +16,11 @@ from byheart.drafting.time_budget import TimeBudget
 from byheart.errors import RequestError
 
 _LEAST_CHANCE = 0.03  # a less likely token never saves as much time as it adds to a step
+_LEAST_TO_GO_ON = 0.15  # the guess after a less likely one is seldom worth asking for
 _SLOW_SOURCE_CHANCE = 0.8  # assumed, before asking it, only to rule out places where it cannot pay
 _PROBE_PERIOD = 32  # steps
-_PATIENCE = 3  # guesses past the best length, since the kernels take some widths more cheaply than others
+# So many likely guesses past the best length are tried, since the kernels take some widths more cheaply.
+_PATIENCE, _LIKELY = 3, 0.3
 
 
 class Link(NamedTuple):
@@ -129,7 +131,8 @@ class Controller:
 
     def observe_step(self, width: int, seconds: float) -> None:
         self._costs.observe(width, seconds)
-        self._budget.observe_step(seconds)
+        if self._slow_sources:
+            self._budget.observe_step(seconds)
 
     def _options(self, inputs: Mapping[DraftState, DraftInput], room: int) -> tuple[list[_Option], float]:
         """Longer and longer drafts, and the seconds that a right guess saves.
@@ -149,14 +152,14 @@ class Controller:
             options.append(_Option(state, tokens, choices, forced))
             if (cost := (seconds(answers + tokens) - per_token * forced) / (answers + choices)) < worth:
                 worth, best = cost, len(options) - 1
-            elif len(options) > best + _PATIENCE:
+            elif len(options) > best + _PATIENCE or link.chance < _LIKELY:
                 break
         return options, worth
 
     def _probe(self, best: int) -> int:
-        """Now and then, and more often at first, another width is tried, to keep its cost current."""
+        """Now and then another width is tried, to keep its cost current."""
         self._steps += 1
-        probes, rest = divmod(self._steps, _PROBE_PERIOD if self._steps > _PROBE_PERIOD else 4)
+        probes, rest = divmod(self._steps, _PROBE_PERIOD)
         return best if rest else (best // 2, 0, best + 1)[probes % 3]
 
     def _chain(
@@ -173,23 +176,24 @@ class Controller:
                 if ends or most < 0 or chance < _LEAST_CHANCE:
                     return
                 yield link, state
+                if chance < _LEAST_TO_GO_ON:
+                    return
                 context += "".join(map(chr, link.tokens))
 
     def _next_link(
         self, state: DraftState, context: str, chance: float, constraint: Constraint | None
     ) -> Link | None:
         """The likeliest guess that the grammar allows, which the constraint has then taken."""
-        guesses = [
-            rated
-            for name, proposer in state.proposers.items()
-            for rated in self._ask(state, name, proposer, context)
-        ]
+        guesses: list[Rated] = []
+        for name, proposer in state.proposers.items():
+            self._ask(state, name, proposer, context, guesses)
         for name, proposer in state.slow.items():
             known = _likeliest(guesses)[0] if guesses else 0
             if self._is_worth_waiting(state.chain, chance * (_SLOW_SOURCE_CHANCE - known)):
                 start = time.perf_counter()
-                guesses += (more := self._ask(state, name, proposer, context))
-                self._budget.spend(time.perf_counter() - start, gave_guess=bool(more))
+                before = len(guesses)
+                self._ask(state, name, proposer, context, guesses)
+                self._budget.spend(time.perf_counter() - start, gave_guess=len(guesses) > before)
         while guesses:
             own_chance, token, source = _likeliest(guesses)
             if constraint is None or token in self._end_tokens:
@@ -202,9 +206,12 @@ class Controller:
             guesses = [guess for guess in guesses if guess.token != token]
         return None
 
-    def _ask(self, state: DraftState, name: str, proposer: Proposer, context: str) -> list[Rated]:
-        rate = state.acceptance.rate
-        return [rate(name, guess) for guess in proposer.guess(context) if guess.token < self._vocabulary]
+    def _ask(
+        self, state: DraftState, name: str, proposer: Proposer, context: str, guesses: list[Rated]
+    ) -> None:
+        for guess in proposer.guess(context):
+            if guess.token < self._vocabulary:
+                guesses.append(state.acceptance.rate(name, guess))
 
     def _is_worth_waiting(self, chain: list[Link], gain: float) -> bool:
         """Whether `gain` more expected tokens from the slow source would raise the step's rate."""

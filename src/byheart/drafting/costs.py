@@ -3,8 +3,10 @@
 import math
 
 WIDEST = 64  # past this, time grows in proportion to the tokens
-_OUTLIER = 0.4  # in the logarithm; a step that was interrupted says little about the next
+_NEW_LEVEL = 3.3  # times the expected; the first steps also read weights from the disk
+_OUTLIER = 1.5  # a step that was interrupted says little about the next
 _FIRST_STEPS = 8
+_PRIOR_STEPS = 4  # what the curve counts for, against the first steps of a width
 
 
 class StepCosts:
@@ -24,7 +26,8 @@ class StepCosts:
         self._prompt_token = math.inf  # seconds
 
     def seconds(self, width: int) -> float:
-        return self._level * math.hypot(1, width / self._knee) * self._corrections[min(width, WIDEST)]
+        arithmetic = width / self._knee
+        return self._level * math.sqrt(1 + arithmetic * arithmetic) * self._corrections[min(width, WIDEST)]
 
     @property
     def per_token(self) -> float:
@@ -43,21 +46,21 @@ class StepCosts:
             self._move_knee()
 
     def _observe_narrow(self, width: int, seconds: float) -> None:
-        error = math.log(seconds / self.seconds(width))
+        ratio = seconds / self.seconds(width)
         self._narrow_steps += 1
-        if self._narrow_steps == 1 or abs(error) > 3 * _OUTLIER:
-            self._level *= math.exp(error)
+        if self._narrow_steps == 1 or not 1 / _NEW_LEVEL < ratio < _NEW_LEVEL:
+            self._level *= ratio
             return
-        error = max(-_OUTLIER, min(error, _OUTLIER))
+        error = max(1 / _OUTLIER, min(ratio, _OUTLIER)) - 1
         self._steps[width] += 1
-        change = error * max(0.1, 1 / (1 + self._steps[width]))
-        self._level *= math.exp(0.3 * (error - change))
-        self._corrections[width] *= (factor := math.exp(change))
+        change = error * max(0.1, 1 / (_PRIOR_STEPS + self._steps[width]))
+        self._level *= 1 + 0.3 * (error - change)
+        self._corrections[width] *= 1 + change
         # Wider steps that have not been seen yet keep their proportion to this one.
         for wider in range(width + 1, WIDEST + 1):
             if self._steps[wider]:
                 break
-            self._corrections[wider] *= factor
+            self._corrections[wider] *= 1 + change
 
     def _move_knee(self) -> None:
         if self._prompt_token < math.inf:

@@ -14,8 +14,9 @@ class Lookup(Proposer):
         """
         start, last = self._answer_start, len(context) - 1
         matches = _matches(context, start, last)[-1:] + _matches(context, 0, min(start, last))
-        longest = max([length for _, length in matches], default=0)
-        guesses = []
+        if not matches:
+            return []
+        longest, guesses = max(matches[0][1], matches[-1][1]), []
         for end, length in matches:
             part = "answer" if end > start else "own" if end >= self._own_start else "shared"
             was_copied = end <= start and context.find(context[end - length : end + 1], start) >= 0

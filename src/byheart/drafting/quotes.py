@@ -62,6 +62,8 @@ class _QuoteProposer(Proposer):
         ] = {}  # by cue: where its quote may start, and the lead's length
 
     def guess(self, context: str) -> list[Guess]:
+        if not self._leads:
+            return []
         earliest = max(len(self._request.prompt), len(context) - _LONGEST_QUOTE)
         for start in range(len(context), earliest - 1, -1):
             if (cue := context[start - _CUE_TOKENS : start]) in self._leads:

@@ -9,11 +9,12 @@ from byheart.backends.protocol import Draw, Sample
 from byheart.decoding.request import Delta, Drafted, Event, Failed, Finished, Token
 from byheart.decoding.sequence import Sequence
 from byheart.decoding.text import Detokenizer
-from byheart.engine.stats import Stats, add_drafts
+from byheart.engine.stats import Stats
 from byheart.errors import ByheartError, ModelError, RequestError
 from byheart.models.tokenizers import Tokenizer
 
 _REPEAT_WINDOW = 64
+_ALIKE_FROM = Draw._fields.index("temperature")  # `_replace` would take a tenth of Python's time in a step
 
 
 def no_finite_logits() -> ModelError:
@@ -81,17 +82,13 @@ class RunningAnswer:
     def draw(self, row: int, later_rows: list[int]) -> Draw:
         """For the next token, given the row that has the last one's logits."""
         draw, tokens = self._draw, self.sequence.tokens
-        counts_uses = draw.presence_penalty or draw.frequency_penalty
-        return draw._replace(
-            row=row,
-            position=len(tokens),
-            recent=[token for token in tokens[-_REPEAT_WINDOW:] if token >= 0]
-            if draw.repeat_penalty != 1
-            else (),
-            answer=tokens[self._start :] if counts_uses else (),
-            allowed=None if self.forced else self._allowed,
-            forced=self.forced[0] if self.forced else None,
-            later_rows=later_rows,
+        recent = (
+            [token for token in tokens[-_REPEAT_WINDOW:] if token >= 0] if draw.repeat_penalty != 1 else ()
+        )
+        answer = tokens[self._start :] if draw.presence_penalty or draw.frequency_penalty else ()
+        allowed, forced = (None, self.forced[0]) if self.forced else (self._allowed, None)
+        return Draw._make(
+            (row, later_rows, len(tokens), recent, answer, allowed, forced, *draw[_ALIKE_FROM:])
         )
 
     def accept(self, sample: Sample) -> None:
@@ -113,7 +110,8 @@ class RunningAnswer:
 
     def count_draft(self, source: str, was_right: bool) -> None:
         for counts in (self._drafts, self._totals.drafts):
-            add_drafts(counts, {source: Drafted(int(was_right), int(not was_right))})
+            accepted, rejected = counts.get(source, (0, 0))
+            counts[source] = Drafted(accepted + was_right, rejected + (not was_right))
 
     def take_events(self) -> list[Event]:
         """What its listener has not heard yet. Any event but a Delta is the last."""

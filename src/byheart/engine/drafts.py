@@ -19,7 +19,7 @@ class Drafts:
 
     def propose(
         self, rooms: Mapping[RunningAnswer, int], width: int, widest: int
-    ) -> dict[RunningAnswer, list[Link]]:
+    ) -> dict[Sequence, list[Link]]:
         """What is to follow each answer's known ones, up to its room, in a step of `width` so far."""
         inputs = {}
         for answer, room in rooms.items():
@@ -31,7 +31,7 @@ class Drafts:
             inputs[state] = DraftInput(answer.constraint, most)
         self.controller.draft(inputs, width, widest)
         pairs = zip(rooms, inputs, strict=True)
-        return {answer: state.chain[: state.sent] for answer, state in pairs if state.sent}
+        return {answer.sequence: state.chain[: state.sent] for answer, state in pairs}
 
     def learn(self, answer: RunningAnswer) -> None:
         """Counts how each source did in the step that has just ended."""

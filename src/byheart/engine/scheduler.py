@@ -75,7 +75,10 @@ class Scheduler:
             if chunk.outputs <= 1:
                 sequence.computed += len(chunk.tokens)
                 continue
-            sequence.computed += common_length(sequence.tokens[sequence.computed :], array("i", chunk.tokens))
+            for token, computed in zip(sequence.tokens[sequence.computed :], chunk.tokens, strict=False):
+                if token != computed:
+                    break
+                sequence.computed += 1
             self._backend.truncate(chunk.handle, sequence.computed)
 
     def rewind(self, sequence: Sequence, tokens: "array[int]") -> None:

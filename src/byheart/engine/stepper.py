@@ -2,13 +2,14 @@
 
 import time
 from array import array
-from collections.abc import Collection
+from bisect import bisect
 from itertools import islice
 from typing import NamedTuple
 
 from byheart.backends.protocol import Backend, Draw
 from byheart.decoding.request import Event
 from byheart.decoding.sequence import Sequence
+from byheart.drafting.controller import Link
 from byheart.engine.answer import RunningAnswer
 from byheart.engine.drafts import Drafts
 from byheart.engine.endings import EndingScorer, Lane
@@ -26,13 +27,13 @@ class _Check(NamedTuple):
     first_row: int
     known: int
     ahead: "array[int]"
-    unread: Collection[int]  # the places ahead that a grammar would fill without a draw
+    rows: list[int]  # those that may be drawn from; a grammar fills the other places without logits
 
     def draw(self) -> Draw:
         place = len(self.answer.sequence.tokens) - self.known
-        later = range(place + 1, len(self.ahead) + 1)
-        rows = [self.first_row + each for each in later if each not in self.unread]
-        return self.answer.draw(self.first_row + place, rows)
+        return self.answer.draw(
+            self.first_row + place, self.rows[bisect(self.rows, self.first_row + place) :]
+        )
 
     def can_go_on(self) -> bool:
         new_tokens = self.answer.sequence.tokens[self.known :]
@@ -91,19 +92,17 @@ class Stepper:
 
     def _look_ahead(self, plan: Plan) -> list[_Check]:
         """Adds the tokens that are not yet part of an answer: forced ones that need logprobs, then drafts."""
-        width = sum([len(chunk.tokens) for chunk in plan.values()])
+        width, answers = 0, []
+        for sequence, chunk in plan.items():
+            width += len(chunk.tokens)
+            if chunk.outputs:
+                answers.append(self._answers.get(sequence) or self._scorer.lanes[sequence])
         widest = min(self.scheduler.step_tokens, width + _MOST_ROWS)
-        answers = [
-            self._answers.get(sequence) or self._scorer.lanes[sequence]
-            for sequence, chunk in plan.items()
-            if chunk.outputs
-        ]
         rooms = {}
         for answer in answers:
-            room = answer.room - 1  # an answer's last token is never computed
             if answer.has_ended:
                 continue
-            ahead = 0
+            room, ahead = answer.room - 1, 0  # an answer's last token is never computed
             if answer.forced:
                 forced = list(islice(answer.forced, min(room, widest - width)))
                 width += (ahead := self.scheduler.extend(plan, answer.sequence, forced))
@@ -112,20 +111,23 @@ class Stepper:
         drafts = self._drafts.propose(rooms, width, widest) if self._drafts and rooms else {}
         checks, row = [], 0
         for answer in answers:
-            sequence, unread = answer.sequence, set[int]()
-            if isinstance(answer, RunningAnswer) and answer in drafts:
-                draft: list[int] = []
-                for link in drafts[answer]:
-                    if sequence.request.top_logprobs is None:
-                        unread.update(range(len(draft) + 1, len(draft) + len(link.tokens)))
-                    draft += link.tokens
-                self.scheduler.extend(plan, sequence, draft)
-            _, tokens, outputs = plan[sequence]
-            checks.append(
-                _Check(answer, row, len(sequence.tokens), array("i", tokens[sequence.pending :]), unread)
-            )
-            row += outputs
+            checks.append(self._add_draft(plan, answer, drafts.get(answer.sequence, []), row))
+            row += plan[answer.sequence].outputs
         return checks
+
+    def _add_draft(
+        self, plan: Plan, answer: RunningAnswer | Lane, links: list[Link], first_row: int
+    ) -> _Check:
+        sequence, draft, rows = answer.sequence, list[int](), []
+        for link in links:
+            draft += link.tokens
+            rows.append(first_row + len(draft))
+        if draft and not self.scheduler.extend(plan, sequence, draft):
+            rows = []
+        _, tokens, outputs = plan[sequence]
+        if sequence.request.top_logprobs is not None:
+            rows = list(range(first_row, first_row + outputs))
+        return _Check(answer, first_row, len(sequence.tokens), array("i", tokens[sequence.pending :]), rows)
 
     def _sample(self, checks: list[_Check]) -> None:
         """Draws tokens just as one step each would, for as long as they are the ones computed ahead."""
