@@ -157,9 +157,10 @@ class Controller:
         return options, worth
 
     def _probe(self, best: int) -> int:
-        """Now and then another width is tried, to keep its cost current."""
+        """Now and then another width is tried, to keep its cost current, and often while nothing is known."""
         self._steps += 1
-        probes, rest = divmod(self._steps, _PROBE_PERIOD)
+        is_known = self._costs.knows_knee or self._steps > _PROBE_PERIOD
+        probes, rest = divmod(self._steps, _PROBE_PERIOD if is_known else 4)
         return best if rest else (best // 2, 0, best + 1)[probes % 3]
 
     def _chain(

@@ -5,8 +5,9 @@ import math
 WIDEST = 64  # past this, time grows in proportion to the tokens
 _NEW_LEVEL = 3.3  # times the expected; the first steps also read weights from the disk
 _OUTLIER = 1.5  # a step that was interrupted says little about the next
-_FIRST_STEPS = 8
-_PRIOR_STEPS = 4  # what the curve counts for, against the first steps of a width
+_MOST_KNEE = 16.0
+_FIRST_STEPS = 8  # after these, only prompts move the knee
+_PRIOR_STEPS = 9  # what a curve with a measured knee counts for, against the first steps of a width
 
 
 class StepCosts:
@@ -34,6 +35,10 @@ class StepCosts:
         """What a token adds to a step that is wide already."""
         return self._level / self._knee
 
+    @property
+    def knows_knee(self) -> bool:
+        return self._prompt_token < math.inf
+
     def observe(self, width: int, seconds: float) -> None:
         if seconds <= 0:
             return
@@ -42,7 +47,7 @@ class StepCosts:
             self._prompt_token = min(seconds / width, self._prompt_token * 1.1)
         else:
             self._observe_narrow(width, seconds)
-        if self._narrow_steps and (width > WIDEST or self._narrow_steps <= _FIRST_STEPS):
+        if self.knows_knee and self._narrow_steps and (width > WIDEST or self._narrow_steps <= _FIRST_STEPS):
             self._move_knee()
 
     def _observe_narrow(self, width: int, seconds: float) -> None:
@@ -53,7 +58,7 @@ class StepCosts:
             return
         error = max(1 / _OUTLIER, min(ratio, _OUTLIER)) - 1
         self._steps[width] += 1
-        change = error * max(0.1, 1 / (_PRIOR_STEPS + self._steps[width]))
+        change = error * max(0.1, 2 / (self._steps[width] + (_PRIOR_STEPS if self.knows_knee else 1)))
         self._level *= 1 + 0.3 * (error - change)
         self._corrections[width] *= 1 + change
         # Wider steps that have not been seen yet keep their proportion to this one.
@@ -63,6 +68,5 @@ class StepCosts:
             self._corrections[wider] *= 1 + change
 
     def _move_knee(self) -> None:
-        if self._prompt_token < math.inf:
-            knee = max(1.0, min(self.seconds(1) / self._prompt_token, 16.0))
-            self._knee = math.sqrt(self._knee * knee)
+        knee = max(1.0, min(self.seconds(1) / self._prompt_token, _MOST_KNEE))
+        self._knee = math.sqrt(self._knee * knee)
