@@ -136,13 +136,14 @@ def test_each_value_of_a_nullable_enum_can_be_produced(model):
     assert {model.walk(grammar, rng) for _ in range(40)} == {'"paid"', '"due"', "null"}
 
 
-def test_a_json_object_ends_at_its_brace_and_has_no_free_whitespace(model):
+def test_a_json_object_ends_at_its_brace_and_may_be_indented_but_not_without_end(model):
     grammar = model.compile("json_object", None)
     constraint = grammar.start()
     assert all(map(constraint.advance, model.tokenizer.encode_exactly('{"fruit": ["fig", 1]}')))
     assert constraint.complete
     assert set(allowed(constraint)) == model.tokenizer.end_tokens
-    assert not any(model.accepts(grammar, text) for text in ('{"a":  1}', "{\n}", " {}", "{} ", "[]"))
+    assert model.accepts(grammar, json.dumps({"people": [{"name": "Ann"}]}, indent=4))
+    assert not any(model.accepts(grammar, text) for text in ('{"a":  1}', "{\n\n}", " {}", "{} ", "[]"))
 
 
 def test_a_forbidden_token_changes_nothing(model):

@@ -87,7 +87,7 @@ def _usable_schema(grammars: GrammarCompiler, function: Function, tools: Toolset
             log.warning("the tool %s may get any value for a faulty property: %s", function.name, fault)
             return _as_part(function, schema | {"properties": usable})
     log.warning("the tool %s may get any arguments: %s", function.name, fault)
-    return "json_object", None
+    return "json_schema", {"type": "object"}
 
 
 class _Finder:

@@ -13,7 +13,9 @@ SET = [{"function": {"name": "a", "parameters": {"properties": {"a": {"uniqueIte
     ("url", "body", "is_reused"),
     [
         (CHAT, HI | {"temperature": 1, "n": 2, "documents": [], "user": "ann"}, True),
-        (CHAT, HI | {"tools": TOOLS, "response_format": {"type": "json_object"}}, True),
+        (CHAT, HI | {"tools": TOOLS, "response_format": {"type": "text"}}, True),
+        (CHAT, HI | {"response_format": {"type": "json_object"}}, False),
+        (CHAT, HI | {"structured_outputs": {"json_object": True}}, False),
         ("/v1/embeddings", {"input": ["a", "b"], "truncate": True}, True),
         ("/v1/responses", {"input": "Hi", "max_output_tokens": 5, "tools": 7}, True),
         (CHAT, HI | {"documents": [{"text": "a"}]}, False),

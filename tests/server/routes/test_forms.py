@@ -68,7 +68,8 @@ def test_every_spelling_is_enforced(answer, route, fields, pattern):
     "fields", [{"response_format": {"type": "json_object"}}, {"structured_outputs": {"json_object": True}}]
 )
 def test_a_json_object_stops_at_its_closing_brace(answer, fields):
-    text = answer(fields)
+    asking = 'Ann is 31. Answer as JSON, like {"name": "Tom", "age": 5}.'
+    text = answer(fields | {"messages": [{"role": "user", "content": asking}]})
     assert isinstance(json.loads(text), dict)
     assert text.endswith("}")
 

@@ -13,6 +13,9 @@ from byheart.errors import RequestError
 
 MAX_SOURCE_CHARACTERS = 1_000_000
 
+# Prompts show indented examples. Held to one line, a model writes a wrong key in place of the line break.
+_ANY_OBJECT = {"type": "object", "x-guidance": {"whitespace_pattern": r" |\n[ \t]{0,40}"}}
+
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _GBNF_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|.)")
 _LARK_LITERALS_AND_COMMENTS = re.compile(r'(?://|#).*|"(?:\\.|[^"\\\n])*+"?|/(?:\\.|[^/\\])*+/?')
@@ -54,8 +57,9 @@ def define_composed(
 def _part(name: str, kind: str, source: object) -> tuple[dict[str, object], tuple[UnenforcedSchema, ...]]:
     if to_lark := {"regex": _regex, "choice": _choice, "grammar": _grammar}.get(kind):
         return {"lark_grammar": to_lark(source)}, ()
+    if kind == "json_object":
+        return {"json_schema": _ANY_OBJECT}, ()
     try:
-        source = {"type": "object"} if kind == "json_object" else source
         text = _checked(json.dumps(source, ensure_ascii=False, allow_nan=False), "a JSON schema")
         schema = prepare_schema(text)
         keywords = widen_schema(schema)

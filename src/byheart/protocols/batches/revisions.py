@@ -47,10 +47,20 @@ def is_answered_anew(url: str, body: Body) -> bool:
     return (
         any(body.get(field) not in (None, *fields[field]) for field in unread)
         or any(_was_partly_enforced(tool.get("function", tool)) for tool in _objects(body.get("tools")))
+        or _asks_for_any_object(body)
         # Some templates dropped a text of these.
         or any(turn.get("role") in ("system", "developer") for turn in turns[1:])
         or any(turn.get("tool_calls") or turn.get("refusal") or "call_id" in turn for turn in turns)
     )
+
+
+def _asks_for_any_object(body: Body) -> bool:
+    """Such an answer may now be indented."""
+    text = body.get("text")
+    formats = [body.get("response_format"), text.get("format") if isinstance(text, dict) else None]
+    return any(
+        each.get("type") == "json_object" and not each.get("schema") for each in _objects(formats)
+    ) or any(each.get("json_object") for each in _objects([body, body.get("structured_outputs")]))
 
 
 def _was_partly_enforced(function: Any) -> bool:

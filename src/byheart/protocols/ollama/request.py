@@ -18,8 +18,6 @@ OLLAMAS_NAMES = {
     "max_tokens": "num_predict",
 }
 _NO_TIME = re.compile(r"[+-]?0[0.a-zµ]*")  # as a number, or as Go writes a duration
-# Applications show the model indented examples. Held to one line, it writes a wrong key for the line break.
-_ANY_OBJECT = r'start: %json {"type": "object", "x-guidance": {"whitespace_pattern": " |\\n[ \\t]{0,40}"}}'
 
 Images = Annotated[list[str] | None, Field(fail_fast=True)]
 
@@ -50,7 +48,7 @@ class CommonFields(BaseModel):
         """`format`, as the field of another route."""
         if isinstance(self.format, dict):
             return {"json_schema": self.format}
-        return {"grammar": _ANY_OBJECT} if self.format else {}
+        return {"json_object": True} if self.format else {}
 
     def answer_options(self, body: Body) -> dict[str, object]:
         """Those that say how Ollama is to run a model, such as `num_ctx`, are the server's to decide."""
