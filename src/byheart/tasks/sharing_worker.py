@@ -15,8 +15,8 @@ class SharingWorker(Worker):
     def shared(self, make: Callable[[Settings], AbstractContextManager[T]]) -> T:
         """With all runs, for as long as the model is loaded."""
         chosen = tuple(self.settings.model_dump(include=set(PassageSettings.model_fields)).items())
-        opened: Any = self.runtime.companion(_Opener(make, chosen))
-        return cast(T, opened.for_request(self.settings.tenant, store=True))
+        opener: Callable[[Settings], Any] = _Opener(make, chosen)
+        return cast(T, self.runtime.companion(opener).for_request(self.settings.tenant, store=True))
 
 
 class _Opener(NamedTuple):
