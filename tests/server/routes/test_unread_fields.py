@@ -63,5 +63,5 @@ def test_forms_and_other_apis_names_for_options_work_on_every_route(http, route)
 def test_the_classifiers_examples_are_earlier_turns(http, prompts):  # noqa: F811
     http.post("/v1/classify", json=MOODS | {"examples": [{"text": "So red.", "label": "negative"}]})
     example = 'Text: "So red."\nassistant\nThe text belongs to the category "negative".'
-    assert len(prompts) == 2
-    assert all(f'{example}\nuser\nText: "It was blue."' in prompt for prompt in prompts)
+    (prompt,) = prompts
+    assert f'{example}\nuser\nText: "It was blue."' in prompt
