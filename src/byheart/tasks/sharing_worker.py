@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, TypeVar, cast
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
 from byheart.config.groups import PassageSettings
 from byheart.config.settings import Settings
@@ -19,7 +20,8 @@ class SharingWorker(Worker):
         return cast(T, self.runtime.companion(opener).for_request(self.settings.tenant, store=True))
 
 
-class _Opener(NamedTuple):
+@dataclass(frozen=True)
+class _Opener:
     """Opens an encoder or a retriever. Tasks that name the same models have equal ones."""
 
     make: Callable[[Settings], Any]
