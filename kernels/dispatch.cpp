@@ -14,8 +14,14 @@ namespace byheart {
 namespace avx512_vnni {
 extern const Kernels kKernels;
 }
+namespace avx_vnni {
+extern const Variant kVariant;
+}
 namespace avx2 {
 extern const Kernels kKernels;
+}
+namespace neon_i8mm {
+extern const Variant kVariant;
 }
 namespace neon {
 extern const Kernels kKernels;
@@ -36,10 +42,27 @@ std::vector<std::pair<std::string, const Kernels*>> runnable() {
   if (has_avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni"))
     sets.emplace_back("avx512_vnni", &avx512_vnni::kKernels);
+#ifdef BYHEART_HAS_avx_vnni
+  // Not every compiler's builtin knows it. Leaf 7 gives its last subleaf, and subleaf 1 has the bit.
+  constexpr unsigned kAvxVnni = 1 << 4;
+  if (has_avx2 && __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && eax >= 1 &&
+      __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & kAvxVnni)) {
+    static const Kernels kernels = with_variant(avx2::kKernels, avx_vnni::kVariant);
+    sets.emplace_back("avx_vnni", &kernels);
+  }
+#endif
   if (has_avx2)
     sets.emplace_back("avx2", &avx2::kKernels);
 #elif defined(__aarch64__) && defined(__linux__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+  const bool has_dot_products = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#ifdef BYHEART_HAS_neon_i8mm
+  constexpr unsigned long kI8mm = 1 << 13;  // HWCAP2_I8MM, which older headers lack
+  if (has_dot_products && (getauxval(AT_HWCAP2) & kI8mm)) {
+    static const Kernels kernels = with_variant(neon::kKernels, neon_i8mm::kVariant);
+    sets.emplace_back("neon_i8mm", &kernels);
+  }
+#endif
+  if (has_dot_products)
     sets.emplace_back("neon", &neon::kKernels);
 #elif defined(__aarch64__) && defined(__APPLE__)
   sets.emplace_back("neon", &neon::kKernels);

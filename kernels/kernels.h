@@ -28,6 +28,8 @@ struct Tokens {
   int count;
 };
 
+using Multiply = void (*)(const void* panel, int columns, Tokens x, float* out, size_t out_stride);
+
 constexpr int kMaxStreams = 4;
 constexpr int kMaxStreamTokens = 2;  // with more, the arithmetic takes longer than the reading
 
@@ -56,7 +58,7 @@ struct Kernels {
   void (*quantize_groups)(const float* x, int columns, GroupInput* out, size_t stride);
   void (*quantize_supers)(const float* x, int columns, SuperInput* out, size_t stride);
   // out[token * out_stride + row], for one panel and up to kMaxProductTokens. By format.
-  void (*multiply[kFormatCount])(const void* panel, int columns, Tokens x, float* out, size_t out_stride);
+  Multiply multiply[kFormatCount];
   // For up to kMaxStreams panels and kMaxStreamTokens tokens. By format, and null for some.
   MultiplyStreams multiply_streams[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
@@ -83,6 +85,14 @@ struct Kernels {
   // Touches each cache line once, in 1 to 4 streams.
   void (*read_lines)(const char* memory, size_t bytes, int streams);
   // Returns how many products of 8-bit numbers it made, all in registers.
+  double (*make_products)(long rounds);
+};
+
+// An instruction set that adds only better integer products to another, whose other kernels it keeps.
+struct Variant {
+  // Null for the formats that it leaves to that set.
+  Multiply multiply[kFormatCount];
+  MultiplyStreams multiply_streams[kFormatCount];
   double (*make_products)(long rounds);
 };
 

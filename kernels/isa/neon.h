@@ -3,6 +3,8 @@
 
 #include <arm_neon.h>
 
+#include <type_traits>
+
 #define BYHEART_REGISTER_BYTES 16
 #include "registers.h"
 
@@ -38,9 +40,8 @@ inline IntPart look_up(const int8_t* table, IntPart codes) {
 }
 
 inline IntPart add_pair_products(IntPart sums, IntPart a, IntPart b) {
-  const int16x8_t x = int16x8_t(a);
-  const int16x8_t y = int16x8_t(b);
-  return sums + IntPart(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+  const int32x4_t firsts = vmlal_s16(int32x4_t(sums), vmovn_s32(int32x4_t(a)), vmovn_s32(int32x4_t(b)));
+  return IntPart(vmlal_s16(firsts, vshrn_n_s32(int32x4_t(a), 16), vshrn_n_s32(int32x4_t(b), 16)));
 }
 
 inline IntPart add_products(IntPart sums, IntPart a, IntPart b) {
@@ -49,32 +50,46 @@ inline IntPart add_products(IntPart sums, IntPart a, IntPart b) {
 
 inline IntPart multiplier(IntPart pairs, int which) { return half_of_pairs(pairs, which); }
 
-template <int Bits, int Quads, int Count, class Weights>
-inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Ints& multipliers,
-                     Ints (&sums)[Count]) {
-  int32x4_t dots[Count][kParts] = {};
-  BYHEART_UNROLLED(run, Quads / 4) {
-    BYHEART_UNROLLED(part, kParts) {
-      int8x16_t w[4];
-      BYHEART_UNROLLED(quad, 4)
-        w[quad] = int8x16_t(weights(4 * run + quad, part));
-      BYHEART_UNROLLED(token, Count) {
-        const int8x16_t x = vld1q_s8(inputs + token * stride + 16 * run);
-        int32x4_t& dot = dots[token][part];
-        dot = vdotq_laneq_s32(vdotq_laneq_s32(dot, w[0], x, 0), w[1], x, 1);
-        dot = vdotq_laneq_s32(vdotq_laneq_s32(dot, w[2], x, 2), w[3], x, 3);
-      }
-    }
-  }
+// The products are in assembly so that they stay in order. Left to itself, GCC copies and spills the dots.
+inline IntPart zeros() {
+  IntPart part;
+  asm volatile("movi %0.2d, #0" : "=w"(part));
+  return part;
+}
+
+template <int Quad, int Count>
+inline void add_quad(IntPart weights, const int8_t* inputs, size_t stride, IntPart (&dots)[Count]) {
   BYHEART_UNROLLED(token, Count) {
-    BYHEART_UNROLLED(part, kParts)
-      sums[token].part[part] += IntPart(dots[token][part]) * multipliers.part[part];
+    const IntPart quads = load_register<IntPart>(inputs + token * stride);
+    asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]" : "+w"(dots[token]) : "w"(weights), "w"(quads), "n"(Quad));
   }
 }
 
-template <int Bits, int Quads, int Count, class Weights>
-inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, Ones, Ints (&sums)[Count]) {
-  add_dots<Bits, Quads>(weights, inputs, stride, BYHEART_LANEWISE(Ints, IntPart{} + 1), sums);
+// Four rows at a time, so that these rows' dots and all the sums stay in registers.
+template <int Bits, int Quads, int Count, class Weights, class Multipliers>
+inline void add_dots(Weights weights, const int8_t* inputs, size_t stride, const Multipliers& multipliers,
+                     Ints (&sums)[Count]) {
+  constexpr bool kOnes = std::is_same_v<Multipliers, Ones>;
+  BYHEART_UNROLLED(part, kParts) {
+    if constexpr (Count > 2)
+      asm volatile("" : "+r"(inputs));  // loading them again is cheaper than holding them
+    IntPart dots[Count];
+    BYHEART_UNROLLED(token, Count)
+      dots[token] = kOnes ? sums[token].part[part] : zeros();
+    BYHEART_UNROLLED(run, Quads / 4) {
+      add_quad<0>(weights(4 * run, part), inputs + 16 * run, stride, dots);
+      add_quad<1>(weights(4 * run + 1, part), inputs + 16 * run, stride, dots);
+      add_quad<2>(weights(4 * run + 2, part), inputs + 16 * run, stride, dots);
+      add_quad<3>(weights(4 * run + 3, part), inputs + 16 * run, stride, dots);
+    }
+    BYHEART_UNROLLED(token, Count) {
+      IntPart& sum = sums[token].part[part];
+      if constexpr (kOnes)
+        sum = dots[token];
+      else
+        asm volatile("mla %0.4s, %1.4s, %2.4s" : "+w"(sum) : "w"(dots[token]), "w"(multipliers.part[part]));
+    }
+  }
 }
 
 }  // namespace byheart::BYHEART_ISA

@@ -60,6 +60,20 @@ inline IntPart half_of_pairs(IntPart pairs, int which) {
   return IntPart(UnsignedPart(pairs) << (which ? 0 : 16)) >> 16;
 }
 
+// Adds a piece of each byte of `plane` to the codes, which hold the pieces below it.
+inline UnsignedPart add_piece(UnsignedPart codes, UnsignedPart plane, Piece piece) {
+  const uint8_t mask = uint8_t(((1 << piece.width) - 1) << piece.to);
+#if defined(__aarch64__)  // which shifts single bytes, and selects bits in one instruction
+  using Bytes = uint8_t __attribute__((vector_size(BYHEART_REGISTER_BYTES)));
+  const Bytes shifted = Bytes(plane) >> (piece.from - piece.to);
+  if (piece.to == 0 && piece.from + piece.width == 8)
+    return UnsignedPart(shifted);
+  if (piece.to > 0)
+    return UnsignedPart(Bytes(codes) ^ ((Bytes(codes) ^ shifted) & mask));
+#endif
+  return codes | (plane >> (piece.from - piece.to) & mask * 0x01010101u);
+}
+
 // How many sums of two products fit in an int16: 8 * 2 * 15 * 127 < 32768, and so on.
 constexpr int products_in_16_bits(int bits, int most) {
   const int fit = bits == 8 ? 1 : 128 >> bits;

@@ -18,7 +18,7 @@ inline void read_lines(const char* memory, size_t bytes, int streams) {
   });
 }
 
-inline double make_products(long rounds) {
+template <auto Add = add_products, int ProductsPerByte = 1> double make_products(long rounds) {
   constexpr int kChains = 12;  // enough to hide the instruction's latency
   volatile IntPart unknown = {};
   IntPart sums[kChains];
@@ -27,10 +27,10 @@ inline double make_products(long rounds) {
     sums[chain] = unknown;
   for (long round = 0; round < rounds; ++round)
     BYHEART_UNROLLED(chain, kChains)
-      sums[chain] = add_products(sums[chain], sums[(chain + 1) % kChains], inputs);
+      sums[chain] = Add(sums[chain], sums[(chain + 1) % kChains], inputs);
   BYHEART_UNROLLED(chain, kChains)
     unknown = sums[chain];
-  return double(rounds) * kChains * sizeof(IntPart);
+  return double(rounds) * kChains * sizeof(IntPart) * ProductsPerByte;
 }
 
 }  // namespace byheart::BYHEART_ISA

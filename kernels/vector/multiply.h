@@ -26,8 +26,7 @@ template <class Format, int Bits> inline IntPart unpack(const Codes<Bits>& codes
   UnsignedPart bytes = {};
   BYHEART_UNROLLED(index, 8 % Bits ? 3 : 1) {
     const Piece& piece = kPieces[quad].piece[index];  // those past the count have no width
-    const uint32_t mask = (((1u << piece.width) - 1) << piece.to) * 0x01010101u;
-    bytes |= load_register<UnsignedPart>(codes.planes[piece.plane][part * kWidth]) >> (piece.from - piece.to) & mask;
+    bytes = add_piece(bytes, load_register<UnsignedPart>(codes.planes[piece.plane][part * kWidth]), piece);
   }
   if constexpr (Format::kHasTable)
     return look_up(Format::kTable, IntPart(bytes));

@@ -29,7 +29,7 @@ extern const Kernels kKernels = {
     .max = max_of,
     .exp_sum = exp_sum,
     .read_lines = read_lines,
-    .make_products = make_products,
+    .make_products = make_products<>,
 };
 
 }  // namespace byheart::BYHEART_ISA

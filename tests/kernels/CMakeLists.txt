@@ -9,6 +9,14 @@ set(CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS} -O3 -DNDEBUG")
 get_filename_component(KERNELS ../../kernels ABSOLUTE)
 add_subdirectory(${KERNELS} kernels)
 
+# Another CPU's build is here for its own instruction sets. Optimising these two takes longer than it saves.
+if(CMAKE_CROSSCOMPILING)
+  set_source_files_properties(driver.cpp PROPERTIES COMPILE_OPTIONS -O1)
+  add_library(quick_to_compile INTERFACE)  # a library, so that its flag comes after the others
+  target_compile_options(quick_to_compile INTERFACE -O0)
+  target_link_libraries(byheart_portable PRIVATE quick_to_compile)
+endif()
+
 add_library(cases OBJECT driver.cpp)
 target_include_directories(cases PUBLIC ${KERNELS})
 target_link_libraries(cases PUBLIC byheart_numerics)
@@ -27,3 +35,12 @@ set_source_files_properties(${KERNELS}/vector/table.cpp PROPERTIES COMPILE_OPTIO
 add_executable(k_quants k_quants.cpp ${KERNELS}/k_quants.cpp)
 target_include_directories(k_quants PRIVATE ${KERNELS})
 target_link_libraries(k_quants PRIVATE byheart_numerics)
+
+# The AVX-VNNI source on real AVX2, with its two instructions emulated.
+if(TARGET byheart_avx2)
+  add_executable(emulated_avx_vnni emulated_avx_vnni/dispatch.cpp ${KERNELS}/vector/variant.cpp)
+  target_compile_definitions(emulated_avx_vnni PRIVATE BYHEART_ISA=emulated BYHEART_ISA_HEADER="../isa/avx_vnni.h")
+  target_link_libraries(emulated_avx_vnni PRIVATE cases byheart_kernels)
+  set_source_files_properties(${KERNELS}/vector/variant.cpp PROPERTIES COMPILE_OPTIONS
+    "-O0;-mavx2;-mfma;-mf16c;-include;${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx_vnni/intrinsics.h")
+endif()

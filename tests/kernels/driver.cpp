@@ -64,6 +64,24 @@ Hash products(const std::string& instruction_set, const WeightType& type) {
   return hash;
 }
 
+// Enough whole panels that a step of few tokens reads them in streams, for each way of summing a block.
+Hash streams(const std::string& instruction_set) {
+  constexpr int kRows = 33 * kLanes;
+  Seeded seeded;
+  const auto x = buffer(kSuper);
+  const auto out = buffer(kRows);
+  const Matrix table = seeded.matrix("F16", kVocabulary, kSuper);
+  Hash hash;
+  for (const char* type : {"Q4_0", "Q5_1", "Q8_0", "Q2_K", "Q4_K", "Q6_K", "IQ4_XS", "TQ2_0"}) {
+    Program program({embed(table, x), linear(x, {{seeded.matrix(type, kRows, kSuper), out}})}, instruction_set, 1);
+    for (int count : {1, 2, 5}) {
+      program.run({{seeded.tokens(count, kVocabulary), 0, {0}, count}});
+      hash.add(*out);
+    }
+  }
+  return hash;
+}
+
 // A windowed layer with a GELU MLP, then a full one with experts of both kinds.
 std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cache, const BufferPtr& logits) {
   constexpr int kWidth = 64;
@@ -325,4 +343,5 @@ int main(int argc, char** argv) {
   encoding(argv[1]).print("encoder");
   recurrence(argv[1]).print("recurrent");
   windowed(argv[1]).print("windowed");
+  streams(argv[1]).print("streams");
 }

@@ -66,8 +66,31 @@ def test_avx512_on_emulated_intrinsics(home):
     assert_golden(build(home, "native", "emulated_driver"), "avx512_vnni")
 
 
+@pytest.mark.skipif("avx2" not in _core.instruction_sets(), reason="all but VNNI's products run on this CPU")
+def test_avx_vnni_on_emulated_intrinsics(home):
+    assert_golden(build(home, "native", "emulated_avx_vnni"), "avx_vnni")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it reads this machine's own build")
+def test_avx_vnni_has_no_instruction_of_avx512(driver):
+    """`vpdpbusd` has both encodings, and an assembler prefers the one that these CPUs lack."""
+    require("objdump")
+    objects = list(driver.parent.glob("kernels/CMakeFiles/byheart_avx_vnni.dir/vector/*.o"))
+    if not objects:
+        pytest.skip("the compiler is too old for AVX-VNNI")
+    lines = [line.split("\t") for line in run("objdump", "-d", *objects)]
+    instructions = [line[1:] for line in lines if len(line) == 3]
+    assert any("vpdpbusd" in text for _, text in instructions)
+    assert not [text for code, text in instructions if code.startswith("62 ")]  # the EVEX prefix
+
+
 @pytest.mark.parametrize(
-    ("cpu", "runnable"), [("neoverse-n1", ["neon", "portable"]), ("cortex-a53", ["portable"])], ids=str
+    ("cpu", "runnable"),
+    [
+        pytest.param("max", ["neon_i8mm", "neon", "portable"], id="i8mm"),
+        pytest.param("neoverse-n1", ["neon", "portable"], id="no-i8mm"),
+        pytest.param("cortex-a53", ["portable"], id="no-dot-products"),
+    ],
 )
 def test_on_arm(arm_driver, cpu, runnable):
     command = ["qemu-aarch64", "-cpu", cpu, arm_driver]

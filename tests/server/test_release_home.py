@@ -93,8 +93,9 @@ def test_half_done_results_in_openais_format_keep_their_lines(
     assert [line["custom_id"] for line in lines if line["response"]["body"]["choices"]] == ids
 
 
-def test_tuning(smollm2, old_home, monkeypatch):
-    cpu, threads, kernels = release.MACHINE
+@pytest.mark.parametrize("kernels", [release.MACHINE[2], "avx_vnni"])
+def test_tuning(smollm2, old_home, monkeypatch, kernels):
+    cpu, threads, _ = release.MACHINE
     monkeypatch.setattr(host, "cpu_name", lambda: cpu)
     monkeypatch.setattr(host, "most_threads", lambda: threads)
     monkeypatch.setattr(tuning, "choose_instruction_set", lambda _: kernels)

@@ -96,7 +96,9 @@ class EngineSettings(LlamaCppSettings):
     draft_max: int | None = setting(
         None, "--draft-max N", "The most tokens drafted for one answer in a step.", ge=0
     )
-    isa: str | None = setting(None, "--isa NAME", "Force the kernels: avx512_vnni, avx2, neon or portable.")
+    isa: str | None = setting(
+        None, "--isa NAME", "Force the kernels: avx512_vnni, avx_vnni, avx2, neon_i8mm, neon or portable."
+    )
     mlock: bool = setting(False, "--mlock/--no-mlock", "Whether the weights are locked in RAM.")
     step_tokens: int = setting(256, "--step-tokens N", "The most tokens in a step.", ge=1)
     tile_tokens: int | None = setting(

@@ -14,6 +14,9 @@ from byheart.store.records import Record, RecordStore, UnreadableRecordError
 
 log = logging.getLogger(__name__)
 
+# A variant differs from its base only in some products, so one tuning serves both.
+BASE_SETS = {"avx_vnni": "avx2", "neon_i8mm": "neon"}
+
 
 class Tuning(Record):
     """Named as in `Settings`. None stands for the default."""
@@ -53,7 +56,8 @@ def save_tuning(tuning: Tuning, settings: Settings, source: Source) -> Path:
 
 def tuning_path(settings: Settings, source: Source) -> Path:
     """A home may be shared by unlike machines, or moved to one."""
-    machine = (host.cpu_name(), host.most_threads(), choose_instruction_set(settings))
+    kernels = choose_instruction_set(settings)
+    machine = (host.cpu_name(), host.most_threads(), BASE_SETS.get(kernels, kernels))
     # Speed depends on the shapes alone, so a model keeps its tuning under any name.
     model = (source.quant, sorted(file.stat().st_size for file in source.files))
     return settings.home / "tuning" / f"{digest(repr(machine), repr(model)).hex()[:16]}.json"
