@@ -16,7 +16,7 @@ from byheart.drafting.source import LONGEST_MATCH, Guess
 _FIRST_ODDS = 0.3  # for each token of a match, before anything is learnt
 _FIRST_VARIANCE = 1.0
 _LEAST_VARIANCE = 0.03  # so that the weights follow a change of work
-_MOST_WEIGHTS = 10_000  # of a source; the longest unchanged go first
+_MOST_WEIGHTS = 2000  # of a source, in about half a megabyte; the longest unchanged go first
 _MOST_SCORE = 12.0
 
 

@@ -14,6 +14,7 @@ from byheart.drafting.tenants import RecentTenants
 from byheart.store.protocol import Origin
 
 _MOST_TOKENS = 100_000  # of one tenant, in about 10 MB
+_MOST_TENANTS = 8  # in memory; the others' answers wait on disk
 _VOTERS = 8
 _NUMBER = chr(0x10FFFE)  # beyond any vocabulary
 _NUMBERS = re.compile(f"{_NUMBER}+")
@@ -88,8 +89,7 @@ class SuffixIndex:
 
 class Archive:
     def __init__(self, log: AnswerLog, token_bytes: Callable[[int], bytes]) -> None:
-        # The answers of the other tenants wait on the disk.
-        self._tenants = RecentTenants(partial(_TenantArchive, log, ContextKeys(token_bytes)))
+        self._tenants = RecentTenants(partial(_TenantArchive, log, ContextKeys(token_bytes)), _MOST_TENANTS)
         self.forget = self._tenants.forget
 
     def open(self, request: DraftRequest) -> "_ArchiveProposer":

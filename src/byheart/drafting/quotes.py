@@ -22,7 +22,7 @@ _LEAST_QUOTE_BYTES = 3
 _LONGEST_QUOTE = 24  # tokens; a lookup has found the place by then
 _MOST_READ = 2048  # tokens, at a prompt's end and at an answer's start
 _MOST_LEADS = 8  # of a cue
-_MOST_CUES = 2000  # of a tenant
+_MOST_CUES = 500  # of a tenant
 # Leads that differ only in their numbers or codes are alike.
 _SHAPES = str.maketrans(string.digits + string.ascii_uppercase, "0" * 10 + "A" * 26)
 

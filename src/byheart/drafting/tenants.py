@@ -5,17 +5,15 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-_MOST_TENANTS = 8
-
 
 class RecentTenants(Generic[T]):
-    def __init__(self, make: Callable[[str], T]) -> None:
-        self._make = make
+    def __init__(self, make: Callable[[str], T], most: int = 32) -> None:
+        self._make, self._most = make, most
         self._kept: dict[str, T] = {}  # the least recent first
 
     def get(self, tenant: str) -> T:
         self._kept[tenant] = self._kept.pop(tenant) if tenant in self._kept else self._make(tenant)
-        if len(self._kept) > _MOST_TENANTS:
+        if len(self._kept) > self._most:
             del self._kept[next(iter(self._kept))]
         return self._kept[tenant]
 

@@ -149,7 +149,7 @@ class Runtime:
         )
         archive = Archive(self.answer_log, self.tokenizer.token_bytes) if self.answer_log else None
         small = SmallModel(draft_model, cache=settings.cache) if draft_model else None
-        quotes = Quotes(self.tokenizer)
+        quotes = Quotes(self.tokenizer) if settings.cache else None
         controller = drafts = disk = None
         if settings.drafts_are_on:
             controller = _build_controller(model, quotes, archive, small)
@@ -163,14 +163,15 @@ class Runtime:
 
 
 def _build_controller(
-    model: LoadedModel, quotes: Quotes, archive: Archive | None, small: SmallModel | None
+    model: LoadedModel, quotes: Quotes | None, archive: Archive | None, small: SmallModel | None
 ) -> Controller:
     sources: dict[str, DraftSource] = {
         "lookup": Lookup,
-        "quote": quotes.open,
         "prediction": Prediction.open,
         "form": partial(FormProposer, model.tokenizer),
     }
+    if quotes:
+        sources["quote"] = quotes.open
     if archive:
         sources["archive"] = archive.open
     slow: dict[str, DraftSource] = {"model": small.open} if small else {}
