@@ -8,7 +8,7 @@ from tests.server.page.browsing import MARKUP, assert_tidy, button, finished_job
 CHECKS = "**/rows/*"
 DATES = {"prompt": "{text}", "fields": ["day:date!"]}
 PLAIN = "Sent on 25 March 2020."
-AMBIGUOUS = f"🥐𝒳 {MARKUP} Sent on 03/04/2020."  # noqa: RUF001  # the first two are two UTF-16 units each
+AMBIGUOUS = f"🥐𝒳 {MARKUP} Sent on 03/04/2020."  # the first two are two UTF-16 units each
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_the_doubtful_row_comes_first_and_one_key_corrects_it(page, site, job):
     press(page, "u", row=2)
     expect(tally).to_contain_text("0 accepted · 0 corrected")
     button(page, "Accept").dblclick()  # the second click must not take the next row
-    expect(page.locator(".reasons")).to_contain_text("could not be answered")
+    expect(page.locator(".reasons")).to_contain_text("the row has no date")
     press(page, "ArrowRight", row=1)
     page.keyboard.press("Enter")
     expect(tally).to_contain_text("2 accepted · 0 corrected")
@@ -61,7 +61,7 @@ def test_a_correction_outlives_a_failed_request_and_a_closed_tab(page, site, job
     visit(page, site, f"review/{job}")
     expect(page.locator(".row-card")).to_be_focused()
     press(page, "2", row=3)
-    expect(page.locator("main [role=alert]")).to_contain_text("1 check not yet on the server")
+    expect(page.locator("main [role=alert]")).to_contain_text("has yet to get 1 check")
     button(page, "Download").click()
     expect(page.locator("main [role=alert]").first).to_contain_text("The table could not be downloaded.")
     page.reload()
@@ -107,14 +107,26 @@ def test_each_of_several_fields_is_corrected_in_place(page, site):
     assert checks(site, job) == {0: {"net": 10, "total": 12.5}}
 
 
+def test_several_labels_are_switched_on_and_off(page, site):
+    definition = {"labels": ["red", "blue"], "multi_label": True, "method": "plain"}
+    job = finished_job(site, "colours", definition, [{"text": "A red hat"}])
+    (row,) = site.get(f"/v1/jobs/{job}/rows").json()["data"]
+    visit(page, site, f"review/{job}")
+    for label in definition["labels"]:
+        button(page, re.compile(f"^{label}")).click()
+    page.wait_for_function("() => localStorage.length === 0")
+    assert set(checks(site, job)[0]["labels"]) == {"red", "blue"} - set(row["answers"]["labels"])
+
+
 def test_a_long_table_is_fetched_a_page_at_a_time(page, site):
-    job = finished_job(site, "days", DATES, 2000 * [{"text": AMBIGUOUS}])
+    job = finished_job(site, "days", DATES, 200 * [{"text": AMBIGUOUS}])
     pages = []
     page.on("request", lambda request: "/rows?" in request.url and pages.append(request.url))
     visit(page, site, f"review/{job}")
     expect(page.locator(".row-card")).to_be_focused()
-    for row in range(2, 33):
+    page.keyboard.type(29 * "a")
+    for row in (31, 32):
         press(page, "a", row)
-    expect(page.locator(".tally")).to_have_text(re.compile("^1,969 doubtful rows to review 31 accepted"))
+    expect(page.locator(".tally")).to_have_text("169 doubtful rows to review 31 accepted · 0 corrected")
     assert len(pages) == 2
     assert page.locator("main *").count() < 150

@@ -4,6 +4,7 @@ import re
 import openpyxl
 from playwright.sync_api import expect
 
+from byheart.server.access.keys import KeyFile
 from tests.server.page.browsing import (
     MARKUP,
     assert_tidy,
@@ -34,10 +35,11 @@ def workbook(rows):
 
 
 def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_server, runtime, fresh_home):
-    with start_server(runtime, home=fresh_home, api_key="right") as http:
-        http.headers["Authorization"] = "Bearer right"
+    ann, bob = (KeyFile(fresh_home).add(tenant)[0] for tenant in ("ann", "bob"))
+    with start_server(runtime, home=fresh_home) as http:
+        http.headers["Authorization"] = f"Bearer {ann}"
         page.goto(str(http.base_url))
-        enter_key(page, "right")
+        enter_key(page, ann)
         choose_files(page, {"Mes tickets.xlsx": workbook([("id", "text"), *enumerate(TICKETS)])})
         page.get_by_label("Labels", exact=True).fill("billing, post")
         button(page, "Try the first rows").click()
@@ -55,7 +57,10 @@ def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_
         page.close()
         page = context.new_page()
         page.goto(str(http.base_url))
-        enter_key(page, "right")
+        enter_key(page, bob)
+        expect(page.get_by_role("heading")).to_have_text(["Fill a table"])  # and nothing of Ann's
+        button(page, "Forget the key").click()
+        enter_key(page, ann)
         expect(page.locator(".progress")).to_contain_text("Finished 7 rows")
         assert_tidy(page)
         go_to(page, "Review")
@@ -91,7 +96,13 @@ def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_
 
 def test_fields_are_pulled_from_documents_and_the_task_can_be_changed(page, site):
     visit(page, site)
-    choose_files(page, {"a.txt": b"Write to ana@example.com", "b.txt": b"No address here"})
+    dragged = page.evaluate_handle("""() => {
+        const transfer = new DataTransfer();
+        transfer.items.add(new File(["Write to ana@example.com"], "a.txt"));
+        transfer.items.add(new File(["No address here"], "b.txt"));
+        return transfer;
+    }""")
+    page.locator(".drop-zone").dispatch_event("drop", {"dataTransfer": dragged})
     page.get_by_label("Fields").check()
     page.get_by_label("Column name").fill("sender")
     page.get_by_label("Kind of value").select_option("Email address")
@@ -130,3 +141,16 @@ def test_a_file_that_cannot_be_read_says_why_and_can_be_read_again(page, site):
     button(page, "Try the first rows").click()
     expect(page.locator("main .cause")).to_contain_text("there is already a task named taken")
     assert site.get("/v1/tasks/taken").json()["revision"] == 1
+
+
+def test_a_table_can_be_stopped_and_run_again(page, site, engine_held):
+    site.put("/v1/tasks/slow", json={"labels": ["yes", "no"], "method": "plain"}).raise_for_status()
+    progress = page.locator(".progress").first
+    with engine_held():
+        site.post("/v1/jobs", json={"task": "slow", "rows": [{"text": "Is it slow?"}]}).raise_for_status()
+        visit(page, site, "tasks/slow")
+        expect(progress).to_have_text("Waiting for the first of 1 row.")
+        button(page, "Stop").click()
+        expect(progress).to_contain_text("Stop")
+    button(page, "Run again").click()
+    expect(progress).to_contain_text("Finished 1 row")

@@ -17,14 +17,10 @@ const RETRY_MILLISECONDS = 3000;
 class Outbox extends EventTarget {
   #sending = Promise.resolve();
   #retry = null;
-  #strangers = new Set(); // jobs that this key cannot see: they may be another tenant's, so their entries stay
-  failure = null; // why the entries are still here
+  failures = new Map(); // why a job's entries are still here
 
   start() {
-    connection.addEventListener("back", () => {
-      this.#strangers.clear();
-      this.#flush();
-    });
+    connection.addEventListener("back", () => this.#flush());
     this.#flush();
   }
 
@@ -58,7 +54,8 @@ class Outbox extends EventTarget {
     const [left] = this.entries(job);
     if (left?.refusal)
       throw new Error(`your correction of row ${left.index + 1} was refused; mend it in the review`);
-    if (left) throw this.failure ?? new ApiError(0, "some of your checks have not reached the server yet");
+    if (left)
+      throw this.failures.get(job) ?? new ApiError(0, "some of your checks have not reached the server yet");
   }
 
   /** One request at a time, so an undo cannot overtake what it undoes. */
@@ -68,19 +65,16 @@ class Outbox extends EventTarget {
 
   async #sendAll() {
     clearTimeout(this.#retry);
-    let failure = null;
-    const failedJobs = new Set();
+    const failures = new Map();
     for (const entry of this.entries()) {
-      if (entry.refusal || this.#strangers.has(entry.job) || failedJobs.has(entry.job)) continue;
-      try {
-        await this.#send(entry);
-      } catch (error) {
-        failure = error;
-        (error.code === "job_not_found" ? this.#strangers : failedJobs).add(entry.job);
-      }
+      if (entry.refusal || failures.has(entry.job)) continue;
+      await this.#send(entry).catch((error) => failures.set(entry.job, error));
     }
-    this.failure = failure;
-    if (failedJobs.size) this.#retry = setTimeout(() => this.#flush(), RETRY_MILLISECONDS);
+    this.failures = failures;
+    // A job that this key cannot see may be another tenant's, so its entries stay, but waiting will not help.
+    if ([...failures.values()].some(({ code }) => code !== "job_not_found")) {
+      this.#retry = setTimeout(() => this.#flush(), RETRY_MILLISECONDS);
+    }
     this.dispatchEvent(new Event("change"));
   }
 

@@ -34,16 +34,17 @@ export async function reviewScreen(signal, id) {
 
   function showUnsaved() {
     const entries = outbox.entries(id);
+    const failure = outbox.failures.get(id);
     const refused = entries.find(({ refusal }) => refusal);
     const waiting = entries.filter(({ refusal }) => !refusal).length;
     const show = () => activity.run("Loading", "The row could not be shown.", () => desk.show(refused.index));
     const notices = element(
       "div",
       waiting > 0 &&
-        outbox.failure &&
+        failure &&
         problem(
-          `${count(waiting, "check")} not yet on the server. This browser keeps all checks, and sends them when it can.`,
-          outbox.failure,
+          `The server has yet to get ${count(waiting, "check")}. This browser keeps your work, and sends it when it can.`,
+          failure,
         ),
       refused &&
         element(

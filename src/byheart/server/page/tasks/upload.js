@@ -35,7 +35,7 @@ export function dropZone(title, signal, next) {
         location.hash = next(await readTable(files, how, activity, signal));
       } catch (error) {
         again.hidden = false;
-        options.open ||= /sheet|encoding/.test(error.message);
+        options.open ||= error.status === 400 && files.length === 1;
         throw error;
       }
     });
