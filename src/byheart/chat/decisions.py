@@ -21,6 +21,7 @@ from byheart.media.parts import MediaPart
 # The answer is begun for the model, since a small one would chat first. It also does worse with lettered
 # or numbered options than with their own words.
 _OPTION_OPENING = 'The best option is "'
+_LEVEL_OPENING = 'The option that fits the text is "'  # "the best" would draw it to the highest level
 _OPTION_ENDS = ('"', '".', '."')
 _ANY_OPTION = "Which option fits the text best?"
 
@@ -40,7 +41,8 @@ def choice(instructions: str, options: Mapping[str, str]) -> Question:
 
 
 def score(instructions: str, levels: Sequence[str]) -> Question:
-    return _among(instructions or _ANY_OPTION, [(level, "") for level in levels])
+    question = _among(instructions or _ANY_OPTION, [(level, "") for level in levels])
+    return question._replace(opening=_LEVEL_OPENING)
 
 
 def noul(instructions: str, true: str = "", false: str = "") -> Question:

@@ -10,6 +10,7 @@ import anthropic
 import ollama
 import openai
 import pytest
+import typesafe_sdk
 
 import byheart
 from byheart.config.settings import Settings
@@ -170,3 +171,12 @@ def test_the_commands_and_the_python_api_share_an_image_through_the_disk(model, 
         (row,) = loaded.batch([{"photo": path}], WORD, images="photo", max_tokens=16)
         assert "tiger" in row["answer"].lower()
         assert loaded._runtime.projector.encoded_tiles == 0
+
+
+def test_typed_questions_see_an_image_from_typesafes_client_or_in_a_list(http):
+    word = {"word": {"type": "choice", "instructions": WORD, "criteria": {"PIANO": None, "TIGER": None}}}
+    with typesafe_sdk.TypeSafeClient(api_key="none", base_url=str(http.base_url), timeout=600) as client:
+        reply = client.system_one({"photo": typesafe_sdk.Image(saved(TIGER))}, word)
+    assert reply.choices["word"].choice == "TIGER"
+    body = {"state": None, "images": [data_url(saved(PIANO))], "questions": word}
+    assert http.post("/v1/systemone", json=body).json()["answers"]["word"]["choice"] == "PIANO"
