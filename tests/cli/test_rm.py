@@ -101,6 +101,22 @@ def test_an_unfinished_download_goes_and_the_users_own_file_stays(home, remove):
     assert left_in(home) == ["notes.txt", "owner", "packed", "repo"]
 
 
+def test_another_quants_unfinished_download_stays_and_can_be_removed(home, remove):
+    first, second = "big-f16-00001-of-00002.gguf", "big-f16-00002-of-00002.gguf"
+    folder = download(home, "owner/repo", Q4, first, offered=[second])
+    (part := folder / f"{second}.1234.part").touch()
+    assert f"owner/repo:{first} (unfinished)" in remove("owner/repo:q4_k_m")
+    assert part.exists()
+    remove("owner/repo:f16")
+    assert left_in(home) == ["packed"]
+
+
+def test_safetensors_go_by_their_listed_name_though_a_gguf_is_offered(home, remove):
+    download(home, "owner/repo", "config.json", "model.safetensors", offered=[Q4])
+    remove("owner/repo")
+    assert left_in(home) == ["packed"]
+
+
 def test_of_ollamas_model_and_of_a_path_only_the_copy_goes(home, remove, tmp_path):
     add_model(tmp_path / "ollama", "llama3.2/1b")
     (tmp_path / "own.gguf").touch()

@@ -60,13 +60,14 @@ def _remove_copies(source: Source, settings: Settings, kept: str) -> Removed:
 def _remove_download(
     model: str, repository: Repository, quant: str | None, default: str | None, settings: Settings
 ) -> Removed:
-    paths = [repository.local_path(file) for file in repository.choose(quant or default)]
-    parts = [part for path in paths for part in path.parent.glob(f"{glob.escape(path.name)}.*.part")]
-    if not (files := [*filter(os.path.lexists, paths), *parts]):
+    chosen = repository.choose(quant or default)
+    if not (quant or default or _here(repository, chosen)):
+        chosen = repository.safetensors()  # which `byheart list` shows under this name
+    if not (files := _here(repository, chosen)):
         raise ModelError(f"{model} is not downloaded; {_what_is_left(repository) or 'nothing of it is'}")
 
-    if paths[0].suffix == ".gguf":
-        copies = _copies(Source(model, paths[0], ()), settings)
+    if (first := repository.local_path(chosen[0])).suffix == ".gguf":
+        copies = _copies(Source(model, first, ()), settings)
     else:  # one download serves every quantisation
         source = Source(model, repository.folder, ())
         made = {each: _copies(replace(source, quant=each), settings) for each in SAFETENSORS_QUANTS}
@@ -84,8 +85,19 @@ def _copies(source: Source, settings: Settings) -> list[Path]:
     return copies_of(source, settings.packed_folder.absolute())
 
 
+def _here(repository: Repository, files: list[str]) -> list[Path]:
+    """Those of the repository's files that are on this machine, whole or in part."""
+    paths = list(map(repository.local_path, files))
+    parts = [part for path in paths for part in path.parent.glob(f"{glob.escape(path.name)}.*.part")]
+    return [*filter(os.path.lexists, paths), *parts]
+
+
 def _what_is_left(repository: Repository) -> str:
-    names = ", ".join(name for name, _ in repository.downloads())
+    names = ", ".join(
+        name if repository.has(files) else f"{name} (unfinished)"
+        for name, files in repository.models().items()
+        if _here(repository, files)
+    )
     return names and f"these are still downloaded: {names}"
 
 

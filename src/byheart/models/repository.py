@@ -68,12 +68,16 @@ class Repository:
     def has(self, files: list[str]) -> bool:
         return bool(files) and all(self.local_path(file).is_file() for file in files)
 
-    def downloads(self) -> Iterator[tuple[str, list[Path]]]:
-        """Each whole model that is here, by a name that the commands accept, with its files."""
+    def models(self) -> dict[str, list[str]]:
+        """The files of each, by a name that the commands accept."""
         models = {self.id: self.safetensors()}
         for file in self.ggufs():
             models[f"{self.id}:{PurePosixPath(file).name}"] = shard_names(file)
-        for name, files in models.items():
+        return models
+
+    def downloads(self) -> Iterator[tuple[str, list[Path]]]:
+        """Each whole model that is here, with its files."""
+        for name, files in self.models().items():
             if self.has(files):
                 yield name, [self.local_path(file) for file in files]
 

@@ -226,6 +226,7 @@ def test_embeddings_are_openais_and_cut_only_on_request(sdk, server):
 
 
 def test_what_applications_ask_at_their_start(sdk, server, runtime):
+    assert "Ollama is running" in server.get("/").text
     assert server.head("/").status_code == server.head("/api/tags").status_code == 200
     assert all(map(str.isdigit, server.get("/api/version").json()["version"].split(".")))
     models = sdk.list().models
