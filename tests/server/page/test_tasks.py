@@ -127,13 +127,14 @@ def test_fields_are_pulled_from_documents_and_the_task_can_be_changed(page, site
 def test_a_file_that_cannot_be_read_says_why_and_can_be_read_again(page, site):
     site.put("/v1/tasks/taken", json={"labels": ["yes", "no"]}).raise_for_status()
     visit(page, site)
-    choose_files(page, {"taken.csv": "id,text\n1,café\n".encode("cp1252")})
+    choose_files(page, {"taken.csv": "My title\nid,text\n1,café\n2,tea\n".encode("cp1252")})
     expect(page.locator("main [role=alert]")).to_contain_text("That could not be read as a table.")
     expect(page.locator("main .cause")).to_contain_text("taken.csv is not UTF-8")
     assert_tidy(page)
     page.get_by_label("Encoding").fill("cp1252")
     button(page, "Read it again").click()
-    expect(page.get_by_role("cell")).to_have_text(["1", "café"])
+    expect(page.get_by_role("cell")).to_have_text(["1", "café", "2", "tea"])
+    expect(page.locator(".warnings")).to_contain_text("header")
 
     expect(page.get_by_label("Name of the task")).to_have_value("taken-2")
     page.get_by_label("Name of the task").fill("taken")
@@ -149,7 +150,7 @@ def test_a_table_can_be_stopped_and_run_again(page, site, engine_held):
     with engine_held():
         site.post("/v1/jobs", json={"task": "slow", "rows": [{"text": "Is it slow?"}]}).raise_for_status()
         visit(page, site, "tasks/slow")
-        expect(progress).to_have_text("Waiting for the first of 1 row.")
+        expect(progress).to_contain_text("Waiting for the first of 1 row.")
         button(page, "Stop").click()
         expect(progress).to_contain_text("Stop")
     button(page, "Run again").click()

@@ -115,7 +115,7 @@ export function progressText({ status, error, counts: { done, total }, seconds, 
   if (status === "cancelling") return `Stopping after ${share}.`;
   if (status === "failed") return `It could not go on after ${share}. Cause: ${error}`;
   if (error) return `Waiting after ${share}. Cause: ${error}`;
-  if (!done) return `Waiting for the first of ${count(total, "row")}.`;
+  if (!done) return `Waiting for the first of ${count(total, "row")}. Tables are filled one at a time.`;
   return `Answered ${share}.` + (pace ? ` About ${duration(pace * (total - done))} to go.` : "");
 }
 

@@ -91,7 +91,7 @@ export async function changeScreen(signal, name, jobId) {
   const answers = new AnswersForm(task.definition);
   const save = () =>
     call("PUT", path`v1/tasks/${name}`, {
-      body: { ...task.definition, model: task.model, ...answers.read() },
+      body: { ...task.definition, ...answers.read() },
     });
   const preview = new Preview({ job: job.id }, job.counts.total, signal);
   return element(
@@ -122,7 +122,7 @@ function taskForm(preview, save, parts) {
   );
 }
 
-function firstRows({ name, columns, rows, row_count: rowCount }) {
+function firstRows({ name, columns, rows, row_count: rowCount, warnings }) {
   const line = (row) =>
     element(
       "tr",
@@ -140,6 +140,11 @@ function firstRows({ name, columns, rows, row_count: rowCount }) {
     "section.card.stack.close",
     element("div.title", element("h2", name), element("span.hint", count(rowCount, "row"))),
     element("div.scroller", { tabIndex: 0, role: "group", ariaLabel: "The first rows" }, grid),
+    warnings.length > 0 &&
+      element(
+        "ul.notice.warnings",
+        warnings.map((warning) => element("li", warning)),
+      ),
   );
 }
 
