@@ -1,4 +1,5 @@
 import datetime
+import enum
 from decimal import Decimal
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from pydantic import BaseModel, Field
 
 import byheart
+from byheart.config.settings import Settings
+from byheart.jobs.keywords import Keywords
 from byheart.jobs.stream import as_row
 
 NOON = datetime.datetime(2026, 3, 1, 12)
@@ -63,6 +66,23 @@ def test_frames_and_a_class_get_the_answers_of_a_file_and_fields(model, tmp_path
     assert model.batch(given[:0], schema=Payment, **options).dtypes.equals(by_pandas.dtypes)
 
 
+def test_pydantics_own_formats_go_with_grounded_fields(model):
+    class Booking(BaseModel):
+        total: Decimal
+        starts: datetime.datetime
+        guests: dict[enum.StrEnum("Guest", ["adult"]), bool]
+
+    class Coded(BaseModel):
+        total: Decimal
+        code: str = Field(pattern=r"^A\b.$")
+
+    rows = [{"text": "Booked for 2026-07-09 09:15, $12.50"}]
+    (row,) = model.batch(rows, "{text}", schema=Booking)
+    assert (row["error"], row["truncated"]) == (None, False)
+    assert (row["total"], row["starts"].tzinfo) == (Decimal("12.50"), None)
+    assert "a pattern cannot have" in next(model.batch(rows, "{text}", schema=Coded))["error"]
+
+
 def test_examples_may_be_a_frame(model):
     examples = [{"text": "noodles", "label": "food"}, {"text": "a train", "label": "travel"}]
     rows = [{"text": "rice", "label": "mine"}]
@@ -70,6 +90,15 @@ def test_examples_may_be_a_frame(model):
     filled = model.batch(pl.DataFrame(rows), "{text}", examples=pd.DataFrame(examples), **options)
     assert filled.to_dicts() == list(model.batch(rows, "{text}", examples=examples, **options))
     assert filled["input_label"][0] == "mine"
+
+
+def test_a_set_of_labels_has_one_order():
+    assert Keywords.read("{text}", {"labels": set("fedcba")}, Settings()).definition.labels == list("abcdef")
+
+
+def test_a_class_that_is_not_pydantics_is_named_as_the_mistake(model):
+    with pytest.raises(byheart.RequestError, match=r"pydantic\.BaseModel"):
+        model.batch([], schema=list[Payment])
 
 
 def test_a_text_is_never_taken_for_a_path(model):

@@ -33,7 +33,7 @@ def rows_of(frame, wanted=()):
         lambda path: pd.read_csv(path, parse_dates=["day", "seen"], dtype={"team": "category"}),
         lambda path: pd.read_csv(path, parse_dates=["day"], dtype={"price": "float32"}, index_col="id"),
         lambda path: pd.read_csv(path, dtype_backend="numpy_nullable", dtype={"price": "Float32"}),
-        lambda path: pd.read_csv(path, dtype_backend="pyarrow"),
+        lambda path: pd.read_csv(path, dtype_backend="pyarrow", dtype={"price": "float32[pyarrow]"}),
         lambda path: pl.read_csv(path, try_parse_dates=True, schema_overrides={"team": pl.Categorical}),
         lambda path: pl.scan_csv(path, schema_overrides={"price": pl.Float32}),
         lambda path: pl.read_csv(path, try_parse_dates=True).to_arrow(),
@@ -89,6 +89,13 @@ def test_pandas_keeps_its_index_labels_and_dtypes():
     assert filled["n"].tolist() == [2**60 + 1, pd.NA]
 
 
+def test_a_named_index_makes_way_for_an_answer_as_a_column_does():
+    frame = pd.DataFrame({"text": ["x"]}, pd.Index(["mine"], name="label"))
+    filled = as_frame(frame, "", ()).with_columns({"label": "input_label"}, {"label": Column(["a"], str)})
+    assert rows_of(filled) == [{"input_label": "mine", "text": "x", "label": "a"}]
+    assert frame.index.name == "label"
+
+
 def test_columns_of_two_levels_are_joined():
     frame = pd.DataFrame([[1, 2]], columns=pd.MultiIndex.from_tuples([("Q1", "net"), ("label", "")]))
     assert rows_of(frame) == [{"Q1 net": 1, "label": 2}]
@@ -110,7 +117,15 @@ def test_no_answer_loses_a_digit_to_its_columns_type(make):
     assert {name: [row[name] for row in rows] for name in answers} == answers
 
 
+def test_a_large_whole_number_among_floats_keeps_its_digits():
+    filled = as_frame(pd.DataFrame({"id": [1, 2]}), "", ()).with_columns(
+        {}, {"n": Column([2**60 + 1, 0.5], float)}
+    )
+    assert filled["n"].tolist() == [2**60 + 1, 0.5]
+
+
 def test_answers_of_no_one_type_are_texts_in_polars():
     added = {"any": Column([1, {"a": "b"}], None), "huge": Column([10**30, 1], int)}
+    added["by_number"] = Column([{1: 2}, None], None)
     filled = as_frame(pl.DataFrame({"id": [1, 2]}), "", ()).with_columns({}, added)
-    assert filled.rows() == [(1, "1", str(10**30)), (2, '{"a": "b"}', "1")]
+    assert filled.rows() == [(1, "1", str(10**30), '{"1": 2}'), (2, '{"a": "b"}', "1", None)]

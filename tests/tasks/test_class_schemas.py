@@ -1,12 +1,23 @@
 import datetime
 import enum
 import pickle
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Literal
 
 import pytest
-from pydantic import AliasChoices, BaseModel, ConfigDict, EmailStr, Field, RootModel, field_validator
+from pydantic import (
+    AliasChoices,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    EmailStr,
+    Field,
+    RootModel,
+    SecretStr,
+    field_validator,
+)
 
 from byheart import Quote
 from byheart.config.settings import Settings
@@ -119,6 +130,32 @@ def test_defaults_and_validators_apply():
     }
     assert read(Order, {"heading": "nuts", "parts": []})["heading"] == "NUTS"
     assert read(Order, {"heading": "bad", "parts": []}) == "Order refuses heading 'bad': it is no title"
+
+
+def test_only_a_class_that_asks_for_a_time_zone_gets_one():
+    class Flight(BaseModel):
+        leaves: datetime.datetime
+        boards: datetime.time | None
+        lands: AwareDatetime
+
+    leaves, boards, lands = schema_of_class(Flight)["properties"].values()
+    for member, text in ((leaves, "2026-03-03T14:30:00"), (boards, "14:30:00")):
+        assert re.match(member["pattern"], text) and not re.match(member["pattern"], f"{text}Z")
+    assert lands["format"] == "date-time"
+
+
+def test_cells_have_plain_values_of_their_fields_types():
+    class Colour(enum.StrEnum):
+        RED = "red"
+
+    class Account(BaseModel):
+        fee: Decimal = 0
+        tax: Decimal | None = 0.1
+        code: SecretStr
+        stock: dict[Colour, int]
+
+    cells = read(Account, {"fee": None, "tax": None, "code": "a1", "stock": {"red": 5}})
+    assert repr(cells) == repr({"fee": Decimal(0), "tax": Decimal("0.1"), "code": "a1", "stock": {"red": 5}})
 
 
 def test_an_answer_that_was_cut_short_keeps_its_finished_fields():

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 from pydantic import BaseModel
 
 from byheart.config.settings import Settings
+from byheart.errors import RequestError
 from byheart.tasks.class_schemas import schema_of_class
 from byheart.tasks.definition import Definition
 from byheart.tasks.grounding.dates import DateOrder
@@ -54,12 +55,17 @@ class Keywords(NamedTuple):
         schema: Any = given.get("schema")
         if isinstance(schema, type) and issubclass(schema, BaseModel):
             form, schema = schema, schema_of_class(schema, has_text=not images)
+        elif not isinstance(schema, Mapping | None):
+            raise RequestError(
+                "schema must be a JSON schema as a dict, or a class that derives from pydantic.BaseModel",
+                param="schema",
+            )
         described = labels if isinstance(labels, Mapping) else {}
         definition = Definition(
             prompt=prompt,
             schema=schema,
             fields=given.get("fields"),
-            labels=list(labels) if isinstance(labels, Mapping) else labels,
+            labels=_in_order(labels),
             descriptions={label: text for label, text in described.items() if text is not None},
             multi_label=given.get("multi_label", False),
             images=ImageColumns(images, Path.cwd()) if images else None,
@@ -72,6 +78,13 @@ class Keywords(NamedTuple):
         )
         definition.check(settings)
         return cls(definition, settings, form)
+
+
+def _in_order(labels: str | Iterable[str] | None) -> str | list[str] | None:
+    """The model sees their order, and that of a set changes with each start of Python."""
+    if isinstance(labels, set | frozenset):
+        return sorted(labels, key=str)
+    return labels if isinstance(labels, str | None) else list(labels)
 
 
 def with_date_order(settings: Settings, order: DateOrder | None) -> Settings:

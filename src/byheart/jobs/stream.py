@@ -40,10 +40,8 @@ class PythonJob:
 
     def fill(self, rows: Any) -> Any:
         """A frame for a frame, and otherwise an iterator. A mistake is raised at the call either way."""
-        definition, given = (
-            self.definition,
-            _opened("the input", rows, self.definition.input_columns, self.settings),
-        )
+        definition = self.definition
+        given = _opened("the input", rows, definition.input_columns, self.settings)
         if isinstance(given, Table):
             name, columns, each = given.name, given.columns, iter(given.rows)
         elif (first := next(given, None)) is None:

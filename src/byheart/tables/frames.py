@@ -113,6 +113,7 @@ class _PandasFrame(Frame):
             if label is not None and fold(_spelt(label)) not in taken
         }
         self.names = _names([*index, *frame.columns], name, wanted)
+        self._index_names = dict(zip(index, self.names, strict=False))
         self._series = [_as_written(each) for each in [*index.values(), *(each for _, each in frame.items())]]
 
     def _columns(self, rows: slice) -> list[Any]:
@@ -123,6 +124,8 @@ class _PandasFrame(Frame):
         labels = zip(reversed(self.names), reversed(self.native.columns), strict=False)
         tops = {name: label[0] if lower else label for name, label in labels}
         frame = self.native.rename(columns={tops[old]: new for old, new in renamed.items() if old in tops})
+        levels = {label: renamed.get(name, label) for label, name in self._index_names.items()}
+        frame.index = frame.index.set_names([levels.get(label, label) for label in frame.index.names])
         for name, column in added.items():
             dtype = _PANDAS_TYPES.get(type(_dtype(column.values, column.type)), object)
             frame[(name, *lower) if lower else name] = pandas.Series(column.values, dtype=dtype).array
@@ -141,6 +144,8 @@ def _spelt(label: object) -> str:
 
 def _as_written(series: Any) -> Any:
     """pandas holds whole numbers with gaps among them as floats, and dates as their midnights."""
+    if str(series.dtype) == "float[pyarrow]":  # whose 1.1 would come out as 1.100000023841858
+        return series.astype("Float32")
     if not isinstance(series.dtype, np.dtype) or series.dtype.kind not in "fM":
         return series
     known = series.dropna()
@@ -159,7 +164,7 @@ def _dtype(values: Sequence[Any], declared: type | None = None) -> DType | None:
     known = [value for value in values if value is not None]
     types = set(map(type, known)) or {declared or str}
     if types == {int, float} or (types == {int} and declared is float):
-        return nw.Float64()
+        return nw.Float64() if all(abs(value) <= _EXACT for value in known if type(value) is int) else None
     if len(types) > 1:
         return None
     if types == {int} and not all(-(2**63) <= value < 2**63 for value in known):
@@ -176,6 +181,6 @@ def _dtype(values: Sequence[Any], declared: type | None = None) -> DType | None:
     if types == {dict}:
         names = dict.fromkeys(name for value in known for name in value)
         members = {name: _dtype([value.get(name) for value in known]) for name in names}
-        typed = {name: dtype for name, dtype in members.items() if dtype is not None}
+        typed = {name: dtype for name, dtype in members.items() if dtype and isinstance(name, str)}
         return nw.Struct(typed) if typed and len(typed) == len(members) else None
     return _TYPES.get(types.pop())

@@ -21,13 +21,24 @@ Quote = Annotated[str, Field(json_schema_extra={MARK: "quote"})]
 
 _FORMATS = {"date": "date", "email": "email"}  # and their grounded types
 _DECIMAL = r"^-?\d{1,30}(\.\d{1,30})?$"  # as a text, since a JSON number would be read as a float
+# JSON Schema's own formats require a time zone, and a model that may write one invents it.
+_TIME = {"type": "string", "format": "hh:mm:ss", "pattern": r"^\d\d:\d\d:\d\d$"}
+_DATETIME = _TIME | {"format": "YYYY-MM-DDThh:mm:ss", "pattern": r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d$"}
 # No grammar can keep items apart, and a set drops those that repeat.
 _LEFT_OUT = ("title", "default", "discriminator", "$defs", "uniqueItems")
+_NESTING = {"items", "prefixItems", "additionalProperties", "propertyNames", "anyOf", "oneOf", "allOf"}
 
 
 class _Generator(GenerateJsonSchema):
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
         return {"type": "string", "pattern": _DECIMAL, MARK: "money"}
+
+    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> JsonSchemaValue:
+        needs_zone = schema.get("tz_constraint") not in (None, "naive")
+        return super().datetime_schema(schema) if needs_zone else dict(_DATETIME)
+
+    def time_schema(self, schema: core_schema.TimeSchema) -> JsonSchemaValue:
+        return dict(_TIME)
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -106,7 +117,7 @@ def _tidied(schema: Any, root: dict[str, Any], inside: tuple[str, ...]) -> Any:
     tidy = {word: value for word, value in schema.items() if word not in _LEFT_OUT}
     if "discriminator" in schema and "oneOf" in tidy:  # its tag already keeps the choices apart
         tidy["anyOf"] = tidy.pop("oneOf")
-    for word in tidy.keys() & {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf"}:
+    for word in tidy.keys() & _NESTING:
         tidy[word] = _tidied(tidy[word], root, inside)
     if members := schemas.properties(tidy):
         # The model writes every key, and null for a field that is to have its default.

@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, RootModel, ValidationError
+from pydantic import AliasChoices, BaseModel, RootModel, SecretStr, ValidationError
 from pydantic.fields import FieldInfo
 
 from byheart.errors import RequestError
@@ -113,11 +113,13 @@ def _as_cell(value: Any) -> Any:
             return _as_cell(value.root)
         case BaseModel():
             fields = type(value).model_fields.items()
-            return {_key(name, field): _as_cell(getattr(value, name)) for name, field in fields}
+            return {_key(name, field): _of_field(field, getattr(value, name)) for name, field in fields}
         case Enum():
             return value.value
+        case SecretStr():
+            return value.get_secret_value()
         case dict():
-            return {name: _as_cell(each) for name, each in value.items()}
+            return {_as_cell(name): _as_cell(each) for name, each in value.items()}
         case list() | tuple():
             return list(map(_as_cell, value))
         case set() | frozenset():
@@ -125,6 +127,13 @@ def _as_cell(value: Any) -> Any:
         case _ if dataclasses.is_dataclass(value):
             return {field.name: _as_cell(getattr(value, field.name)) for field in dataclasses.fields(value)}
     return value
+
+
+def _of_field(field: FieldInfo, value: Any) -> Any:
+    """Pydantic leaves a default as it is written, as in `tax: Decimal = 0`."""
+    if field.annotation in (Decimal, Decimal | None) and type(value) in (int, float):
+        return Decimal(str(value))
+    return _as_cell(value)
 
 
 def _key(name: str, field: FieldInfo) -> str:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from byheart.decoding.grammar.schema import prepare_schema
+from byheart.decoding.grammar.schema import prepare_schema, subschemas
+from byheart.decoding.grammar.schema_widening import widen_schema
+from byheart.errors import RequestError
 
 # A quote is cut between words and marks or, in scripts without spaces, between any two characters.
 _LETTER = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
@@ -57,8 +59,23 @@ def _object_rules(rule: str, prefix: str, values: Mapping[str, Shape]) -> list[s
         elif isinstance(value, RecordList):
             rules += _list_rules(index, value)
         else:
-            rules.append(f"value_{index}: %json {json.dumps(prepare_schema(json.dumps(value)))}")
+            rules.append(f"value_{index}: %json {_json_rule(value)}")
     return [f'{rule}: "{{" ' + ' ", " '.join(members) + ' "}"', *rules]
+
+
+def _json_rule(value: dict[str, Any]) -> str:
+    """Only the grammar checks this answer, so no rule may be lost. llguidance refuses the others itself."""
+    schema = prepare_schema(json.dumps(value))
+    if "pattern" in widen_schema(schema):
+        raise RequestError(
+            r"beside grounded fields, a pattern cannot have look-around, \b or back-references",
+            param="schema",
+        )
+    for _, part in subschemas(schema):
+        names = part.get("propertyNames")
+        if isinstance(names, dict) and names.keys() & {"enum", "const"} and "patternProperties" not in part:
+            del part["propertyNames"]  # they are its only properties by now
+    return json.dumps(schema)
 
 
 def _list_rules(index: str, records: RecordList) -> list[str]:
