@@ -25,6 +25,7 @@ from byheart.decoding import request as engine
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.errors import ByheartError, RequestError
 from byheart.jobs.served.chat import as_model
+from byheart.jobs.task_models import model_for
 from byheart.jobs.uploads.files import Files
 from byheart.protocols.body import Body, Json, encode_json
 from byheart.protocols.errors import describe_error
@@ -101,7 +102,7 @@ async def _task_model(request: Request, body: Body) -> TenantModel:
         raise RequestError("a task reads only the last message, so put the file there", param="documents")
     tasks, name = tasks_of(request), body["model"]
     stored = await on_a_thread(request, partial(tasks.get, name.removeprefix(TASK_PREFIX)))
-    model = await language_model(request, {"model": tasks.model_for(stored.revision).name})
+    model = await language_model(request, {"model": model_for(tasks.models, stored.revision).name})
     return await on_a_thread(request, partial(as_model, model, tasks, stored, name))
 
 

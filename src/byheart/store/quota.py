@@ -14,6 +14,10 @@ OVER_QUOTA = "storage_limit_exceeded"
 _FILE_UNIT = 4096  # file systems give out space in blocks, so small files are not free
 
 
+def is_over_quota(error: Exception) -> bool:
+    return isinstance(error, RequestError) and error.code == OVER_QUOTA
+
+
 def taken_by(size: int) -> int:
     """The bytes of the disk that a file of this size takes."""
     return -(-size // _FILE_UNIT) * _FILE_UNIT

@@ -57,6 +57,10 @@ class StoredRows:
     def __iter__(self) -> Iterator[Row]:
         return (row_of(cells, fault) for _, cells, fault in self.scan("cells, fault FROM rows"))
 
+    def size(self) -> int:
+        """In bytes."""
+        return int(self.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
     def scan(self, selection: str, condition: str = "1") -> Iterator[Any]:
         """Each row's number and `selection`, in their order. No statement stays open between two of them."""
         last = -1

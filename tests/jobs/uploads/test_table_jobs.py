@@ -5,16 +5,22 @@ import datetime
 import io
 import json
 import shutil
+from dataclasses import replace
+from email.message import EmailMessage
 from pathlib import Path
 
 import pytest
 import xlsxwriter
 
-from byheart.jobs.uploads import table_run, tables
+from byheart.errors import ModelError
+from byheart.jobs.uploads import carrying_on, table_run, tables
 from byheart.jobs.uploads.store import UploadStore
 from byheart.tables.read import read_table
 from byheart.tasks.labelling import LabelsTask
+from byheart.tasks.prompted import TextTask
+from byheart.tasks.task import Result
 from tests.jobs.uploads.helpers import eventually
+from tests.server.conftest import as_served
 
 SORT = {"prompt": "{text}", "labels": ["food", "travel"], "method": "plain"}
 TEXTS = ["Pizza with olives", "A flight to Rome", "", "Hello", "=1+1 soup"]
@@ -44,6 +50,11 @@ def run(http, task, **source):
 
 def rows_of(http, job, **query):
     return ok(http.get(f"/v1/jobs/{job['id']}/rows", params=query))["data"]
+
+
+def quant_of(runtime, quant):
+    """All the quants of a model have the same name of their own."""
+    return replace(as_served(runtime), names=[quant], spellings=[f"{runtime.name}:{quant}"])
 
 
 def workbook(rows):
@@ -166,6 +177,49 @@ def test_a_job_carries_on_after_a_restart_and_can_be_cancelled(start_server, run
     assert (job["status"], job["counts"]["accepted"]) == ("cancelled", 1)
     assert sorted(asked) == [row["text"] for row in rows[:5]]
     assert [row["error"] for row in written] == [None] * 5 + ["the job has not answered this row"] * 2
+
+
+def test_a_job_runs_only_on_its_own_quant_and_says_why_it_waits(start_server, runtime, tmp_path, monkeypatch):
+    def fail(*_):
+        raise ModelError(f"{tmp_path}/model.gguf is damaged")
+
+    def error():
+        return ok(http.get(f"/v1/jobs/{job['id']}"))["error"]
+
+    own, other = quant_of(runtime, "q8_0"), quant_of(runtime, "q4_0")
+    with start_server(own, home=tmp_path) as http, monkeypatch.context() as patch:
+        ok(http.put("/v1/tasks/sort", json=SORT))
+        patch.setattr(table_run, "runner_for", fail)
+        job = ok(http.post("/v1/jobs", json={"task": "sort", "rows": [{"text": "soup"}]}))
+        assert "the server's log" in eventually(error) and str(tmp_path) not in error()
+    with start_server(other, home=tmp_path) as http:
+        assert "has to wait: the task needs the model smollm2-135m:q8_0" in error()
+    with start_server([other, own], home=tmp_path) as http:
+        assert (ended(http, job["id"])["status"], error()) == ("completed", None)
+        counted = [line for line in http.get("/metrics").text.splitlines() if 'source="' in line]
+        assert any('model="q8_0"' in line and not line.endswith(" 0.0") for line in counted)
+
+
+def test_equal_rows_count_towards_the_quota(start_server, runtime, monkeypatch, caplog):
+    monkeypatch.setattr(TextTask, "answer", lambda *_: Result({"answer": "word " * 400}))
+    monkeypatch.setattr(carrying_on, "TICK_SECONDS", 0)
+    with start_server(runtime, max_files_mb=1) as http:
+        ok(http.put("/v1/tasks/say", json={"prompt": "{text}"}))
+        job = ok(http.post("/v1/jobs", json={"task": "say", "rows": [{"text": "a"}] * 3000}))
+        eventually(lambda: "has paused" in caplog.text)
+        job = ok(http.get(f"/v1/jobs/{job['id']}"))
+    assert job["counts"]["done"] <= 1000 and "delete some first" in job["error"]
+
+
+def test_a_job_tells_what_was_left_out_of_its_file(http):
+    mail = EmailMessage()
+    mail.set_content("Soup is attached")
+    mail.add_attachment(b"\0", "application", "octet-stream", filename="soup.dwg")
+    ok(http.put("/v1/tasks/sort", json=SORT))
+    job = run(http, "sort", files=[upload(http, "a.eml", mail.as_bytes())])
+    (warning,) = job["warnings"]
+    assert "'soup.dwg' in a.eml is left out" in warning
+    assert ok(http.post("/v1/tasks/sort/run", json={"job": job["id"]}))["warnings"] == [warning]
 
 
 @pytest.mark.parametrize(

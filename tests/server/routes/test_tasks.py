@@ -3,14 +3,16 @@ import threading
 
 import anthropic
 import httpx
+import ollama
 import pytest
 
 from byheart import Tasks
+from byheart.jobs.uploads import carrying_on
 from byheart.server.access.keys import KeyFile
 from byheart.tasks.labelling import LabelsTask, label_result
 from tests.cli.test_task import SAVE, TEXTS, byheart  # noqa: F401
 from tests.jobs.uploads.helpers import CHAT, chat, client_of, eventually
-from tests.jobs.uploads.test_table_jobs import SORT, ok, refusal, run, upload
+from tests.jobs.uploads.test_table_jobs import SORT, ok, quant_of, refusal, run, upload
 
 ROWS = [{"id": f"00{number}", "text": text} for number, text in enumerate(TEXTS)]
 
@@ -50,7 +52,9 @@ def test_a_jobs_student_is_the_command_lines(http, byheart, tmp_path, monkeypatc
         return label_result({"food": "soup" in question["text"], "travel": "taxi" in question["text"]})
 
     monkeypatch.setattr(LabelsTask, "answer", by_rule)
-    table = "text\n" + "".join(f"{('soup', 'taxi')[number % 2]} {number}\n" for number in range(230))
+    monkeypatch.setattr(carrying_on, "TICK_SECONDS", 0)
+    numbers = [*range(200), *[200, 201, 202] * 5]  # the model audits some twins of the student's rows
+    table = "text\n" + "".join(f"{('soup', 'taxi')[number % 2]} {number}\n" for number in numbers)
     (tmp_path / "many.csv").write_text(table)
     ok(http.put("/v1/tasks/sort", json=SORT | {"agree": 0.8}))
     job = run(http, "sort", files=[upload(http, "many.csv", table.encode())])
@@ -79,6 +83,13 @@ def test_a_task_is_saved_taught_and_removed(http):
     assert http.get("/v1/tasks/sort").json()["error"]["code"] == "task_not_found"
 
 
+def test_a_definition_that_is_sent_back_changes_nothing(start_server, runtime):
+    with start_server([quant_of(runtime, "q4_0"), quant_of(runtime, "q8_0")]) as http:
+        task = ok(http.put("/v1/tasks/any", json={"model": "q8_0", "prompt": "{text}", "schema": {}}))
+        assert ok(http.put("/v1/tasks/any", json=task["definition"])) == task
+        assert ok(http.put("/v1/tasks/any", json=SORT | {"model": "q4_0"}))["model"] == "q4_0"
+
+
 def test_every_protocol_can_chat_with_a_task(http):
     ok(http.put("/v1/tasks/due", json={"prompt": "{text}", "fields": ["due:date!", "total:money!"]}))
     messages = [{"role": "user", "content": "Pay $12.50 by 4 March 2026"}]
@@ -94,8 +105,13 @@ def test_every_protocol_can_chat_with_a_task(http):
         assert (
             client.messages.create(model="task:due", messages=messages, max_tokens=9).content[0].text == right
         )
-    reply = ok(http.post("/api/chat", json={"model": "task:due", "messages": messages, "stream": False}))
-    assert reply["message"]["content"] == right
+        with client.messages.stream(model="task:due", messages=messages, max_tokens=9) as events:
+            assert events.get_final_text() == right
+    with ollama.Client(str(http.base_url)) as client:
+        assert client.chat("task:due", messages).message.content == right
+        assert (
+            "".join(part.message.content for part in client.chat("task:due", messages, stream=True)) == right
+        )
 
     assert http.post(CHAT, json=chat("Hi", model="task:other")).status_code == 404
     assert "the row has no date" in refusal(http.post(CHAT, json=chat("Hi", model="task:due")))[1]
@@ -119,6 +135,8 @@ def test_a_chat_gives_several_columns_as_json(http):
         ({"labels": 3}, "labels"),
         ({"labels": ["a", "b"], "fields": "a"}, "cannot be combined"),
         ({"schema": "schema.json"}, "schema"),
+        ({"schema": {"properties": {"a": {"type": "str"}}}}, "Invalid type"),
+        ({"schema": {"properties": {"a": {"enum": 3}}}}, "enum"),
         ({"labels": "a,b", "examples": "known.csv"}, "examples"),
         ({"labels": "a,b", "method": "magic"}, "magic"),
         ({"labels": "a,b", "agree": 2}, "agree"),

@@ -8,7 +8,6 @@ from concurrent.futures import wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, cast
 
 from byheart.config.groups import AnswerSettings
@@ -19,7 +18,7 @@ from byheart.jobs.executor import TICK_SECONDS
 from byheart.jobs.journal import Journal
 from byheart.jobs.keywords import Keywords, TaskOptions
 from byheart.jobs.served.live import LiveExecutor
-from byheart.models.ollama_names import is_same_model
+from byheart.jobs.task_models import find_model, model_for, name_in_tasks
 from byheart.protocols.extensions.tasks import NewTask
 from byheart.runtime.language import Runtime
 from byheart.runtime.pool import ServedModel
@@ -30,7 +29,7 @@ from byheart.tasks.definition import Assembly
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.stored.answering import assemble_stored
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
-from byheart.tasks.stored.record import Revision, lasting_name
+from byheart.tasks.stored.record import Revision
 from byheart.tasks.stored.teaching import Teacher, corrections_for
 from byheart.tasks.task import Result, Task
 
@@ -62,27 +61,14 @@ class ServedTasks:
         with _as_the_clients(reference):
             return self.library.get(reference)
 
-    def model_for(self, revision: Revision) -> ServedModel:
-        """Never another in its place, since that would give other answers."""
-        if (model := self._find_model(revision)) is None:
-            message = f"the task needs the model {self.model_name(revision)}, which this server does not have"
-            raise RequestError(message, code="model_not_found")
-        if revision.settings.get("lora") and not (self.settings.lora and model is self.models.served[0]):
-            raise RequestError("the task needs a LoRA adapter, and this server was started without --lora")
-        return model
-
-    def model_name(self, revision: Revision) -> str:
-        """It shows no folder of the server."""
-        if model := self._find_model(revision):
-            return model.name
-        return Path(revision.model).name if Path(revision.model).is_absolute() else revision.model
-
     def save(self, name: str, body: NewTask) -> StoredRevision:
-        model = self.models.choose(body.model, "language")
         with _as_the_clients(name):
+            last = None if body.model else self.library.find(name)
+            kept = find_model(self.models, last.revision) if last else None
+            model = kept or self.models.choose(body.model, "language")
             keywords = cast(TaskOptions, body.keywords())
             definition, settings, _ = Keywords.read(body.prompt, keywords, self._for_saving(model))
-            revision, rows = Revision.of(_lasting_name(model), definition, settings), []
+            revision, rows = Revision.of(name_in_tasks(model), definition, settings), []
             if body.examples:
                 examples = table_of("examples", body.examples)
                 found = corrections_for(
@@ -138,7 +124,7 @@ class ServedTasks:
 
     @contextmanager
     def _executor(self, revision: Revision) -> Iterator[LiveExecutor]:
-        model = self.model_for(revision)
+        model = model_for(self.models, revision)
         with self.models.lease(model) as loading:
             while not wait([loading], TICK_SECONDS).done:
                 self._stop_if_left()
@@ -149,19 +135,9 @@ class ServedTasks:
             yield LiveExecutor(runtime, settings, self._stop_if_left, count_usage)
         self._stop_if_left()
 
-    def _find_model(self, revision: Revision) -> ServedModel | None:
-        return next(
-            (each for each in self.models.served if is_same_model(_lasting_name(each), revision.model)), None
-        )
-
     def _stop_if_left(self) -> None:
         if self.stopped.is_set():
             raise EngineError("the client has left")
-
-
-def _lasting_name(model: ServedModel) -> str:
-    """As the server was told of it, with its quant, and not as a client calls it."""
-    return lasting_name(model.spellings[0]) if model.spellings else model.info.name
 
 
 @contextmanager

@@ -34,17 +34,17 @@ class BackgroundExecutor:
     identity = "background"
 
     def __init__(
-        self, server: LiveServer, model: str | None, settings: Settings, poll: Callable[[], None]
+        self, server: LiveServer, model: ServedModel | None, settings: Settings, poll: Callable[[], None]
     ) -> None:
-        """`model` is the model's own name. `poll` is called at least once a tick, and raises to stop."""
+        """Work that only has to end needs no `model`. `poll` is called every tick, and raises to stop."""
         self._server = server
-        self._model_name = model
+        self._model = model
         self._settings = settings
         self._poll = poll
 
     def run(self, task: Task, items: Iterable[Item]) -> Outcomes:
         """Items that are dropped to make way for another model are begun again afterwards."""
-        model = self._server.models.with_own_name(self._model_name)
+        model = self._model
         assert model is not None
         unread, begun = iter(items), dict[bytes, Item]()
 

@@ -26,7 +26,7 @@ class BackgroundRun(ABC):
         self._input = store.folder / f"{id}.input"
         self._stopping = stopping
         self._next_save = 0.0  # the time at which one is due
-        self._next_check = 0  # the journal's size at which one is due
+        self._next_check = 0  # the size at which one is due
 
     def finish(self) -> None:
         """Raises filelock's Timeout if another process has it. Only answering needs a model."""
@@ -49,6 +49,10 @@ class BackgroundRun(ABC):
     def _save_progress(self) -> bool:
         """Tells whether to go on, since any process may have cancelled it."""
 
+    def _size(self) -> int:
+        """The bytes of all that grows as it runs."""
+        return self._journal.size()
+
     def _poll(self) -> None:
         if self._stopping.is_set():
             raise EngineError("the server is shutting down")
@@ -57,6 +61,6 @@ class BackgroundRun(ABC):
         self._next_save = time.monotonic() + TICK_SECONDS
         if not self._save_progress():
             raise Cancelled
-        if (size := self._journal.size()) >= self._next_check:
+        if (size := self._size()) >= self._next_check:
             self._store.check_room()  # or it pauses, until its tenant has deleted some files
             self._next_check = size + _BYTES_BETWEEN_CHECKS

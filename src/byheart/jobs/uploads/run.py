@@ -66,7 +66,8 @@ class BatchRun(BackgroundRun):
         self._batches = Batches(store)
         self._task = UploadTask(server.models)
         settings = server.models.settings.for_tenant(batch.tenant)
-        self._executor = BackgroundExecutor(server, batch.model, settings, self._poll)
+        model = server.models.with_own_name(batch.model)
+        self._executor = BackgroundExecutor(server, model, settings, self._poll)
         self._progress = BatchProgress()
 
     def _has_ended(self) -> bool:

@@ -22,7 +22,7 @@ class TableJob(UploadRecord, TableInfo):
     prefix = "job_"
 
     tenant: str
-    model: str  # its own name, which outlasts any alias
+    model: str  # its own name, for the log; the revision says which one it must be
     task: str
     number: int  # of the revision
     revision: Revision  # a copy, as the task may be removed
@@ -73,7 +73,7 @@ class TableJobs:
         with self._store.adding(job.id):
             self._store.make_room(f"{job.id}.rows")
             if isinstance(rows, StoredRows):
-                self._store.check_room(rows.path.stat().st_size)
+                self._store.check_room(rows.size())
             with closing(self.open(job)) as copy:
                 copy.fill(rows)
                 if earlier and earlier.revision.definition == job.revision.definition:

@@ -33,13 +33,14 @@ class JobReview:
     def close(self) -> None:
         self._rows.close()
 
-    def describe(self) -> Json:
+    def describe(self, hindrance: str | None) -> Json:
+        """`hindrance` is what keeps this server from running the job."""
         job, (seconds, seconds_per_row) = self.job, self._rows.speed()
         return {
             "object": "job",
-            **job.model_dump(include={"id", "created_at", "task", "status", "name", "columns"}),
+            **job.model_dump(include={"id", "created_at", "task", "status", "name", "columns", "warnings"}),
             "revision": job.number,
-            "error": job.error or self._reason_to_wait(),
+            "error": job.error or self._reason_to_wait(hindrance),
             "format": job.output_format,
             "answers": answer_objects(job.revision, self._settings),
             "counts": self._rows.counts()._asdict(),
@@ -113,10 +114,11 @@ class JobReview:
                 row |= right | {marks[ACCEPT]: "x"}
             yield row
 
-    def _reason_to_wait(self) -> str | None:
+    def _reason_to_wait(self, hindrance: str | None) -> str | None:
+        if self.job.status != "in_progress":
+            return None
         try:
-            if self.job.status == "in_progress":
-                self._store.check_room()
+            self._store.check_room()
         except ByheartError as refusal:
-            return f"the job has to wait: {refusal}"
-        return None
+            hindrance = str(refusal)
+        return hindrance and f"the job has to wait: {hindrance}"

@@ -2,17 +2,19 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import islice
 
 from byheart.errors import ByheartError, RequestError, SettingsError
 from byheart.jobs.distilling import runner_for
+from byheart.jobs.task_models import find_model
 from byheart.jobs.uploads.background import BackgroundExecutor, LiveServer
 from byheart.jobs.uploads.carrying_on import BackgroundRun, Cancelled
 from byheart.jobs.uploads.store import UploadStore
 from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
-from byheart.store.quota import OVER_QUOTA
+from byheart.store.quota import is_over_quota
 from byheart.tables.table import Row, Unreadable
 from byheart.tasks.distillation import BLOCK_ROWS
 from byheart.tasks.stored.answering import assemble_stored
@@ -30,7 +32,8 @@ class TableRun(BackgroundRun):
         super().__init__(store, job.id, stopping)
         self._job, self._jobs = job, TableJobs(store)
         self._settings = job.revision.applied_to(server.models.settings.for_tenant(job.tenant))
-        self._executor = BackgroundExecutor(server, job.model, self._settings, self._poll)
+        model = find_model(server.models, job.revision)
+        self._executor = BackgroundExecutor(server, model, self._settings, self._poll)
         self._awaited: dict[int, bytes] = {}  # the keys of the rows under way, by their numbers
         self._since = 0.0  # the time up to which the job's seconds are counted
 
@@ -53,7 +56,7 @@ class TableRun(BackgroundRun):
             except Cancelled:
                 self._jobs.reach(self._id, "cancelled")
             except (RequestError, SettingsError) as error:  # any other may pass, so the job only pauses
-                if isinstance(error, RequestError) and error.code == OVER_QUOTA:
+                if is_over_quota(error):
                     raise
                 self._jobs.reach(self._id, "failed", str(error))
             else:
@@ -68,14 +71,23 @@ class TableRun(BackgroundRun):
         rest = self._rows.to_answer(again=bool(agreement))  # a student learns again from the journal
         self._since = time.perf_counter()
         while window := dict(islice(rest, _WINDOW_ROWS)):
-            self._awaited = {number: key for number, row in window.items() if (key := self._key(row))}
+            keys = {number: key for number, row in window.items() if (key := self._key(row))}
+            self._awaited = self._asked_once(keys) if agreement else keys
             self._publish(dict(zip(window, self._runner.answer(window.values()), strict=True)))
+
+    def _asked_once(self, keys: dict[int, bytes]) -> dict[int, bytes]:
+        """A student may take a row whose twin the model answers, so the journal cannot speak for twins."""
+        twins = Counter(keys.values())
+        return {number: key for number, key in keys.items() if twins[key] == 1 and not self._journal.get(key)}
 
     def _save_progress(self) -> bool:
         results = {number: self._journal.get(key) for number, key in self._awaited.items()}
         if ended := {number: result for number, result in results.items() if result}:
             self._publish(ended)
         return self._jobs.get(self._id).status == "in_progress"
+
+    def _size(self) -> int:
+        return super()._size() + self._rows.size()  # equal rows and a student's add only to the latter
 
     def _publish(self, results: dict[int, Result]) -> None:
         method, now = self._runner.task.method_name(), time.perf_counter()

@@ -36,7 +36,6 @@ class StoredTable(UploadRecord, TableInfo):
 
     row_count: int
     expires_at: int
-    warnings: list[str]  # such as that a workbook's other sheets were not read
 
 
 class Tables:

@@ -3,12 +3,14 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from queue import SimpleQueue
 
 from filelock import Timeout
 
-from byheart.errors import ByheartError
+from byheart.errors import ByheartError, RequestError
 from byheart.jobs.executor import TICK_SECONDS
+from byheart.jobs.task_models import model_for
 from byheart.jobs.uploads.background import LiveServer
 from byheart.jobs.uploads.batches import Batch
 from byheart.jobs.uploads.files import Files
@@ -17,6 +19,8 @@ from byheart.jobs.uploads.store import UploadStore
 from byheart.jobs.uploads.table_jobs import TableJob
 from byheart.jobs.uploads.table_run import TableRun
 from byheart.jobs.uploads.tables import Tables
+from byheart.runtime.pool import ServedModel
+from byheart.store.quota import is_over_quota
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,7 @@ class BatchWorker:
         self._runs: dict[str, tuple[Work, threading.Thread]] = {}  # only the worker's own thread changes it
         self._ended: SimpleQueue[str] = SimpleQueue()
         self._resting_until: dict[str, float] = {}
+        self._faulty: set[str] = set()  # of those that rest, the ones that met an error
         self._reported: set[str] = set()
         self._news, self._stopping = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="byheart-batches", daemon=True)
@@ -53,6 +58,24 @@ class BatchWorker:
         self.wake()
         if self._thread.is_alive():
             self._thread.join(timeout)
+
+    def hindrance(self, job: TableJob) -> str | None:
+        """What keeps this server from running it. An error's own words may name the server's files."""
+        if job.id in self._faulty:
+            return "it met an error, which the server's log shows, and will be tried again"
+        try:
+            if self._server.models.is_open:
+                model_for(self._server.models, job.revision)
+        except RequestError as lack:
+            return str(lack)
+        return None
+
+    def _model_of(self, work: Work) -> ServedModel | None:
+        if isinstance(work, Batch):
+            return self._server.models.with_own_name(work.model)
+        with suppress(RequestError):
+            return model_for(self._server.models, work.revision)
+        return None
 
     def _work(self) -> None:
         models, next_sweep = self._server.models, 0.0
@@ -87,12 +110,14 @@ class BatchWorker:
                 continue
             if batch.status == "in_progress":
                 running = [other for other, _ in self._runs.values()]
-                if self._server.models.with_own_name(batch.model) is None:
+                if (model := self._model_of(batch)) is None:
                     self._report(f"{batch.id} waits for a server that has its model, {batch.model}")
                     continue
                 if any(other.tenant == batch.tenant for other in running):
                     continue
-                if is_switching := is_switching or any(other.model != batch.model for other in running):
+                if is_switching := is_switching or any(
+                    self._model_of(other) is not model for other in running
+                ):
                     continue
             thread = threading.Thread(target=self._finish, args=(batch, store), name=batch.id, daemon=True)
             thread.start()
@@ -100,6 +125,7 @@ class BatchWorker:
 
     def _finish(self, batch: Work, store: UploadStore) -> None:
         self._resting_until.pop(batch.id, None)
+        self._faulty.discard(batch.id)
         try:
             if isinstance(batch, Batch):
                 BatchRun(self._server, store, batch, self._stopping).finish()
@@ -107,6 +133,8 @@ class BatchWorker:
                 TableRun(self._server, store, batch, self._stopping).finish()
         except Exception as error:
             self._resting_until[batch.id] = time.monotonic() + RETRY_SECONDS
+            if not (isinstance(error, Timeout) or is_over_quota(error)):
+                self._faulty.add(batch.id)
             if not isinstance(error, ByheartError | Timeout):
                 log.exception("%s has paused", batch.id)
             elif isinstance(error, ByheartError) and not self._stopping.is_set():

@@ -46,6 +46,7 @@ class TableInfo(BaseModel):
     name: str
     output_format: str
     columns: list[str]
+    warnings: list[str] = []  # such as that a mail's attachment was not read
 
 
 class Counts(NamedTuple):

@@ -145,6 +145,7 @@ def _keywords(revision: Revision) -> Json:
     """The settings hold paths of the server too, so only some of them are shown."""
     definition = revision.define()
     keywords: Json = {name: value for name, value in revision.definition.items() if value}
+    keywords["schema"] = definition.schema  # an empty one asks for any JSON
     keywords |= {name: revision.settings.get(name) for name in ("system", "date_order", *_OPTIONS)}
     keywords |= {name: value for name, value in definition.options.items() if value is not None}
     if labels := definition.labels:

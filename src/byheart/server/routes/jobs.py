@@ -11,6 +11,7 @@ from starlette.concurrency import run_in_threadpool
 
 from byheart.decoding.abandonment import Turns
 from byheart.errors import ByheartError, RequestError
+from byheart.jobs.task_models import model_for
 from byheart.jobs.uploads.sources import opened
 from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
 from byheart.jobs.uploads.table_review import JobReview
@@ -97,7 +98,8 @@ async def get_output(id: str, request: Request) -> Response:
 def _create(request: Request, body: Json) -> TableJob:
     fields, tasks, jobs = read_as(NewJob, body).check(), tasks_of(request), _jobs(request)
     stored = tasks.get(fields.task)
-    model, wanted = tasks.model_for(stored.revision).info.name, stored.revision.define().input_columns
+    model = model_for(tasks.models, stored.revision).info.name
+    wanted = stored.revision.define().input_columns
     with opened(fields, uploads_of(request), tasks.settings, wanted) as (table, rows):
         earlier = table if isinstance(table, TableJob) else None
         job = jobs.create(stored, model, tasks.settings, table, rows, earlier)
@@ -114,7 +116,7 @@ def _check(request: Request, id: str, index: str, answers: Json | None) -> Respo
 
 def _described(request: Request, job: TableJob) -> Json:
     with _review(request, job) as review:
-        return review.describe()
+        return review.describe(service_of(request).batch_worker.hindrance(job))
 
 
 def _jobs(request: Request) -> TableJobs:

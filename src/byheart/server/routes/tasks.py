@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 
 from byheart.errors import RequestError
 from byheart.jobs.served.tasks import ServedTasks
+from byheart.jobs.task_models import name_for_clients
 from byheart.jobs.uploads.sources import opened
 from byheart.jobs.uploads.table_jobs import TableJob, TableJobs
 from byheart.jobs.uploads.table_review import JobReview
@@ -80,6 +81,7 @@ def _run(request: Request, reference: str, body: Json) -> Json:
         "columns": list(task.columns(columns)),
         "revision": stored.number,
         "seconds_per_row": seconds,
+        "warnings": info.warnings,
     }
 
 
@@ -111,4 +113,4 @@ def _described(
 ) -> Json:
     jobs = TableJobs(uploads_of(request))
     speeds = jobs.speeds(stored, jobs.listed() if listed is None else listed)
-    return task_object(stored, tasks.model_name(stored.revision), tasks.settings, speeds)
+    return task_object(stored, name_for_clients(tasks.models, stored.revision), tasks.settings, speeds)

@@ -65,7 +65,8 @@ def answers_of(task: PromptTask) -> list[Answer]:
     answers = []
     for name, kind in task.answers().items():
         member = members.get(name, task.schema if isinstance(task, FieldsTask) else None)
-        options = member.get("enum") if isinstance(member, dict) else None
+        listed = member.get("enum") if isinstance(member, dict) else None
+        options = listed if isinstance(listed, list) else None
         if options and all(isinstance(option, str | None) for option in options):
             kind = "text"
         answers.append(Answer(name, types[name] if types.get(name) in GROUNDED else kind or "json", options))

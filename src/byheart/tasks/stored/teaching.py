@@ -1,21 +1,28 @@
 """Makes a task's next revision: runs the trial, and measures it against the one before."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from typing import Any
 
+from byheart.chat.forms import Form, compile_form
 from byheart.config.settings import Settings
+from byheart.errors import RequestError
 from byheart.tables.table import Table, match_column
+from byheart.tasks.extraction import FieldsTask
+from byheart.tasks.grounded import GroundedTask
 from byheart.tasks.grounding.dates import DateOrder
 from byheart.tasks.methods.base import answer_all
 from byheart.tasks.methods.examples import LabelledRow, lot_of
+from byheart.tasks.prompted import PromptTask
 from byheart.tasks.scoring import is_same, split_expect
 from byheart.tasks.stored.answering import assemble_stored, plain_task, row_key, usable_rows
 from byheart.tasks.stored.corrections import Corrections, read_corrections
 from byheart.tasks.stored.library import StoredRevision, TaskLibrary
 from byheart.tasks.stored.record import Accuracy, Revision, TaskRecord, TaughtRow
-from byheart.tasks.task import Executor, Result
+from byheart.tasks.task import Executor, Item, Question, Result, Wrapper
+from byheart.tasks.worker import Worker
 
 _MOST_MEASURED = 100  # rows
 
@@ -61,13 +68,33 @@ class Teacher:
     def add(self, new: StoredRevision, last: StoredRevision | None) -> StoredRevision:
         """`new` is a draft."""
         settings = new.revision.applied_to(self.settings)
-        assemble_stored(new, settings).agreement()  # finds what it can before the model is loaded
+        assembly = assemble_stored(new, settings)
+        assembly.agreement()  # finds what it can before the model is loaded
         with self.load(new.revision) as executor:
+            _check_schema(assembly.plain, executor)
             lines = run_trial(new, settings, executor)
         self.library.put(new, last)
         if lines:
             self.report(lines)
         return new
+
+
+@dataclass(frozen=True)
+class _SchemaCheck(Wrapper):
+    schema: Mapping[str, Any]
+
+    def answer(self, worker: Worker, question: Question) -> Result:
+        grammars = worker.runtime.grammars.for_tenant(worker.settings.tenant)
+        compile_form(grammars, [Form("json_schema", self.schema, "schema")])
+        return Result()
+
+
+def _check_schema(plain: PromptTask, executor: Executor) -> None:
+    """Only a model's compiler knows all of a schema's faults. A grounded task has a grammar for each row."""
+    if isinstance(plain, FieldsTask) and not isinstance(plain, GroundedTask):
+        for _, result in list(executor.run(_SchemaCheck(plain, plain.schema), [Item(b"", {})])):
+            if result.error:
+                raise RequestError(result.error, param="schema")
 
 
 def news_among(rows: Sequence[TaughtRow], last: StoredRevision, settings: Settings) -> list[TaughtRow]:
