@@ -122,7 +122,8 @@ def predictions(name: str, text: str, windows: int) -> Iterator[tuple[NDArray[np
 
 
 def measure_text(args: argparse.Namespace) -> dict[str, Any]:
-    results, reference = {}, []
+    results = {}
+    reference: list[tuple[NDArray[np.float32], list[int]]] = []
     for name in args.models:
         windows = list(predictions(name, args.file.read_text("utf-8"), args.windows))
         reference = reference or windows
