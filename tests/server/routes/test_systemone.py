@@ -10,6 +10,7 @@ from byheart.config.settings import Settings
 from byheart.protocols.systemone import _answer
 from byheart.runtime.language import Runtime
 from byheart.server.reading import zstd
+from tests.pictures import saved, sign
 from tests.retrieval.handbook import handbook
 
 ROUTE = "/v1/systemone"
@@ -124,3 +125,9 @@ def test_the_client_compresses_a_long_body_and_a_bomb_is_refused(http, typesafe)
         typesafe.system_one(" " * (9 << 20), {"a": ANGRY})
     cut = zstd.compress(b"{}")[:-1]
     assert http.post(ROUTE, content=cut, headers={"Content-Encoding": "zstd"}).status_code == 400
+
+
+def test_the_clients_form_with_an_image_is_read(typesafe):
+    with pytest.raises(typesafe_sdk.TypeSafeError, match="cannot read images"):
+        state = {"photo": typesafe_sdk.Image(saved(sign("TIGER", "red")))}
+        typesafe.system_one(state, {"a": ANGRY}, retry=typesafe_sdk.RetryPolicy(max_retries=0))
