@@ -106,12 +106,12 @@ class Benchmark:
             self.receipt.settings["backend"] = "llamacpp"  # also where the model chose it
         self.limits(turn)  # next to decode, since the bandwidth drifts with the neighbours
         for timing in time_backend(backend, depths, widths, self._settings.step_tokens):
-            work = {}
+            size = products = None
             if packed and timing.kind == "prompt":
-                work["products"] = prompt_products(packed, timing.width)
+                products = prompt_products(packed, timing.width)
             elif packed and isinstance(backend, NativeBackend) and timing.width == 1:
-                work["bytes_read"] = decode_bytes(packed, backend.plan.kv_type, timing.depth)
-            self._add_speed(OURS, turn, timing, **work)
+                size = decode_bytes(packed, backend.plan.kv_type, timing.depth)
+            self._add_speed(OURS, turn, timing, size, products)
         with self._scratch_cache() as scratch:
             self.receipt.python.append(measure_python(self._model, scratch, turn))
         self._save()
@@ -124,9 +124,13 @@ class Benchmark:
                 self._add_speed(peer.name, turn, timing)
             self.receipt.add_program(peer.name, "llama-bench", publishable(peer.words), peer.version)
 
-    def _add_speed(self, engine: str, turn: int, timing: Timing, **work: int) -> None:
+    def _add_speed(
+        self, engine: str, turn: int, timing: Timing, size: int | None = None, products: int | None = None
+    ) -> None:
         figures = timing._replace(seconds=round(timing.seconds, 7))._asdict()
-        self.receipt.speeds.append(Speed(engine=engine, turn=turn, **figures, **work))
+        self.receipt.speeds.append(
+            Speed(engine=engine, turn=turn, bytes_read=size, products=products, **figures)
+        )
         self._save()
 
     def _time_job(self, server: Server, workload: str, cases: list[Case], clients: int, turn: int) -> None:
