@@ -174,9 +174,9 @@ def test_the_commands_and_the_python_api_share_an_image_through_the_disk(model, 
 
 
 def test_typed_questions_see_an_image_from_typesafes_client_or_in_a_list(http):
-    word = {"word": {"type": "choice", "instructions": WORD, "criteria": {"PIANO": None, "TIGER": None}}}
+    asked = {"colour": {"type": "choice", "instructions": COLOUR, "criteria": {"red": None, "blue": None}}}
     with typesafe_sdk.TypeSafeClient(api_key="none", base_url=str(http.base_url), timeout=600) as client:
-        reply = client.system_one({"photo": typesafe_sdk.Image(saved(TIGER))}, word)
-    assert reply.choices["word"].choice == "TIGER"
-    body = {"state": None, "images": [data_url(saved(PIANO))], "questions": word}
-    assert http.post("/v1/systemone", json=body).json()["answers"]["word"]["choice"] == "PIANO"
+        reply = client.system_one({"photo": typesafe_sdk.Image(saved(TIGER))}, asked)
+    assert reply.choices["colour"].choice == "red"
+    body = {"state": None, "images": [data_url(saved(PIANO))], "questions": asked}
+    assert http.post("/v1/systemone", json=body).json()["answers"]["colour"]["choice"] == "blue"
