@@ -9,7 +9,7 @@ import pytest
 from byheart.config.settings import Settings
 from byheart.decoding.abandonment import abandoned_on_exit
 from byheart.errors import RequestError
-from byheart.media import documents
+from byheart.media import documents, readers
 from byheart.media.documents import DocumentReader, Reading
 from byheart.media.file_parts import FilePart, document_part, suffix_of
 from tests.server.routes.test_documents import PDF
@@ -69,14 +69,14 @@ def test_a_reader_that_nobody_waits_for_is_killed(reading, stuck):
     ],
 )
 def test_each_limit_is_named(reading, monkeypatch, limit, value, cause):
-    monkeypatch.setattr(documents, limit, value)
+    monkeypatch.setattr(readers if hasattr(readers, limit) else documents, limit, value)
     with pytest.raises(RequestError, match=cause):
         reading().read(file("a.pdf", PDF))
 
 
 def test_the_same_bytes_are_read_once_until_they_are_forgotten(reading, tmp_path, monkeypatch):
     runs, reader = [], DocumentReader(Settings(home=tmp_path))
-    monkeypatch.setattr(documents, "_run", lambda job: runs.append(job.name) or ["Text."])
+    monkeypatch.setattr(documents, "run_reader", lambda _, job: runs.append(job.name) or ["Text."])
     with ThreadPoolExecutor() as pool:
         names = list(pool.map(lambda name: reading(reader).read(file(name, PDF))[0].name, "abcd"))
     assert (names, len(runs)) == (list("abcd"), 1)
@@ -85,9 +85,23 @@ def test_the_same_bytes_are_read_once_until_they_are_forgotten(reading, tmp_path
     assert len(runs) == 2
 
 
-def test_a_mailbox_is_searched_as_its_messages(reading):
-    first, second = reading().read(file("in.mbox", MAILBOX), split=True)
-    assert (first.name, second.name) == ("in.mbox#1", "in.mbox#2") and "Subject: 2" in second.text
+def test_plain_text_needs_no_process_and_none_of_the_time(reading, stuck):
+    request = reading(read_seconds=0.01)
+    for number in range(1000):
+        data = b"\xef\xbb\xbfNote\r\n%d\r\n" % number
+        assert request.read(file("a.md", data)) == [("a.md", f"Note\n{number}", False)]
+    assert not stuck.processes
+
+
+def test_files_that_differ_only_at_their_ends_are_told_apart(reading):
+    request = reading()
+    assert [request.read(file("a", b"a" * (3 << 20) + end))[0].text[-1] for end in (b"1", b"2")] == ["1", "2"]
+
+
+@pytest.mark.parametrize("name", ["in.mbox", "Inbox"])
+def test_a_mailbox_is_searched_as_its_messages(reading, name):
+    first, second = reading().read(file(name, MAILBOX), split=True)
+    assert (first.name, second.name) == (f"{name}#1", f"{name}#2") and "Subject: 2" in second.text
 
 
 @pytest.mark.parametrize(
@@ -98,6 +112,8 @@ def test_a_mailbox_is_searched_as_its_messages(reading):
         ("Terms v1.2", "application/pdf", b"\n%PDF-", ".pdf"),
         ("notes.txt", "", b"%PDF-", ".pdf"),
         ("data.pdf", "text/plain", b"Hi", ".txt"),
+        ("data.pdf", "text/csv", b"a,b", ""),
+        ("a.pdf", "application/octet-stream", b"\n%PDF-", ".pdf"),
         ("prices.csv", "application/vnd.ms-excel", b"a,b", ""),  # what browsers on Windows call a CSV file
     ],
 )

@@ -1,6 +1,8 @@
 import asyncio
 import struct
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -54,6 +56,21 @@ def test_a_tenants_results_are_its_own_and_go_when_it_is_cleared(settings, compu
     with closing(DiskStore.from_settings(settings)) as store:
         store.clear("ann")
     assert [count_for(tenant) for tenant in ("ann", "bob")] == [2, 0]
+
+
+def test_a_tenants_many_requests_do_not_go_before_anothers_one(settings, computed):
+    with Embedder(settings) as embedder, ThreadPoolExecutor(5) as pool:
+        submit, go, arrived = embedder._thread.submit, threading.Event(), threading.Semaphore(0)
+        submit(go.wait)
+        embedder._thread.submit = lambda job: (submit(job), arrived.release())[0]
+        for number in range(4):
+            pool.submit(embedder.for_request("ann", store=False).embed, [f"Text {number}."])
+        arrived.acquire()
+        pool.submit(embedder.for_request("bob", store=False).embed, ["Mine."])
+        arrived.acquire()
+        go.set()
+        pool.shutdown()
+        assert len(computed) == 5 and len(computed[1].tokens) == embedder.count_tokens("Mine.")
 
 
 def test_only_new_texts_are_embedded(settings, computed):

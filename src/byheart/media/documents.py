@@ -1,44 +1,32 @@
-"""Reads the documents that requests bring, each in a process of its own and under limits."""
+"""Reads the documents that requests bring, under limits, and each only once."""
 
-import json
-import logging
-import pickle
-import subprocess
-import sys
-import tempfile
+import io
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
-from typing import Any, BinaryIO, NamedTuple
-
-import psutil
+from typing import BinaryIO, NamedTuple
 
 from byheart.config.settings import Settings
-from byheart.decoding.abandonment import Turns, stop_if_abandoned
+from byheart.decoding.abandonment import Turns
 from byheart.errors import RequestError
 from byheart.media.file_parts import FilePart, suffix_of
-from byheart.store.disk import DiskStore
+from byheart.media.readers import run_reader, store_for_scans
 from byheart.store.protocol import digest
-from byheart.tables.documents import PAGED_SUFFIXES, Reader, reader_process
-from byheart.tables.text import decode
-
-log = logging.getLogger(__name__)
+from byheart.tables.documents import PAGED_SUFFIXES, START_BYTES, Reader, is_plain_text, reader_process
+from byheart.tables.text import UTF8_ADVICE, EncodingError, decode
 
 # Of all the documents of one request.
 MAX_MEGABYTES = 100
 MAX_CHARACTERS = 50_000_000
-# Of each file.
-MAX_PAGES = 2_000
-MAX_READER_MEGABYTES = 2048
+
+MAX_PAGES = 2_000  # of each file
 
 _KEPT_CHARACTERS = 50_000_000
 _KEPT_FILES = 4096
-_POLL_SECONDS = 0.02
+_BLOCK_BYTES = 1 << 20
 
 _READERS = Turns(4)
 _READERS_OF_TENANT = Turns(2)
@@ -72,7 +60,7 @@ class DocumentReader:
                     self._kept.move_to_end(key)
                     return self._kept[key]
             texts = read()
-            if self.settings.cache:
+            if self.settings.cache and sum(map(len, texts)) <= _KEPT_CHARACTERS:
                 self._keep(key, texts)
             return texts
 
@@ -109,7 +97,7 @@ class Reading:
 
     def __init__(self, reader: DocumentReader, tenant: str, uploads: Uploads | None, *, store: bool) -> None:
         self._reader, self._tenant, self._uploads = reader, tenant, uploads
-        self._stores = store and reader.settings.cache
+        self._stores = store
         self._bytes_left, self._characters_left = MAX_MEGABYTES << 20, MAX_CHARACTERS
         self._seconds_left = reader.settings.read_seconds
 
@@ -132,90 +120,67 @@ class Reading:
         if part.text is not None:
             name = part.name or "the document"
             return [FileText(name, decode(part.text.encode(errors="surrogatepass"), name), paged=False)]
-        name, data = self._content(part)
-        self._bytes_left -= len(data)
-        if self._bytes_left < 0:
-            raise RequestError(f"with {name}, the request's files pass the limit of {MAX_MEGABYTES} MiB")
-        suffix = suffix_of(name, part.media_type, data)
-        job = reader_process.Job(
-            data,
-            name,
-            suffix,
-            splits_mailbox=split and suffix == ".mbox",
-            most_pages=MAX_PAGES,
-            most_characters=MAX_CHARACTERS,
-            seconds=self._seconds_left,
-            tenant=self._tenant,
-            store=pickle.dumps(DiskStore.from_settings(self._reader.settings)) if self._stores else None,
-        )
-        file = digest(suffix, str(job.splits_mailbox), data)
-        texts = self._reader.once(self._tenant, file, partial(self._take_turn, job))
-        if job.splits_mailbox:
+        name, file = self._open(part)
+        with file:
+            self._bytes_left -= file.seek(0, io.SEEK_END)
+            if self._bytes_left < 0:
+                raise RequestError(f"with {name}, the request's files pass the limit of {MAX_MEGABYTES} MiB")
+            suffix = suffix_of(name, part.media_type, start := _from_start(file).read(START_BYTES))
+            splits = split and suffix == ".mbox"
+            if is_plain_text(start, suffix):  # starting a process would take far longer
+                read = partial(_plain_texts, file, name)
+            else:
+                read = partial(self._take_turn, file, name, suffix, splits=splits)
+            # In blocks, so that a large upload is not in memory for each request that waits for its turn.
+            blocks = map(digest, iter(partial(_from_start(file).read, _BLOCK_BYTES), b""))
+            texts = self._reader.once(self._tenant, digest(suffix, str(splits), *blocks), read)
+        if splits:
             return [FileText(f"{name}#{number}", text, paged=False) for number, text in enumerate(texts, 1)]
         return [FileText(name, texts[0], paged=suffix in PAGED_SUFFIXES)]
 
-    def _take_turn(self, job: reader_process.Job) -> list[str]:
+    def _take_turn(self, file: BinaryIO, name: str, suffix: str, *, splits: bool) -> list[str]:
         with _READERS_OF_TENANT.of(self._tenant), _READERS.of(None):
+            job = reader_process.Job(
+                _from_start(file).read(),
+                name,
+                suffix,
+                splits_mailbox=splits,
+                most_pages=MAX_PAGES,
+                most_characters=MAX_CHARACTERS,
+                seconds=self._seconds_left,
+                tenant=self._tenant,
+                store=store_for_scans(self._reader.settings) if self._stores else None,
+            )
             start = time.monotonic()
             try:
                 return list(run_reader(reader_process, job))
             except TimeoutError:
                 raise RequestError(
-                    f"{job.name} was not read within the {self._reader.settings.read_seconds:g} seconds "
+                    f"{name} was not read within the {self._reader.settings.read_seconds:g} seconds "
                     "that a request's files may take; send fewer pages, or raise the server's --read-seconds",
                     code="read_timeout",
                 ) from None
             finally:
                 self._seconds_left -= time.monotonic() - start
 
-    def _content(self, part: FilePart) -> tuple[str, bytes]:
+    def _open(self, part: FilePart) -> tuple[str, BinaryIO]:
         if part.file_id is None:
-            return part.name or "the file", part.decoded()
+            return part.name or "the file", io.BytesIO(part.decoded())
         if self._uploads is None:
             raise RequestError(
                 "only a server has files with ids; send the file's data", code="file_not_found"
             )
         name, file = self._uploads(part.file_id)
-        with file:
-            return part.named(name), file.read(self._bytes_left + 1)
+        return part.named(name), file
 
 
-def run_reader(program: ModuleType, job: reader_process.Limited) -> Any:
-    """What a program that calls `reader_process.serve` found. Raises TimeoutError."""
-    if job.seconds <= 0:
-        raise TimeoutError
-    # -P keeps modules in the server's working directory from being imported.
-    command = [sys.executable, "-P", "-m", program.__name__]
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as written:
-        pickle.dump(job, given)
-        given.seek(0)
-        # In a session of its own, Ctrl-C at the server's terminal leaves it to finish with its request.
-        with subprocess.Popen(command, stdin=given, stdout=written, start_new_session=True) as process:
-            try:
-                _watch(process, job)
-            finally:
-                process.kill()
-        if process.returncode:
-            raise RequestError(f"cannot read {job.name}: its reader ended with status {process.returncode}")
-        written.seek(0)
-        result = json.load(written)
-    for warning in result["warnings"]:
-        log.warning("%s", warning)
-    if "error" in result:
-        raise RequestError(result["error"])
-    return result["found"]
+def _plain_texts(file: BinaryIO, name: str) -> list[str]:
+    try:
+        return [decode(_from_start(file).read(), name)]
+    except EncodingError as error:
+        raise RequestError(f"{error}; {UTF8_ADVICE}") from None
 
 
-def _watch(process: "subprocess.Popen[bytes]", job: reader_process.Limited) -> None:
-    """Returns once the process has ended by itself."""
-    deadline = time.monotonic() + job.seconds
-    while process.poll() is None:
-        stop_if_abandoned()
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        with suppress(psutil.Error):
-            if psutil.Process(process.pid).memory_info().rss > MAX_READER_MEGABYTES << 20:
-                raise RequestError(
-                    f"{job.name} takes more than {MAX_READER_MEGABYTES:,} MiB of memory to read, the limit"
-                )
-        time.sleep(_POLL_SECONDS)
+def _from_start(file: BinaryIO) -> BinaryIO:
+    file.seek(0)
+    return file

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from byheart.errors import RequestError
-from byheart.tables.documents import DOCUMENT_SUFFIXES, UNREAD_SUFFIXES, WORKBOOK_SUFFIXES
+from byheart.tables.documents import DOCUMENT_SUFFIXES, UNREAD_SUFFIXES, WORKBOOK_SUFFIXES, starts_mailbox
 
 _MAX_NAME = 255
 _DATA_URL = re.compile(r"data:([^,;]*)[^,]*;base64,", re.IGNORECASE)
@@ -108,17 +108,20 @@ def _listed(entry: object, unnamed: str) -> FilePart:
     return part
 
 
-def suffix_of(name: str, media_type: str, data: bytes) -> str:
+def suffix_of(name: str, media_type: str, start: bytes) -> str:
     """What tells the reader a file's format, beside its first bytes."""
-    if data.startswith(b"%PDF-"):  # some clients call every file data.pdf, and others leave the name out
+    if start.startswith(b"%PDF-"):  # some clients call every file data.pdf, and others leave the name out
         return ".pdf"
     kind = media_type.lower()
     stated = _SUFFIX_BY_TYPE.get(kind) or _BUILT_IN_TYPES.guess_extension(kind)
     named = PurePosixPath(name).suffix.lower()
     if named in (".csv", ".tsv"):  # browsers on Windows call them Excel's
         return ""
-    choices = (stated, named) if named == ".pdf" else (named, stated)
-    return next((suffix for suffix in choices if suffix and suffix in _KNOWN_SUFFIXES), "")
+    if named == ".pdf" and (stated in _KNOWN_SUFFIXES or kind.startswith("text/")):
+        named = ""
+    if not named and starts_mailbox(start):
+        return ".mbox"
+    return next((suffix for suffix in (named, stated) if suffix and suffix in _KNOWN_SUFFIXES), "")
 
 
 def _from_openai(fields: Any) -> FilePart:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from byheart.backends.finding import find_model
 from byheart.config.settings import Settings
+from byheart.decoding.abandonment import Turns
 from byheart.errors import EngineError, ModelError
 from byheart.models.tokenizers.encoder import DEFAULT_PROMPT
 from byheart.runtime.encoder import EncoderRuntime, EncoderTask
@@ -48,6 +49,7 @@ class _Encoder:
         self._keeps = True
         self._store = DiskStore.from_settings(settings) if settings.cache else None
         self._thread = ThreadPoolExecutor(1, "byheart-retrieval")
+        self._turns = Turns(1)
 
     def for_request(self, tenant: str, *, store: bool) -> Self:
         """A twin that shares the model, and is not closed. Without `store`, it only reads the cache."""
@@ -88,11 +90,13 @@ class _Encoder:
                         self._store.put(keys[text], row.astype("<f4").tobytes(), self._kind, origin)
             return [rows[text] for text in inputs]
 
-        try:
-            future = self._thread.submit(job)
-        except RuntimeError:
-            raise EngineError("the model was closed") from None
-        return future.result()
+        # With one job of each tenant in the queue, a tenant's many requests do not hold up another's one.
+        with self._turns.of(self._tenant):
+            try:
+                future = self._thread.submit(job)
+            except RuntimeError:
+                raise EngineError("the model was closed") from None
+            return future.result()
 
     def _recall(self, key: bytes) -> Floats | None:
         data = self._store.get(key) if self._store else None

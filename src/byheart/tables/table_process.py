@@ -1,10 +1,8 @@
 """Reads uploaded files into stored rows. It is a program, which can be killed at a limit."""
 
 import logging
-import pickle
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import chain
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
@@ -12,7 +10,6 @@ from typing import Any, NamedTuple
 from byheart.errors import RequestError
 from byheart.tables.documents import DOCUMENT_SUFFIXES, Reader, reader_process
 from byheart.tables.documents.ocr import Ocr
-from byheart.tables.documents.scan_cache import ScanCache
 from byheart.tables.folder import documents_table, sources
 from byheart.tables.read import read_table
 from byheart.tables.stored_rows import StoredRows
@@ -35,7 +32,7 @@ class Job(NamedTuple):
     most_megabytes: int
     seconds: float
     tenant: str
-    store: bytes | None  # a pickled DiskStore, for scans
+    store: bytes | None
 
 
 def check_shape(name: str, rows: int, columns: int) -> None:
@@ -44,10 +41,9 @@ def check_shape(name: str, rows: int, columns: int) -> None:
             raise RequestError(f"{name} has more than {most:,} {things}, the limit")
 
 
-def _store(job: Job) -> dict[str, Any]:
+def _store(job: Job, ocr: Ocr) -> dict[str, Any]:
     logging.getLogger("byheart").addHandler(warnings := reader_process.Warnings())
-    with closing(ScanCache(partial(pickle.loads, job.store or b""), job.tenant)) as cache:
-        table = _read(job, Ocr(cache if job.store else None))
+    table = _read(job, ocr)
     check_shape(job.name, len(table.rows), len(table.columns))
     with closing(StoredRows(job.target)) as rows:
         rows.fill(_within_limit(job, table))

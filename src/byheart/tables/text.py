@@ -10,7 +10,8 @@ from byheart.errors import RequestError
 MAX_DOCUMENT_MB = 256  # of a document's file, of its text, or of a table's row
 MAX_LINE_LENGTH = MAX_DOCUMENT_MB << 20
 
-ENCODING_ADVICE = "save it as UTF-8, or give batch its --encoding, such as cp1252 or utf-16"
+UTF8_ADVICE = "save it as UTF-8"
+ENCODING_ADVICE = f"{UTF8_ADVICE}, or give batch its --encoding, such as cp1252 or utf-16"
 
 
 class EncodingError(RequestError):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -112,7 +112,9 @@ def ask_locally(
             return read_files([path], LocalReader(ocr=ocr, kept=runtime.documents))
 
     reading = requests.reading(options)
-    places = places_of([sources] if isinstance(sources, str | os.PathLike | Mapping) else list(sources), read)
+    if isinstance(sources, str | bytes | Mapping) or not isinstance(sources, Iterable):
+        sources = [sources]
+    places = places_of(list(sources), read)
     retriever, forms = retriever_of(runtime, settings.tenant, options), forms_in_options(options)
     asked = ask(retriever, list(places), question, runtime.context, forms, answer)
     text = asked.result.text if asked.result else asked.stand_in or ""

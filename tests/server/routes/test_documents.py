@@ -62,8 +62,8 @@ def ask(client, question, listed=(HANDBOOK,), **options):
 @pytest.fixture
 def readings(monkeypatch):
     """The names of the files for which a reader was started."""
-    names, run = [], documents._run
-    monkeypatch.setattr(documents, "_run", lambda job: names.append(job.name) or run(job))
+    names, run = [], documents.run_reader
+    monkeypatch.setattr(documents, "run_reader", lambda it, job: names.append(job.name) or run(it, job))
     return names
 
 
@@ -129,6 +129,8 @@ def test_the_command_line_python_and_http_give_one_answer(client, home, tmp_path
         assert model.ask(UNANSWERED, [HANDBOOK]) == byheart.Answer(NOT_FOUND, False, (), None)
         with pytest.raises(byheart.RequestError, match="a string is a path"):
             model.ask(BIKE, [HANDBOOK["text"]])
+        with pytest.raises(byheart.RequestError, match="a document must be"):
+            model.ask(BIKE, None)
 
         retriever, read = model._runtime.companion(Retriever), read_documents([str(path)], Reader())
         options = {"max_tokens": 8, "temperature": 0}
@@ -190,12 +192,12 @@ def test_a_tenant_has_only_its_own_files_and_texts(start_server, runtime, readin
             body = {"messages": user({"type": "file", "file": file}, "Why?"), "max_tokens": 0}
             return http.post(CHAT, json=body, headers=key).status_code
 
-        form = {"files": {"file": ("a.txt", b"Mine.")}, "data": {"purpose": "user_data"}}
+        form = {"files": {"file": ("a.html", b"Mine.")}, "data": {"purpose": "user_data"}}
         by_id = {"file_id": http.post("/v1/files", headers=ann, **form).json()["id"]}
-        inline = {"filename": "b.txt", "file_data": encoded(b"Mine.")}
+        inline = {"filename": "b.html", "file_data": encoded(b"Mine.")}
         assert [send(ann, by_id), send(bob, by_id), send(bob, {"file_id": __file__})] == [200, 404, 404]
         assert [send(ann, inline), send(bob, inline)] == [200, 200]
-        assert readings == ["a.txt", "b.txt"]
+        assert readings == ["a.html", "b.html"]
 
 
 def test_a_search_is_kept_for_its_tenant_and_not_on_disk_without_store(client, runtime, home):

@@ -1,6 +1,5 @@
 """Uploaded files that have been read as a table, once for all the previews and jobs that follow."""
 
-import pickle
 import time
 from collections.abc import Sequence
 from pathlib import PurePath
@@ -10,10 +9,9 @@ from byheart.decoding.abandonment import Turns
 from byheart.errors import RequestError
 from byheart.jobs.uploads.files import Files, content_name
 from byheart.jobs.uploads.store import UploadRecord, UploadStore
-from byheart.media.documents import run_reader
+from byheart.media.readers import run_reader, store_for_scans
 from byheart.protocols.extensions.table_jobs import TableInfo
 from byheart.protocols.extensions.tasks import NewTable
-from byheart.store.disk import DiskStore
 from byheart.tables import table_process
 from byheart.tables.documents import WORKBOOK_SUFFIXES
 from byheart.tables.stored_rows import StoredRows
@@ -66,7 +64,7 @@ class Tables:
             min(MAX_MEGABYTES, settings.max_files_mb),
             MAX_SECONDS,
             settings.tenant,
-            pickle.dumps(DiskStore.from_settings(settings)) if settings.cache else None,
+            store_for_scans(settings),
         )
         with self._store.adding(id):
             self._store.make_room(job.target.name)

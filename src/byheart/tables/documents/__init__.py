@@ -28,7 +28,14 @@ DOCUMENT_SUFFIXES = frozenset(
 # What to save the others as.
 UNREAD_SUFFIXES = {".pages": "DOCX", ".numbers": "XLSX", ".ppt": "PPTX", ".msg": "EML", ".heic": "JPEG"}
 
+START_BYTES = 1024  # of a file, which are enough to tell its format
+
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+_OFFICE_STARTS = (ZIP_START, COMPOUND_START, b"{\\rtf")
+_CONVERTED_STARTS = (b"%PDF-", *_IMAGE_STARTS, *_OFFICE_STARTS)
+_CONVERTED_SUFFIXES = frozenset({".pdf", ".eml", ".mbox"}).union(
+    OFFICE_SUFFIXES, IMAGE_SUFFIXES, WEB_SUFFIXES, WORKBOOK_SUFFIXES, UNREAD_SUFFIXES
+)
 _MAILBOX_START = re.compile(rb"From (.* \d\d:\d\d.*|\r?)\n[!-9;-~]+:")
 _WEB_START = re.compile(rb"\W*<(?:!doctype html|html)", re.IGNORECASE)
 
@@ -55,16 +62,18 @@ class Reader:
         A format's first bytes count for more than the suffix, which is the name's unless it is given.
         """
         check_size(len(data), name)
+        suffix = PurePath(name).suffix.lower() if suffix is None else suffix
         try:
-            text = self._converted(data, name, PurePath(name).suffix.lower() if suffix is None else suffix)
-            text = decode(data, name, self.encoding) if text is None else with_check_boxes(text, name)
+            if is_plain_text(data, suffix):
+                text = decode(data, name, self.encoding)
+            else:
+                text = with_check_boxes(self._converted(data, name, suffix), name)
         except EncodingError as error:
             raise EncodingError(f"{error}; {ENCODING_ADVICE}") from None
         check_size(len(text), name)
         return text
 
-    def _converted(self, data: bytes, name: str, suffix: str) -> str | None:
-        """None if it is plain text."""
+    def _converted(self, data: bytes, name: str, suffix: str) -> str:
         if suffix in UNREAD_SUFFIXES:
             raise unread_format(name, suffix)
         if data.startswith(_IMAGE_STARTS):
@@ -86,15 +95,21 @@ class Reader:
             from byheart.tables.workbooks import workbook_text
 
             return workbook_text(name, io.BytesIO(data))
-        if suffix in OFFICE_SUFFIXES or data.startswith((ZIP_START, COMPOUND_START, b"{\\rtf")):
+        if suffix in OFFICE_SUFFIXES or data.startswith(_OFFICE_STARTS):
             from byheart.tables.documents.office import read_office
 
             return read_office(data, name, suffix, self.ocr)
-        if suffix in (".eml", ".mbox"):
-            from byheart.tables.documents.mail import read_mailbox, read_message
+        from byheart.tables.documents.mail import read_mailbox, read_message
 
-            return (read_message if suffix == ".eml" else read_mailbox)(data, name, self)
-        return None
+        return (read_message if suffix == ".eml" else read_mailbox)(data, name, self)
+
+
+def is_plain_text(start: bytes, suffix: str) -> bool:
+    return suffix not in _CONVERTED_SUFFIXES and not start.startswith(_CONVERTED_STARTS)
+
+
+def starts_mailbox(start: bytes) -> bool:
+    return bool(_MAILBOX_START.match(start))
 
 
 def is_mailbox(path: Path, name: str | None = None) -> bool:
@@ -103,7 +118,7 @@ def is_mailbox(path: Path, name: str | None = None) -> bool:
     with suppress(OSError):
         if not suffix and path.is_file():  # a pipe can be read only once
             with path.open("rb") as file:
-                return bool(_MAILBOX_START.match(file.read(1024)))
+                return starts_mailbox(file.read(START_BYTES))
     return suffix == ".mbox"
 
 
