@@ -174,7 +174,11 @@ class Engine:
 
     def _retire(self, sequence: Sequence) -> Retired:
         self._stepper.remove(sequence)
-        return self._disk.retire(sequence) if self._disk else Retired()
+        retired = self._disk.retire(sequence) if self._disk else Retired()
+        if sequence in self._listeners and sequence not in self._ends:  # a late cancellation comes here again
+            self._stepper.totals.disk_tokens += retired.disk_tokens
+            self._stepper.totals.ram_tokens += (sequence.cached or 0) - retired.disk_tokens
+        return retired
 
 
 def _notify(listener: Listener, event: Event) -> bool:

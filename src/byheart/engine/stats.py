@@ -16,6 +16,8 @@ class Stats:
     steps: int = 0
     step_seconds: float = 0.0
     prompt_tokens: int = 0  # computed, not found in a cache
+    ram_tokens: int = 0  # these two were found, for requests that have ended or were cancelled
+    disk_tokens: int = 0
     forced_tokens: int = 0  # by a grammar
     sampled_tokens: int = 0  # the answers' other tokens
     drafts: dict[str, Drafted] = field(default_factory=dict)  # by source

@@ -119,7 +119,7 @@ class Metrics:
         self.count_reuse(trace.model, trace.usage)
 
     def count_reuse(self, model: str, usage: Usage) -> None:
-        """Tokens that no step computed are missing from an engine's totals. Any thread may call it."""
+        """A remembered answer never reaches an engine, so its totals lack it. Any thread may call it."""
         with self._counting:
             self._reused.setdefault(model, Usage()).update(usage)
 
@@ -173,8 +173,9 @@ def _token_metrics(engines: dict[str, Stats], reused: dict[str, Usage]) -> Itera
     for model, stats in engines.items():
         found = reused.get(model, Usage())
         prompts.add_metric([model, "computed"], stats.prompt_tokens)
-        for tier in ("ram", "disk", "memo"):
-            prompts.add_metric([model, tier], found[tier])
+        prompts.add_metric([model, "ram"], stats.ram_tokens)
+        prompts.add_metric([model, "disk"], stats.disk_tokens)
+        prompts.add_metric([model, "memo"], found["memo"])
         answers.add_metric([model, "drawn"], stats.drawn_tokens)
         answers.add_metric([model, "drafted"], stats.sampled_tokens - stats.drawn_tokens)
         answers.add_metric([model, "forced"], stats.forced_tokens)

@@ -167,11 +167,14 @@ def test_a_refusal_stands_after_a_restart(start_server, runtime, tmp_path):
 
 
 def test_equal_bodies_each_get_an_answer_and_their_reuse_is_counted(client, http):
+    def reused():
+        total = Scrape(http)
+        return sum(total("prompt_tokens_total", source=source) for source in ("ram", "disk", "memo"))
+
+    before = reused()  # the engine is shared with other tests
     batch = ended(client, start(client, request_file([chat("Name a colour.", temperature=1)] * 3)).id)
     assert len({line["response"]["body"]["id"] for line in results(client, batch.output_file_id)}) == 3
-    total = Scrape(http)
-    reused = sum(total("prompt_tokens_total", source=source) for source in ("ram", "disk", "memo"))
-    assert reused == batch.usage.input_tokens_details.cached_tokens > 0
+    assert reused() - before == batch.usage.input_tokens_details.cached_tokens > 0
 
 
 @pytest.mark.parametrize(("owner", "step"), [(Journal, "put"), (Journal, "get"), (run.BatchRun, "_publish")])

@@ -78,6 +78,28 @@ def test_a_question_that_is_stopped_at_once_stays_in_the_history(page, site, run
     assert sent(page, "A short one.") == ["Tell a long story.\n\nA short one."]
 
 
+def test_a_stopped_answers_reuse_is_counted(page, start_server, runtime):
+    question = "Count from one to a thousand, slowly, and leave out no number at all."
+    end_never = dict.fromkeys(map(str, runtime.tokenizer.end_tokens), -100)
+    with start_server(runtime) as http:
+        body = {"messages": [{"role": "user", "content": question}], "max_tokens": 1}
+        tokens = http.post("/v1/chat/completions", json=body).json()["usage"]["prompt_tokens"]
+        visit(page, http, "server")
+        expect(figure(page, "cached")).to_have_text(re.compile(r"\d"))
+        before = int(figure(page, "cached").inner_text().replace(",", ""))
+        page.route(
+            CHAT,
+            lambda route: route.continue_(post_data=route.request.post_data_json | {"logit_bias": end_never}),
+        )
+        go_to(page, "Chat")
+        send(page, question)
+        expect(page.locator(".content")).not_to_be_empty()
+        page.keyboard.press("Escape")
+        expect(page.locator(".note")).to_have_text("Stopped.")
+        go_to(page, "Server")
+        expect(figure(page, "cached")).to_have_text(f"{before + tokens - 1:,}")  # the last is read again
+
+
 def test_clear_can_be_undone(page, site):
     visit(page, site, "chat")
     sent(page, "Hi")
