@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -56,7 +57,11 @@ def test_clearing_names_the_users_data_that_stays_and_how_to_erase_it(tmp_path):
     Sessions(home, "ann").create("one", [])
     shown = byheart(home, "cache", "clear").stdout
     assert "journals of batches: 1;" in shown and "sessions: 1; `byheart cache clear --tenant NAME`" in shown
-    assert "journals" in byheart(home, "cache", "clear", "--tenant", "").stdout
+    byheart(
+        home, "task", "import", "mine", str(Path(__file__).parent.parent / "tasks/stored/data/format-1.json")
+    )
+    kept = byheart(home, "cache", "clear", "--tenant", "").stdout
+    assert "journals" in kept and "stored tasks, with their taught rows: 1;" in kept
     subprocess.run(re.search("`(rm .*?)`", shown)[1], shell=True, check=True)
     assert not list((home / "batches").iterdir())
 

@@ -108,6 +108,11 @@ def test_a_bad_line_fails_alone(batch):
     assert good["response"]["body"]["usage"]["completion_tokens"] == 2
 
 
+def test_the_plain_model_does_not_answer_for_a_task(batch):
+    code, _, output = batch(line("a", CHAT, chat("Hi") | {"model": "task:tickets"}))
+    assert code and "cannot run a stored task" in parsed(output)[0]["error"]["message"]
+
+
 def test_mistakes_are_found_before_a_model_is_loaded(batch):
     assert "give --prompt" in batch(b'{"text": "Hi"}\n', model="none")[0]
     assert "JSON Lines, and not csv" in batch(request_file([chat("Hi")]), output="out.csv", model="none")[0]

@@ -39,7 +39,9 @@ def cache(
     tenant: Annotated[
         str | None,
         typer.Option(
-            "--tenant", metavar="NAME", help="Clear one tenant, with its sessions, files and tasks."
+            "--tenant",
+            metavar="NAME",
+            help="Clear one tenant, with its sessions and files, and a named one's tasks.",
         ),
     ] = None,
     *,
@@ -79,6 +81,7 @@ def cache(
             sessions.delete(id)
         print(f"sessions removed: {len(ids):,}")
         UploadStore.of(settings.home, tenant).erase()
+    if tenant:  # the nameless tenant's tasks are also those of `byheart task`, whose teaching took work
         _erase_tasks(settings.for_tenant(tenant))
     if address is not None:
         from byheart.store import shared

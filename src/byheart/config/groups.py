@@ -175,7 +175,7 @@ class ServerSettings(_Group):
     )
     max_queue: int = setting(256, "--max-queue N", "The most requests that wait.", ge=0)
     max_sessions_mb: int = setting(1024, "--max-sessions-mb N", "Each tenant's disk for sessions.", ge=1)
-    max_files_mb: int = setting(10240, "--max-files-mb N", "Each tenant's disk for files and batches.", ge=1)
+    max_files_mb: int = setting(10240, "--max-files-mb N", "Each tenant's disk for uploads and jobs.", ge=1)
     drain_seconds: float = setting(  # Docker kills 10 s after SIGTERM
         5, "--drain-seconds X", "How long answers get at shutdown.", ge=0, allow_inf_nan=False
     )

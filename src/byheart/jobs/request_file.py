@@ -19,6 +19,7 @@ from byheart.protocols.batches.revisions import is_answered_anew
 from byheart.protocols.body import Json, parse_body
 from byheart.protocols.errors import TooLargeError
 from byheart.runtime.models import load_runtime
+from byheart.runtime.registry import TASK_PREFIX
 from byheart.store.protocol import digest
 from byheart.tables.spool import Spool
 from byheart.tables.table import Kind, Row, Table, Unreadable
@@ -110,6 +111,9 @@ def _checked(rows: Iterable[Row]) -> Iterator[Row]:
                 yield row
             elif isinstance(line := line_of(number, row), LineError):
                 yield Unreadable({"custom_id": line.custom_id, "code": line.code}, line.message)
+            elif str(row["body"].get("model")).startswith(TASK_PREFIX):  # or the plain model would answer
+                known = {"custom_id": line.custom_id, "code": "invalid_request"}
+                yield Unreadable(known, "a line cannot run a stored task; use `byheart batch --task`")
             elif not seen.want(digest(line.custom_id)):
                 known = {"custom_id": line.custom_id, "code": "duplicate_custom_id"}
                 yield Unreadable(known, "an earlier line has the same custom_id")

@@ -19,6 +19,9 @@ def test_a_file_is_kept_byte_for_byte_and_privately_until_it_is_deleted(client, 
     assert (file.filename, file.bytes, file.expires_at) == ("../Tromsø 1.jsonl", len(content), None)
     assert client.files.retrieve(file.id) == client.files.wait_for_processing(file.id) == file
     assert client.files.content(file.id).content == content
+    workbook = client.files.create(file=("a.xlsx", b"PK"), purpose="user_data")
+    assert client.files.content(workbook.id).response.headers["content-disposition"].endswith('.xlsx"')
+    client.files.delete(workbook.id)
     assert [path.stat().st_mode & 0o777 for path in stored(http)] == [0o600, 0o600]
 
     assert client.files.delete(file.id).deleted

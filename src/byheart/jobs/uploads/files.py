@@ -41,7 +41,7 @@ class Files:
             raise StoredFile.missing(id) from None
 
     def named(self, id: str) -> tuple[str, BinaryIO]:
-        """Its name and its content, for a chat."""
+        """Its name and its content."""
         return self.get(id).filename, self.open(id)
 
     def upload(self, content: BinaryIO, size: int, fields: NewFile) -> StoredFile:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncGenerator
+from pathlib import PurePath
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
@@ -50,8 +51,8 @@ def get_file(id: str, request: Request) -> Json:
 
 @router.get("/{id}/content")
 def get_content(id: str, request: Request) -> Response:
-    file = cleanup_of(request).enter_context(Files(uploads_of(request)).open(id))
-    return attachment(file, f"{id}.jsonl")
+    name, file = Files(uploads_of(request)).named(id)
+    return attachment(cleanup_of(request).enter_context(file), id + PurePath(name).suffix)
 
 
 @router.delete("/{id}")
