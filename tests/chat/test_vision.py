@@ -7,6 +7,7 @@ import pytest
 
 from byheart.backends import media
 from byheart.chat.classify import Classifier
+from byheart.chat.decisions import Decider, noul
 from byheart.chat.messages import parse_messages
 from byheart.chat.options import Defaults
 from byheart.chat.requests import RequestBuilder
@@ -15,6 +16,8 @@ from byheart.chat.warming import warm_request
 from byheart.config.settings import Settings
 from byheart.decoding.grammar.compiler import GrammarCompiler
 from byheart.errors import RequestError
+from byheart.media import images
+from byheart.media.parts import MediaPart
 from byheart.media.vision import Vision
 from tests.pictures import asking, clip, data_url, image_part, saved, sign, video_part
 from tests.vocabularies import SMOLLM2, hub_tokenizer
@@ -63,6 +66,19 @@ def test_pictures_keep_their_places_among_the_texts(build):
     assert spelt(builder, request.prompt) == "a\nb#c##"
     assert len(request.pictures) == 2
     assert builder.count_chat(messages, {}) == len(request.prompt)
+
+
+def test_typed_questions_decode_their_images_once(build, monkeypatch):
+    shown = [MediaPart("image", URL), MediaPart("image", URL, "high")]
+    questions = [noul("Is it a sign?"), noul("Is it red?")]
+    alone = [Decider(build(), "", shown).decision(each, "q").requests[0].prompt for each in questions]
+    decoded, read = [], images.read_image
+    monkeypatch.setattr(images, "read_image", lambda data, how: decoded.append(how) or read(data, how))
+    decider = Decider(builder := build(), "", shown)
+    requests = [decider.decision(each, "q").requests[0] for each in questions]
+    assert [request.prompt for request in requests] == alone
+    assert spelt(builder, requests[1].prompt).startswith("###Question: Is it red?")
+    assert decoded == ["auto", "high"] and len(requests[1].pictures) == 2
 
 
 def test_a_video_is_its_frames_with_their_times(build):

@@ -83,7 +83,8 @@ class Decider:
     """For the questions about one state. Each is answered as if it were the only one."""
 
     def __init__(self, builder: RequestBuilder, state: str, images: Sequence[MediaPart] = ()) -> None:
-        self._builder, self._images = builder, images
+        self._builder = replace(builder, vision=builder.vision and builder.vision.remembering())
+        self._images = images
         self._state = f'Text: "{state}"\n\n' if state or not images else ""
         self._family = object()  # so that they share the state even when the cache is off
         self._encode(noul(""), "state")  # or a question gets the blame for its length

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import tee
+from typing import Self
 
 from byheart.backends.media import Picture, PlacedPicture, Placer
 from byheart.config.settings import Settings
@@ -20,6 +22,11 @@ class Vision:
 
     projector: Placer
     settings: Settings
+    seen: dict[tuple[str, str | None], Iterator[str | Picture]] | None = None  # by URL and detail
+
+    def remembering(self) -> Self:
+        """A twin that decodes each image once, for one request's many prompts about the same ones."""
+        return replace(self, seen={})
 
     @property
     def identity(self) -> str:
@@ -43,7 +50,10 @@ class MediaEncoder:
 
     def encode(self, part: MediaPart, encode_text: Callable[[str], list[int]]) -> Iterator[Sequence[int]]:
         """The tokens of each picture and caption in turn. Faults are ValueErrors."""
-        for item in self._read(part):
+        items, seen, key = self._read(part), self._vision.seen, (part.url, part.detail)
+        if seen is not None:
+            items, seen[key] = tee(seen.get(key, items))
+        for item in items:
             if isinstance(item, str):
                 yield encode_text(item)
             elif len(self.placements) == MAX_PICTURES:

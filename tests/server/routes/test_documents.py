@@ -184,6 +184,17 @@ def test_a_bad_document_is_named(client, entry, cause):
     assert re.search(cause, refusal.value.body["message"])
 
 
+def test_a_search_model_that_cannot_be_loaded_is_named_only_in_the_log(
+    client, runtime, monkeypatch, tmp_path, caplog
+):
+    monkeypatch.setattr(runtime, "_companions", {})
+    missing = {"embedder": str(tmp_path / "gone")}
+    monkeypatch.setattr(runtime, "_settings", runtime._settings.model_copy(update=missing))
+    with pytest.raises(openai.InternalServerError, match="could not be loaded") as failure:
+        ask(client, BIKE)
+    assert str(tmp_path) in caplog.text and str(tmp_path) not in failure.value.response.text
+
+
 def test_a_tenant_has_only_its_own_files_and_texts(start_server, runtime, readings, tmp_path):
     ann, bob = ({"x-api-key": KeyFile(tmp_path).add(name)[0]} for name in ("ann", "bob"))
     with start_server(runtime, home=tmp_path) as http:

@@ -1,5 +1,6 @@
 """A chat's `documents`, which are answered from their passages, and the citations in its reply."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import NamedTuple
@@ -7,11 +8,13 @@ from typing import NamedTuple
 from byheart.chat.forms import Form
 from byheart.chat.messages import Message
 from byheart.chat.requests import Chat
-from byheart.errors import RequestError
+from byheart.errors import ByheartError, ModelError, RequestError
 from byheart.media.documents import Reading
 from byheart.protocols.body import Json
 from byheart.protocols.exchange import TenantModel
 from byheart.tasks.asking import Asked, ask, places_of, read_listed, retriever_of, without_sampling
+
+log = logging.getLogger(__name__)
 
 
 class DocumentChat(NamedTuple):
@@ -39,7 +42,13 @@ def ask_documents(
         return model.requests.chat(turns, options, forms)
 
     places = places_of(entries, lambda entry, index: read_listed(entry, index, reading))
-    retriever = retriever_of(model.runtime, model.settings.tenant, options)
+    try:
+        retriever = retriever_of(model.runtime, model.settings.tenant, options)
+    except ModelError as error:  # it may name the server's folders
+        log.error("%s", error)
+        raise ByheartError(
+            "the --embedder or the --reranker could not be loaded; the log says why"
+        ) from error
     # A tool may have what the documents lack.
     may_call = bool(options.get("tools")) and options.get("tool_choice") in (None, "auto")
     must_call = bool(options.get("tools")) and not may_call and options.get("tool_choice") != "none"
