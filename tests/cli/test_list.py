@@ -18,9 +18,9 @@ def test_each_model_has_a_use_a_fit_and_a_speed(home, smollm2, tmp_path, monkeyp
     lines = capsys.readouterr().out.splitlines()[1:]
     rows = {name: rest for name, *rest in (re.split(r"\s{2,}", line.strip()) for line in lines)}
     assert all(len(rows[name]) == 6 for name in BY_NAME)
-    assert rows["smollm2-135m"][2:] == ["yes", "yes", "~140", "trying byheart out"]
-    assert rows["qwen3-8b"][2:5] == ["no", "yes", "~4"]
-    assert rows["olmoe"][4] == "~26"  # of about the same size, but a token reads few of its experts
+    assert rows["smollm2-135m"][2:] == ["yes", "yes", "~170", "trying byheart out"]
+    assert rows["qwen3-8b"][2:5] == ["no", "yes", "~4.8"]
+    assert rows["olmoe"][4] == "~32"  # of about the same size, but a token reads few of its experts
     assert rows["gemma3-12b"][3:5] == ["no", "-"]
     assert rows["all-minilm-l6-v2"][3:5] == ["yes", "-"]
     assert rows["mine:v2"] == ["-", "4 bytes", "ollama", "yes", "-"]

@@ -17,8 +17,8 @@ from byheart.models.catalog import CatalogEntry
 from byheart.models.checkpoint import Source
 from byheart.models.uses import active_share
 
-# What a step with a short context reaches of the bandwidth: the median of the models in docs/models.md.
-_BANDWIDTH_SHARE = 2 / 3
+# What a step with a short context reaches of the bandwidth: a little under the shares in docs/performance.md.
+_BANDWIDTH_SHARE = 0.8
 _READ_BYTES = 2**29  # more than a CPU's caches hold, and quick to read
 
 
