@@ -145,6 +145,7 @@ def test_a_file_is_cited_or_said_to_lack_the_answer(page, site):
     expect(page.locator(".note")).to_contain_text("Wrote")
     send(page, "What is the boiling point of mercury?")
     expect(page.locator(".not-found .content")).to_have_text("Not found in the documents.")
+    expect(page.locator(".not-found .note")).to_contain_text("No passage seems to answer this.")
     assert_tidy(page)
 
     with page.expect_response(lambda response: response.request.method == "DELETE"):

@@ -7,18 +7,24 @@ from tests.server.page.browsing import MARKUP, assert_tidy, button, finished_job
 
 CHECKS = "**/rows/*"
 DATES = {"prompt": "{text}", "fields": ["day:date!"]}
+LONG_ID = 2**53 + 1  # no JavaScript number holds it
 PLAIN = "Sent on 25 March 2020."
 AMBIGUOUS = f"🥐𝒳 {MARKUP} Sent on 03/04/2020."  # the first two are two UTF-16 units each
 
 
 @pytest.fixture
 def job(site):
-    return finished_job(site, "days", DATES, [{"text": text} for text in (PLAIN, AMBIGUOUS, "No date.")])
+    rows = [{"id": LONG_ID, "text": text} for text in (PLAIN, AMBIGUOUS, "No date.")]
+    return finished_job(site, "days", DATES, rows)
 
 
 def checks(site, job):
     rows = site.get(f"/v1/jobs/{job}/rows", params={"only": "checked"}).json()["data"]
     return {row["index"]: row["check"]["answers"] for row in rows}
+
+
+def wait_until_saved(page):
+    page.wait_for_function("() => localStorage.length === 0")
 
 
 def press(page, key, row):
@@ -31,6 +37,7 @@ def test_the_doubtful_row_comes_first_and_one_key_corrects_it(page, site, job):
     tally = page.locator(".tally")
     visit(page, site, f"review/{job}")
     expect(page.locator(".row-text")).to_have_text(AMBIGUOUS)
+    expect(page.locator(".cells")).to_have_text(f"id: {LONG_ID}")
     expect(page.locator("mark.chosen")).to_have_text("03/04/2020")
     expect(page.locator(".reasons")).to_contain_text("may be 3 Apr 2020 or 4 Mar 2020")
     expect(page.locator(".candidate .value")).to_have_text(["3 Apr 2020", "4 Mar 2020", "Nothing"])
@@ -85,11 +92,60 @@ def test_a_typed_value_that_is_refused_is_kept_to_be_mended(page, site, job):
     expect(page.locator("main [role=alert]")).to_contain_text("Your correction was not saved.")
     page.reload()
     expect(box).to_have_value("a Tuesday")
+    box.fill("05/06/2020")
+    box.press("Enter")
+    expect(page.locator("main .cause")).to_have_text(re.compile("write it as YYYY-MM-DD$"))  # and no flag
     box.fill("7 April 2020")
     button(page, "Accept").click()
     expect(page.locator(".row-card h2")).to_have_text("Row 3")
     assert checks(site, job) == {1: {"day": "2020-04-07"}}
     expect(page.get_by_text("not saved")).to_have_count(0)
+
+
+def test_a_correction_shows_in_another_tab_which_then_cannot_accept_over_it(page, site, job):
+    other = page.context.new_page()
+    for tab in (other, page):
+        visit(tab, site, f"review/{job}")
+        expect(tab.locator(".row-card h2")).to_have_text("Row 2")
+    press(page, "2", row=3)
+    expect(other.locator(".row-card .badge")).to_have_text("Corrected")
+    press(other, "a", row=3)
+    wait_until_saved(other)
+    assert checks(site, job) == {1: {"day": "2020-03-04"}}
+
+
+def test_a_slow_reply_does_not_move_on_from_a_row_that_was_undone(page, site, job):
+    def undo_meanwhile(route):
+        if route.request.method == "PUT":
+            page.keyboard.press("u")
+        route.continue_()
+
+    page.route(CHECKS, undo_meanwhile)
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-card")).to_be_focused()
+    page.keyboard.type("t7 April 2020\n")
+    wait_until_saved(page)
+    assert page.locator(".row-card h2").text_content() == "Row 2"
+    assert checks(site, job) == {}
+
+
+def test_the_end_of_a_run_keeps_the_place_and_the_focus(page, site):
+    job = finished_job(site, "days", DATES, 31 * [{"text": AMBIGUOUS}])  # one more than a page
+    running = site.get(f"/v1/jobs/{job}").json() | {"status": "in_progress"}
+    page.route(f"**/{job}", lambda route: route.fulfill(json=running))
+    visit(page, site, f"review/{job}")
+    expect(page.locator(".row-card")).to_be_focused()
+    for _ in range(29):
+        page.keyboard.press("ArrowRight")
+    press(page, "ArrowRight", row=31)
+    page.keyboard.press("ArrowRight")
+    listed = page.locator(".row-list button").first
+    listed.focus()
+    drawn = listed.element_handle()
+    running["status"] = "completed"
+    drawn.wait_for_element_state("hidden")
+    expect(listed).to_be_focused()
+    expect(page.locator(".ending-note")).to_have_text("That was the last row of this list.")
 
 
 def test_each_of_several_fields_is_corrected_in_place(page, site):
@@ -103,7 +159,7 @@ def test_each_of_several_fields_is_corrected_in_place(page, site):
         page.keyboard.press("3")
     expect(page.locator("mark.chosen")).to_have_text("12.50")
     expect(page.locator("mark.other")).to_have_text("10.00")
-    page.wait_for_function("() => localStorage.length === 0")
+    wait_until_saved(page)
     assert checks(site, job) == {0: {"net": 10, "total": 12.5}}
 
 
@@ -114,19 +170,22 @@ def test_several_labels_are_switched_on_and_off(page, site):
     visit(page, site, f"review/{job}")
     for label in definition["labels"]:
         button(page, re.compile(f"^{label}")).click()
-    page.wait_for_function("() => localStorage.length === 0")
+    wait_until_saved(page)
     assert set(checks(site, job)[0]["labels"]) == {"red", "blue"} - set(row["answers"]["labels"])
 
 
 def test_a_long_table_is_fetched_a_page_at_a_time(page, site):
-    job = finished_job(site, "days", DATES, 200 * [{"text": AMBIGUOUS}])
+    job = finished_job(site, "days", DATES, 100 * [{"text": AMBIGUOUS}])
     pages = []
     page.on("request", lambda request: "/rows?" in request.url and pages.append(request.url))
     visit(page, site, f"review/{job}")
     expect(page.locator(".row-card")).to_be_focused()
-    page.keyboard.type(29 * "a")
+    for _ in range(3):  # a key that is held counts once
+        page.keyboard.down("a")
+    page.keyboard.up("a")
+    page.keyboard.type(28 * "a")
     for row in (31, 32):
         press(page, "a", row)
-    expect(page.locator(".tally")).to_have_text("169 doubtful rows to review 31 accepted · 0 corrected")
+    expect(page.locator(".tally")).to_have_text("69 doubtful rows to review 31 accepted · 0 corrected")
     assert len(pages) == 2
     assert page.locator("main *").count() < 150

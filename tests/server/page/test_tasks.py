@@ -94,21 +94,37 @@ def test_a_table_is_filled_checked_taught_and_downloaded_with_a_key(page, start_
         assert [http.get(f"/v1/{kind}").json()["data"] for kind in ("tasks", "jobs", "files")] == [[], [], []]
 
 
-def test_fields_are_pulled_from_documents_and_the_task_can_be_changed(page, site):
+def drop(page, paths):
+    """As from a file manager, since a script cannot make a folder to drop."""
+    box = page.locator(".drop-zone").bounding_box()
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        session.send(
+            "Input.dispatchDragEvent", {"type": step, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
+        )
+
+
+def test_fields_are_pulled_from_dropped_documents_and_the_task_can_be_changed(page, site, tmp_path):
+    files = {
+        "mail/2023/a.txt": "Write to ana@example.com",
+        "mail/2024/a.txt": "None here",
+        "b.txt": "Nor here",
+    }
+    for name, text in (files | {"mail/.DS_Store": "x", "mail/2023/Thumbs.db": "x"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
     visit(page, site)
-    dragged = page.evaluate_handle("""() => {
-        const transfer = new DataTransfer();
-        transfer.items.add(new File(["Write to ana@example.com"], "a.txt"));
-        transfer.items.add(new File(["No address here"], "b.txt"));
-        return transfer;
-    }""")
-    page.locator(".drop-zone").dispatch_event("drop", {"dataTransfer": dragged})
+    drop(page, [tmp_path / "mail", tmp_path / "b.txt"])
+    expect(page.get_by_role("cell")).to_have_text([cell for row in files.items() for cell in row])
     page.get_by_label("Fields").check()
     page.get_by_label("Column name").fill("sender")
     page.get_by_label("Kind of value").select_option("Email address")
     page.get_by_label("Name of the task").fill("mail")
     button(page, "Try the first rows").click()
-    expect(page.locator(".answered dd")).to_have_text([re.compile("ana@example.com|Nothing"), "Nothing"])
+    expect(page.locator(".answered dd")).to_have_text(
+        [re.compile("ana@example.com|Nothing"), "Nothing", "Nothing"]
+    )
     assert_tidy(page)
     button(page, "Fill the whole table").click()
 

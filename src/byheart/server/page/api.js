@@ -19,8 +19,16 @@ export const forgetKey = () => sessionStorage.removeItem(KEY);
 /** As a template's tag, it keeps each value within its own part of an address. */
 export const path = (texts, ...values) => String.raw(texts, ...values.map(encodeURIComponent));
 
+/** An integer that a JavaScript number would round, such as a long id, is shown and sent back as it came. */
+export const parseJson = (text) =>
+  JSON.parse(text, (key, value, context) =>
+    context && Number.isInteger(value) && !Number.isSafeInteger(value) ? JSON.rawJSON(context.source) : value,
+  );
+
+const readJson = async (reply) => parseJson(await reply.text());
+
 /** The response's body, as `read` takes it. `body` is JSON or a form. Without `seconds`, it waits for ever. */
-export async function call(method, address, { body, signal, seconds, read = (reply) => reply.json() } = {}) {
+export async function call(method, address, { body, signal, seconds, read = readJson } = {}) {
   const headers = hasKey() ? { Authorization: `Bearer ${sessionStorage.getItem(KEY)}` } : {};
   if (body && !(body instanceof FormData)) {
     headers["Content-Type"] = "application/json";

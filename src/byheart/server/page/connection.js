@@ -17,13 +17,13 @@ export async function watchConnection() {
     forgetKey();
     location.replace(location.pathname); // so nothing of this tenant stays on the screen
   };
-  let [hasFailed, hadKey] = [false, false];
+  let [hasFailed, wasLetIn] = [false, false];
   for (;;) {
     try {
       if (!document.hidden) {
         show("Ready", await readMetrics());
         if (hasFailed) connection.dispatchEvent(new Event("back"));
-        [hasFailed, hadKey] = [false, hasKey()];
+        [hasFailed, wasLetIn] = [false, true];
       }
     } catch (error) {
       const isLasting = hasFailed; // one slow reply is no reason for a banner
@@ -31,7 +31,7 @@ export async function watchConnection() {
       if (error.status === 401) {
         show(hasKey() ? "That key was refused" : "A key is needed");
         setKey(await askForKey());
-        if (hadKey) return location.reload(); // the new key may be another tenant's
+        if (wasLetIn) return location.reload(); // the new key may be another tenant's
         continue;
       }
       const isSilent = [0, 502, 504].includes(error.status);

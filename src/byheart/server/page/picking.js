@@ -2,7 +2,12 @@
 
 import { button, element } from "./dom.js";
 
-/** The button, and the hidden input behind it. `take` gets the files, also those dropped on `target`. */
+const NOT_THE_USERS = /^(\.|~\$|(thumbs\.db|desktop\.ini)$)/i; // hidden files, and Word's lock files
+
+/**
+ * The button, and the hidden input behind it. `take` gets the files, also those dropped on `target`. It must
+ * await them, since a folder takes time to list, and may fail to.
+ */
 export function filePicker(kind, label, target, take) {
   const input = element("input", { type: "file", multiple: true, hidden: true });
   input.onchange = () => {
@@ -12,27 +17,27 @@ export function filePicker(kind, label, target, take) {
   target.ondragover = ({ dataTransfer }) =>
     void target.classList.toggle("dropping", dataTransfer.types.includes("Files"));
   target.ondragleave = () => target.classList.remove("dropping");
-  target.ondrop = async ({ dataTransfer }) => {
+  target.ondrop = ({ dataTransfer }) => {
     target.classList.remove("dropping");
     const items = [...dataTransfer.items].filter(({ kind }) => kind === "file");
-    const files = await Promise.all(
-      items.map((item) =>
-        item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile(),
-      ),
+    const found = items.map((item) =>
+      item.webkitGetAsEntry()?.isDirectory ? filesIn(item.webkitGetAsEntry()) : item.getAsFile(),
     );
-    if (items.length) take(files.flat());
+    if (items.length) take(Promise.all(found).then((files) => files.flat()));
   };
   return [button(kind, label, () => input.click()), input];
 }
 
-/** Like a batch over a folder, it leaves out hidden files and Word's lock files. */
+/** At any depth, in the order of their names. Each is named by its path, as two may have the same name. */
 async function filesIn(entry) {
-  if (/^(\.|~\$)/.test(entry.name)) return [];
-  if (entry.isFile) return [await new Promise((resolve, reject) => entry.file(resolve, reject))];
-  const [reader, files] = [entry.createReader(), []];
-  for (;;) {
-    const entries = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
-    if (!entries.length) return files;
-    for (const inner of entries) files.push(...(await filesIn(inner)));
+  if (entry.isFile) {
+    const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
+    return [new File([file], entry.fullPath.slice(1))];
   }
+  const [reader, entries] = [entry.createReader(), []];
+  const nextEntries = () => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+  for (let some = await nextEntries(); some.length; some = await nextEntries()) entries.push(...some);
+  const wanted = entries.filter(({ name }) => !NOT_THE_USERS.test(name));
+  wanted.sort((a, b) => (a.name < b.name ? -1 : 1));
+  return (await Promise.all(wanted.map(filesIn))).flat();
 }

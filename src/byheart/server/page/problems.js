@@ -32,10 +32,14 @@ export function problem(failure, error, ...actions) {
     "div.notice.problem",
     { role: "alert" },
     element("p", element("strong", failure), advice && ` ${advice}`),
-    error && element("p.cause", `Cause: ${error.message}`),
+    error && element("p.cause", `Cause: ${withoutFlags(error.message)}`),
     actions.length > 0 && element("div.actions", actions),
   );
 }
+
+/** The server advises the command line's flags. The page has boxes for a sheet and an encoding. */
+const withoutFlags = (message) =>
+  message.replace(", or give --date-order", "").replace(/(?<=^| )--(sheet|encoding)\b/g, "the $1");
 
 /** A place that says what is under way, and then why it failed. It runs one thing at a time. */
 export class Activity {

@@ -18,7 +18,7 @@ export class Documents {
 
   add(files) {
     const work = async () => {
-      for (const file of files) {
+      for (const file of await files) {
         this.#activity.say(`Uploading ${file.name}`);
         this.#files.push({ name: file.name, id: await upload(file) });
         this.#show();

@@ -88,7 +88,9 @@ async function ask(question) {
   const { signal } = setRunning(new AbortController());
   try {
     const request = { model: model.value, messages: history };
-    const files = await documents.forRequest();
+    const stopping = new Promise((resolve) => (signal.onabort = resolve));
+    const files = await Promise.race([documents.forRequest(), stopping]); // Stop does not wait for an upload
+    signal.throwIfAborted();
     // A small model invents facts when it samples at random, and repeats an earlier "Not found".
     if (files.length)
       Object.assign(request, { documents: files, temperature: 0, messages: history.slice(-1) });

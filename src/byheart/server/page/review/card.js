@@ -125,7 +125,7 @@ function typingBox(row, { name, type, options }, accept) {
     element(
       "datalist",
       { id },
-      options.map((option) => new Option(option)),
+      options.map((option) => new Option(cellText(option))),
     );
   return element("form.typing", { onsubmit }, input, suggestions, element("button", "Save"));
 }

@@ -18,6 +18,7 @@ export class Desk {
   #active = 0; // the place of the answer that the number keys choose for
   #history = []; // for each check, its `row` and the right answers `before` it
   #shown = null; // the row that is drawn
+  #shownAs = null; // its `look` at that time
   #failure = null; // why the next rows could not be fetched
   #said = element("p.hint.said", { ariaLive: "polite" });
   #body = element("div.stack");
@@ -45,11 +46,7 @@ export class Desk {
   constructor(job, signal) {
     [this.#job, this.#signal] = [job, signal];
     outbox.addEventListener("saved", ({ detail }) => this.#hearSaved(detail), { signal });
-    outbox.addEventListener(
-      "change",
-      () => this.#queue?.current?.refused && !this.#isTyping && this.#draw(),
-      { signal },
-    );
+    outbox.addEventListener("change", () => this.#redrawIfOutdated(), { signal });
     listenToKeys(this, job, signal);
   }
 
@@ -79,8 +76,11 @@ export class Desk {
     const answers = withTyped(row);
     row.typed.clear();
     const saving = this.#check(answers);
+    const check = this.#history.at(-1);
     if (hasTyped) await saving; // only the server knows whether it can read what was typed
-    if (this.#queue.current === row && !row.refused) this.step(1);
+    // If the user has done something else meanwhile, their next key is not meant for the next row.
+    const hasWaited = this.#queue.current === row && this.#history.at(-1) === check && !this.#isTyping;
+    if (hasWaited && !row.refused) this.step(1);
   }
 
   /** It is saved at once. With several answers or labels, the row stays, as more may be wrong. */
@@ -172,11 +172,13 @@ export class Desk {
   #hearSaved({ entry, reply }) {
     const row = entry.job === this.#job.id && this.#known.get(entry.index);
     if (!row) return;
-    const before = JSON.stringify({ ...row.data.answers, ...entry.answers });
     row.data = reply.row;
-    const wasRespelt = entry.answers && JSON.stringify(row.answers) !== before; // as "10,00" becomes 10
-    if (row === this.#shown && wasRespelt && !this.#isTyping) this.#draw();
-    else if (this.#queue) this.#drawList();
+    if (this.#queue) this.#drawList();
+  }
+
+  /** The server may have refused a check, or read "10,00" as 10, or another tab may have checked the row. */
+  #redrawIfOutdated() {
+    if (this.#shown && look(this.#shown) !== this.#shownAs && !this.#isTyping) this.#draw();
   }
 
   get #isTyping() {
@@ -191,7 +193,7 @@ export class Desk {
         answers.findIndex(({ name }) => row.data.doubts.some(({ answer }) => answer === name)),
       );
     }
-    this.#shown = row;
+    [this.#shown, this.#shownAs] = [row, row && look(row)];
     const actions = {
       choose: this.choose.bind(this),
       accept: () => this.accept(),
@@ -231,11 +233,15 @@ export class Desk {
   }
 
   #drawList() {
-    const hadFocus = this.list.contains(document.activeElement);
+    const buttons = () => [...this.list.querySelectorAll("button")];
+    const focused = buttons().indexOf(document.activeElement);
     fill(
       this.list,
       listItems(this.#queue, (row) => this.#goTo(row)),
     );
-    if (hadFocus) this.card.focus({ preventScroll: true });
+    // The focus stays in the list, since on the card the user's Enter would accept a row.
+    if (focused >= 0) (buttons()[focused] ?? buttons().at(-1))?.focus({ preventScroll: true });
   }
 }
+
+const look = ({ state, answers, refused }) => JSON.stringify([state, answers, refused]);

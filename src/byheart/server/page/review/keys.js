@@ -1,5 +1,7 @@
 // What each key does in a review.
 
+import { element } from "../dom.js";
+
 const COMMANDS = {
   a: (desk) => desk.accept(),
   enter: (desk) => desk.accept(),
@@ -33,7 +35,9 @@ export function listenToKeys(desk, { answers }, signal) {
   document.addEventListener("keydown", hear, { signal });
 }
 
-export const keysHint = ({ answers }) =>
-  "A number key chooses an answer, and T lets you type one. " +
-  (answers.length > 1 ? "The up and down arrows go from field to field. " : "") +
-  "Each check is saved at once.";
+export const keysHint = ({ answers }) => [
+  "A number key chooses an answer. ",
+  element("span.typing-hint", "T lets you type one. "),
+  answers.length > 1 && "The up and down arrows go from field to field. ",
+  "Each check is saved at once.",
+];

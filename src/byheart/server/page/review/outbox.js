@@ -1,7 +1,7 @@
 // Checks that the server has not confirmed yet. They wait in the browser's storage, so neither a reload, a
 // closed tab nor a failed request loses one, and they are sent again until the server has them.
 
-import { ApiError, call, path } from "../api.js";
+import { call, parseJson, path } from "../api.js";
 import { connection } from "../connection.js";
 
 const PREFIX = "byheart-check ";
@@ -12,25 +12,31 @@ const RETRY_MILLISECONDS = 3000;
  * An entry has the `job`, the row's `index`, and the `answers` to put, or null to remove the row's check.
  * One that the server refuses stays, with its `refusal`, until the user has dealt with it.
  *
- * The event "saved" has the entry and the server's reply as its detail, and "change" follows each attempt.
+ * All tabs share the entries, and any of them may send one. So each tab gets the event "saved", which has the
+ * entry and the server's reply as its detail. "change" follows each attempt.
  */
 class Outbox extends EventTarget {
+  #otherTabs = new BroadcastChannel(PREFIX);
   #sending = Promise.resolve();
   #retry = null;
   failures = new Map(); // why a job's entries are still here
 
   start() {
+    this.#otherTabs.onmessage = ({ data }) => {
+      this.dispatchEvent(new CustomEvent("saved", { detail: parseJson(data) }));
+      this.dispatchEvent(new Event("change"));
+    };
     connection.addEventListener("back", () => this.#flush());
     this.#flush();
   }
 
   entries(job) {
     const keys = Object.keys(localStorage).filter((key) => key.startsWith(job ? `${PREFIX}${job} ` : PREFIX));
-    return keys.map((key) => JSON.parse(localStorage.getItem(key))).filter(Boolean);
+    return keys.map((key) => parseJson(localStorage.getItem(key))).filter(Boolean);
   }
 
   entry(job, index) {
-    return JSON.parse(localStorage.getItem(keyOf({ job, index })));
+    return parseJson(localStorage.getItem(keyOf({ job, index })));
   }
 
   /** Replaces the row's earlier entry. Resolves after an attempt to send it. */
@@ -50,17 +56,23 @@ class Outbox extends EventTarget {
 
   /** Throws unless the server has all of a job's checks, which teaching, running and downloading need. */
   async deliver(job) {
-    await this.#flush();
-    const [left] = this.entries(job);
-    if (left?.refusal)
-      throw new Error(`your correction of row ${left.index + 1} was refused; mend it in the review`);
-    if (left)
-      throw this.failures.get(job) ?? new ApiError(0, "some of your checks have not reached the server yet");
+    // The user may go on checking rows meanwhile.
+    while (this.entries(job).some(({ refusal }) => !refusal)) {
+      await this.#flush();
+      if (this.failures.has(job)) throw this.failures.get(job);
+    }
+    const [refused] = this.entries(job);
+    if (refused)
+      throw new Error(`your correction of row ${refused.index + 1} was refused; mend it in the review`);
   }
 
-  /** One request at a time, so an undo cannot overtake what it undoes. */
+  /**
+   * One request at a time, so an undo cannot overtake what it undoes. The lock makes that hold for all tabs,
+   * but browsers offer it only over HTTPS and on localhost.
+   */
   #flush() {
-    return (this.#sending = this.#sending.then(() => this.#sendAll()));
+    const send = () => this.#sendAll();
+    return (this.#sending = this.#sending.then(() => navigator.locks?.request(PREFIX, send) ?? send()));
   }
 
   async #sendAll() {
@@ -85,10 +97,11 @@ class Outbox extends EventTarget {
     try {
       const options = { body: answers && { answers }, seconds: PATIENCE_SECONDS };
       const reply = await call(answers ? "PUT" : "DELETE", path`v1/jobs/${job}/rows/${index}`, options);
+      this.#otherTabs.postMessage(JSON.stringify({ entry, reply }));
       if (isCurrent()) localStorage.removeItem(keyOf(entry));
       this.dispatchEvent(new CustomEvent("saved", { detail: { entry, reply } }));
     } catch (error) {
-      if (error.status !== 400 && error.code !== "row_not_found") throw error;
+      if (![400, 413].includes(error.status) && error.code !== "row_not_found") throw error;
       if (isCurrent())
         localStorage.setItem(keyOf(entry), JSON.stringify({ ...entry, refusal: error.message }));
     }

@@ -34,20 +34,19 @@ export class Queue {
 
   /** Fetches more rows if the end is near. */
   fill() {
-    return this.#inTurn(async () => {
-      while (this.hasMore && this.rows.length - this.place <= AHEAD) {
-        this.#add(await this.#fetch(this.#last), this.rows.length);
-      }
-    });
+    return this.#inTurn(() => this.#fill());
   }
 
   /** A running job may have answered rows that are more doubtful than those that would come next. */
   refresh() {
     return this.#inTurn(async () => {
-      const after = this.#view === "unchecked" ? null : (this.current ?? this.rows.at(-1));
-      const before = this.place;
-      const page = await this.#fetch(after);
-      if (this.place === before) this.#add(page, this.place + 1);
+      let place, page;
+      while (place !== this.place) {
+        place = this.place; // if the user moves on meanwhile, the page may not fit
+        page = await this.#fetch(this.#view === "unchecked" ? null : (this.current ?? this.rows.at(-1)));
+      }
+      this.#add(page, place + 1);
+      await this.#fill(); // the page may have had only rows that were skipped
     });
   }
 
@@ -65,6 +64,12 @@ export class Queue {
 
   #inTurn(work) {
     return (this.#loading = this.#loading.then(work, work));
+  }
+
+  async #fill() {
+    while (this.hasMore && this.rows.length - this.place <= AHEAD) {
+      this.#add(await this.#fetch(this.#last), this.rows.length);
+    }
   }
 
   #fetch(after) {

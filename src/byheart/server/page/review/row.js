@@ -5,7 +5,8 @@ import { outbox } from "./outbox.js";
 
 export const isSame = (a, b) => JSON.stringify(sorted(a) ?? null) === JSON.stringify(sorted(b) ?? null);
 
-const sorted = (value) => (Array.isArray(value) ? value.toSorted() : value); // labels have no order
+const areLabels = (value) => Array.isArray(value) && value.every((item) => typeof item === "string");
+const sorted = (value) => (areLabels(value) ? value.toSorted() : value); // labels have no order
 
 export class Row {
   typed = new Map(); // what the user has typed and not yet saved, by the answer's name

@@ -16,8 +16,8 @@ export async function reviewScreen(signal, id) {
   const job = await get(path`v1/jobs/${id}`, signal);
   const desk = new Desk(job, signal);
   const [task] = await Promise.all([taskOf(job, signal), desk.open("unchecked")]);
-  const activity = new Activity();
-  const { start: teach, outcome } = teaching(job, task, activity);
+  const [activity, lesson] = [new Activity(), new Activity()]; // a download must not wait for teaching
+  const { start: teach, outcome } = teaching(job, task, lesson);
   const [tally, progress, unsaved] = [element("p.tally"), element("p.hint"), element("div.activity")];
 
   function showCounts({ to_review: toReview, accepted, corrected }) {
@@ -76,7 +76,20 @@ export async function reviewScreen(signal, id) {
 
   const view = select(Object.fromEntries(Object.entries(VIEWS).map(([key, { name }]) => [key, name])));
   const listing = new Activity();
-  view.onchange = () => listing.run("Loading", "The rows could not be fetched.", () => desk.open(view.value));
+  let listed = view.value;
+  view.onchange = () =>
+    listing.run("Loading", "The rows could not be fetched.", async () => {
+      try {
+        // Arrow keys pass through the views faster than they load.
+        while (listed !== view.value) {
+          const wanted = view.value;
+          await desk.open(wanted);
+          listed = wanted;
+        }
+      } finally {
+        view.value = listed;
+      }
+    });
   return element(
     "div.stack.wide.review",
     link("a.back", task ? path`#/tasks/${job.task}` : "#/tasks", task ? job.task : "All tasks"),
@@ -86,6 +99,7 @@ export async function reviewScreen(signal, id) {
       element("div.actions", teach, downloadButton(job, activity)),
     ),
     activity.node,
+    lesson.node,
     outcome,
     element(
       "div.desk",

@@ -35,7 +35,7 @@ export function teaching(job, task, activity) {
         element(
           "div.actions",
           again,
-          element("span.hint", "The rows that you have checked keep their answers."),
+          element("span.hint", "Checked rows keep their answers, unless you have changed the task."),
         ),
     );
     outcome.hidden = false;
@@ -52,7 +52,7 @@ export function teaching(job, task, activity) {
     activity.run(TEACHING, "Nothing was taught, but your checks are kept.", teach),
   );
   start.hidden = !task;
-  if (task?.revision > job.revision) show(task);
+  if (task?.taught && task.revision > job.revision) show(task);
   return { start, outcome };
 }
 

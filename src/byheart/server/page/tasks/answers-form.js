@@ -16,6 +16,7 @@ const DATE_ORDERS = {
   "": "Work it out from the row",
   dmy: "3 April (day first)",
   mdy: "4 March (month first)",
+  ymd: "4 March (year first)",
 };
 
 /** Whether the form can show this definition without losing any of it. */

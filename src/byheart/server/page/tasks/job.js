@@ -11,9 +11,10 @@ const POLL_MILLISECONDS = 1000;
 export const isRunning = ({ status }) => status === "in_progress" || status === "cancelling";
 
 export async function startJob(task, source) {
+  const screen = location.hash;
   if (source.job) await outbox.deliver(source.job);
   await call("POST", "v1/jobs", { body: { task, ...source } });
-  goTo(path`#/tasks/${task}`);
+  if (location.hash === screen) goTo(path`#/tasks/${task}`); // a long table takes seconds to copy
 }
 
 /** Calls `hear` with the job until it has ended, or with null while the server does not say. */

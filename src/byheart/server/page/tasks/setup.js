@@ -28,17 +28,16 @@ export async function newTaskScreen(signal, tableId) {
   let draft = null; // the name under which the last try was saved
 
   async function save() {
+    const [wanted, body] = [name.value, { model: model.value, ...prompt.read(), ...answers.read() }];
     // A try replaces the one before it, or the task would start with a row of pointless revisions.
     const { data } = await get("v1/tasks", signal);
     const last = data.find((task) => task.name === draft && task.revision === 1 && !task.taught);
-    if (data.some((task) => task !== last && task.name === name.value)) {
-      throw new Error(`there is already a task named ${name.value}; give this one another name`);
+    if (data.some((task) => task !== last && task.name === wanted)) {
+      throw new Error(`there is already a task named ${wanted}; give this one another name`);
     }
     if (last) await call("DELETE", path`v1/tasks/${draft}`);
-    draft = name.value;
-    return call("PUT", path`v1/tasks/${draft}`, {
-      body: { model: model.value, ...prompt.read(), ...answers.read() },
-    });
+    draft = wanted;
+    return call("PUT", path`v1/tasks/${draft}`, { body });
   }
 
   const preview = new Preview({ table: table.id }, table.row_count, signal);

@@ -29,7 +29,7 @@ export function dropZone(title, signal, next) {
 
   function take(chosen) {
     activity.run("Uploading", "That could not be read as a table.", async () => {
-      files = chosen;
+      files = await chosen;
       const how = { sheet: sheet.value.trim() || undefined, encoding: encoding.value.trim() || undefined };
       try {
         location.hash = next(await readTable(files, how, activity, signal));
