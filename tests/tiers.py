@@ -10,9 +10,8 @@ import sys
 
 import pytest
 
-_FROM_PIP = {"av", "langchain_core", "langchain_openai", "llama_cpp", "pi_heif", "playwright"}
-_FROM_PIP |= {"rapidocr", "ray", "redis", "sentencepiece", "torch", "transformers"}
-_FROM_PIP |= {"langchain_ollama"}
+_FROM_PIP = {"av", "langchain_core", "langchain_ollama", "langchain_openai", "llama_cpp", "pi_heif"}
+_FROM_PIP |= {"playwright", "rapidocr", "ray", "redis", "sentencepiece", "torch", "transformers"}
 _FROM_DEBIAN = {
     "aarch64-linux-gnu-g++": "g++-aarch64-linux-gnu",
     "chromium": "chromium",

@@ -40,8 +40,13 @@ class DiskCache:
     def publishing(self, seconds: float) -> Future[None]:
         """The same wait, for a thread that has other work to do."""
         done: Future[None] = Future()
+
+        def wait() -> None:
+            self.wait_until_published(seconds)
+            done.set_result(None)
+
         if self.tiered:
-            Thread(target=lambda: done.set_result(self.wait_until_published(seconds)), daemon=True).start()
+            Thread(target=wait, daemon=True).start()
         else:
             done.set_result(None)
         return done
