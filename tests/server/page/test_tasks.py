@@ -168,6 +168,6 @@ def test_a_table_can_be_stopped_and_run_again(page, site, engine_held):
         visit(page, site, "tasks/slow")
         expect(progress).to_contain_text("Waiting for the first of 1 row.")
         button(page, "Stop").click()
-        expect(progress).to_contain_text("Stop")
+        expect(progress).to_contain_text("Stopped after 0 of 1 row.")  # or the row might still end the job
     button(page, "Run again").click()
     expect(progress).to_contain_text("Finished 1 row")
