@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean, median
 
 from byheart.bench.comparison import Comparison, compare_jobs, compare_speeds
-from byheart.bench.receipt import OURS, Receipt
+from byheart.bench.receipt import OURS, Receipt, Speed
 
 _Row = dict[str, str]  # by column
 _VERDICT = "Against the best peer"
@@ -47,30 +47,28 @@ def _steps(receipt: Receipt) -> Iterator[_Row]:
 
 def _bandwidth(receipt: Receipt) -> Iterator[_Row]:
     ceilings = {limits.turn: limits.bytes_per_second for limits in receipt.limits}
-    rates: dict[int, dict[int, float]] = defaultdict(dict)
-    for speed in receipt.speeds:
-        if speed.bytes_read:
-            rates[speed.depth][speed.turn] = speed.bytes_read / speed.seconds
-    for depth, turns in rates.items():
-        yield {
-            "Depth": f"{depth:,}",
-            "Decode reads, GB/s": _spread(rate / 1e9 for rate in turns.values()),
-            "Of the same turn's bandwidth": _spread((100 * turns[n] / ceilings[n] for n in turns), "%"),
-        }
+    work = [(speed.depth, speed.bytes_read, speed) for speed in receipt.speeds]
+    return _shares(work, ceilings, ("Depth", "Decode reads, GB/s", "Of the same turn's bandwidth"))
 
 
 def _arithmetic(receipt: Receipt) -> Iterator[_Row]:
     ceilings = {limits.turn: limits.products_per_second for limits in receipt.limits}
+    work = [(speed.width, speed.products, speed) for speed in receipt.speeds]
+    return _shares(work, ceilings, ("Tokens", "Products, billion/s", "Of the same turn's ceiling"))
+
+
+def _shares(
+    work: Iterable[tuple[int, int | None, Speed]], ceilings: dict[int, float], columns: tuple[str, str, str]
+) -> Iterator[_Row]:
+    """`work` has each timing's row, and how much was done in that time. `ceilings` go by turn."""
     rates: dict[int, dict[int, float]] = defaultdict(dict)
-    for speed in receipt.speeds:
-        if speed.products:
-            rates[speed.width][speed.turn] = speed.products / speed.seconds
-    for tokens, turns in rates.items():
-        yield {
-            "Tokens": f"{tokens:,}",
-            "Products, billion/s": _spread(rate / 1e9 for rate in turns.values()),
-            "Of the same turn's ceiling": _spread((100 * turns[n] / ceilings[n] for n in turns), "%"),
-        }
+    for row, amount, speed in work:
+        if amount:
+            rates[row][speed.turn] = amount / speed.seconds
+    for row, turns in rates.items():
+        billions = _spread(rate / 1e9 for rate in turns.values())
+        shares = _spread((100 * rate / ceilings[turn] for turn, rate in turns.items()), "%")
+        yield dict(zip(columns, (f"{row:,}", billions, shares), strict=True))
 
 
 def _limits(receipt: Receipt) -> Iterator[_Row]:
