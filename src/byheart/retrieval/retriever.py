@@ -2,17 +2,17 @@
 
 import copy
 import logging
-import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Self, TypeVar
 
 import numpy as np
 
+from byheart.cache.recent import RecentlyBuilt
 from byheart.config.settings import Settings
-from byheart.decoding.abandonment import Turns, stop_if_abandoned
+from byheart.decoding.abandonment import stop_if_abandoned
 from byheart.errors import RequestError
 from byheart.media.documents import MAX_CHARACTERS
 from byheart.retrieval.encoders import Embedder, Floats
@@ -25,7 +25,6 @@ from byheart.store.protocol import digest
 progress = logging.getLogger("byheart.progress")
 
 T = TypeVar("T")
-_Key = tuple[str, tuple[Document, ...], int]  # a tenant, its documents, and a passage's most tokens
 _Index = tuple[list[Passage], PassageIndex]
 
 _VERSION = "1"  # raise it with any change to which passages are chosen
@@ -44,8 +43,7 @@ class Retriever:
             self._opened = stack.pop_all()
         self._count = settings.passages
         self._tenant = settings.tenant
-        self._indexes: OrderedDict[_Key, _Index] = OrderedDict()  # oldest first
-        self._lock, self._building = threading.Lock(), Turns(1)
+        self._indexes: RecentlyBuilt[_Index] = RecentlyBuilt(_INDEXES_KEPT)
         # Under one fingerprint, a question always gets the same passages.
         self.fingerprint = digest(
             _VERSION, self._embedder.fingerprint, self.judge.fingerprint, str(self._count)
@@ -62,14 +60,13 @@ class Retriever:
     def search(self, documents: Sequence[Document], room: int) -> Search:
         """`room` is the tokens for passages and an answer. The passages get about half of it."""
         budget = max(1, room // 2)
-        passages, index = self._index(tuple(documents), min(budget, self._embedder.context))
+        inputs = tuple(documents), min(budget, self._embedder.context)
+        passages, index = self._indexes.get(self._tenant, inputs, partial(self._build_index, *inputs))
         return Search(passages, index, self._embedder, self.judge, count=self._count, budget=budget)
 
     def forget(self, tenant: str | None) -> None:
         """One tenant's documents, or all."""
-        with self._lock:
-            for key in [key for key in self._indexes if tenant in (None, key[0])]:
-                del self._indexes[key]
+        self._indexes.forget(tenant)
 
     def close(self) -> None:
         self._opened.close()
@@ -79,18 +76,6 @@ class Retriever:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _index(self, documents: tuple[Document, ...], most_tokens: int) -> _Index:
-        """Only questions about the same documents wait for each other."""
-        key = self._tenant, documents, most_tokens
-        with self._building.of(key):
-            index = self._indexes.get(key) or self._build_index(documents, most_tokens)
-            with self._lock:
-                self._indexes[key] = index
-                self._indexes.move_to_end(key)
-                if len(self._indexes) > _INDEXES_KEPT:
-                    self._indexes.popitem(last=False)
-            return index
 
     def _build_index(self, documents: tuple[Document, ...], most_tokens: int) -> _Index:
         if (size := sum(len(document.text) for document in documents)) > MAX_CHARACTERS:

@@ -1,16 +1,18 @@
 """Runs a task on one of a server's models for a client that waits, and keeps what the next request needs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import closing
 
+from byheart.cache.recent import RecentlyBuilt
 from byheart.config.settings import Settings
 from byheart.jobs.executor import LocalExecutor, Outcomes
-from byheart.jobs.fitted import FittedTasks
 from byheart.runtime.language import Runtime
 from byheart.tasks.definition import Assembly
 from byheart.tasks.sharing_worker import SharingWorker
 from byheart.tasks.task import Item, Task
+
+_MOST_FITTED = 16
 
 
 class LiveExecutor(LocalExecutor):
@@ -38,13 +40,13 @@ class LiveExecutor(LocalExecutor):
                 self._count_usage(result.usage)
                 yield key, result
 
-    def fitted(self, name: object, fit: Callable[[], Assembly]) -> Assembly:
+    def fitted(self, name: Hashable, fit: Callable[[], Assembly]) -> Assembly:
         """What `fit` gave for an earlier request with this name, so that one row costs no training."""
-        return self.worker.runtime.companion(_open_fitted).get(name, fit, self.worker.settings.tenant)
+        return self.worker.runtime.companion(_open_fitted).get(self.worker.settings.tenant, name, fit)
 
     def close(self) -> None:
         """The model belongs to the server."""
 
 
-def _open_fitted(settings: Settings) -> FittedTasks:
-    return FittedTasks()
+def _open_fitted(settings: Settings) -> RecentlyBuilt[Assembly]:
+    return RecentlyBuilt(_MOST_FITTED)
