@@ -32,6 +32,7 @@ using Multiply = void (*)(const void* panel, int columns, Tokens x, float* out, 
 
 constexpr int kMaxStreams = 4;
 constexpr int kMaxStreamTokens = 2;  // with more, the arithmetic takes longer than the reading
+constexpr int kWidePanels = 3;
 
 // Panels of one matrix, `stride` bytes apart.
 struct Panels {
@@ -44,7 +45,7 @@ struct Results {
   float* first;
   size_t panel_stride, token_stride;
 };
-using MultiplyStreams = void (*)(const Panels&, int columns, const Tokens& x, const Results&);
+using MultiplyPanels = void (*)(const Panels&, int columns, const Tokens& x, const Results&);
 
 struct AttentionScratch {
   static constexpr int kStride = kMaxHeadSize + kLanes;  // off a power of two, to spread over the cache's sets
@@ -60,7 +61,9 @@ struct Kernels {
   // out[token * out_stride + row], for one panel and up to kMaxProductTokens. By format.
   Multiply multiply[kFormatCount];
   // For up to kMaxStreams panels and kMaxStreamTokens tokens. By format, and null for some.
-  MultiplyStreams multiply_streams[kFormatCount];
+  MultiplyPanels multiply_streams[kFormatCount];
+  // For up to kWidePanels panels and more tokens than that, up to kMaxProductTokens. Null in most instruction sets.
+  MultiplyPanels multiply_wide[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
   void (*gate)(Activation, const float* gate, const float* up, int tokens, float* out, size_t out_stride);
   void (*activate)(Activation, float* x, int count);
@@ -92,7 +95,7 @@ struct Kernels {
 struct Variant {
   // Null for the formats that it leaves to that set.
   Multiply multiply[kFormatCount];
-  MultiplyStreams multiply_streams[kFormatCount];
+  MultiplyPanels multiply_streams[kFormatCount];
   double (*make_products)(long rounds);
 };
 

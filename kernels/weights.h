@@ -82,6 +82,7 @@ struct alignas(64) SuperInput {
   int16_t sums_of_16[16], sums_of_32[8];
   float scale;
   int32_t sum;
+  int32_t most_in_16;  // the largest sum of 16 neighbours' magnitudes, which bounds a sub-block's dot product
 };
 
 enum class InputKind { kFloats, kGroups, kSupers };

@@ -73,12 +73,17 @@ class Slots {
   SuperInput* supers_ = nullptr;
 };
 
-// Some of a product's tokens. Task t takes the panels t, t + tasks and so on, which are several only for few tokens.
+// Some of a product's tokens. Task t takes the panels t, t + tasks and so on, if a kernel takes several.
 struct TokenRun : Product {
   int streams, tasks;
 
   int panels_of(int task) const { return streams - (task + (streams - 1) * tasks >= weights->panels()); }
 };
+
+// The kernel that takes several panels of the matrix with so many tokens, or null.
+MultiplyPanels panels_kernel(const Kernels& kernels, const Matrix& matrix, int tokens) {
+  return (tokens <= kMaxStreamTokens ? kernels.multiply_streams : kernels.multiply_wide)[matrix.format];
+}
 
 void multiply_task(const Kernels& kernels, const Slots& slots, const TokenRun& run, const Matrix& matrix, int task,
                    const Results& out) {
@@ -87,7 +92,7 @@ void multiply_task(const Kernels& kernels, const Slots& slots, const TokenRun& r
   if (panels.count == 1)
     kernels.multiply[matrix.format](panels.first, matrix.columns, tokens, out.first, out.token_stride);
   else
-    kernels.multiply_streams[matrix.format](panels, matrix.columns, tokens, out);
+    panels_kernel(kernels, matrix, run.count)(panels, matrix.columns, tokens, out);
   if (matrix.bias.empty())
     return;
   for (int panel = 0; panel < panels.count; ++panel) {
@@ -107,10 +112,11 @@ void multiply_tasks(const Kernels& kernels, const Slots& slots, const TokenRun& 
     return;
   }
   // Each matrix is read for as many tasks as these hold, since every change of streams stalls the prefetcher.
-  alignas(64) float gates[kMaxProductTokens * kLanes], ups[kMaxProductTokens * kLanes];  // [task][panel][token][row]
+  constexpr int kHeld = kWidePanels * kMaxProductTokens * kLanes;
+  alignas(64) float gates[kHeld], ups[kHeld];  // [task][panel][token][row]
   const size_t panel_size = run.count * kLanes, task_size = run.streams * panel_size;
   for (int last; begin < end; begin = last) {
-    last = std::min(end, begin + int(std::size(gates) / task_size));
+    last = std::min(end, begin + int(kHeld / task_size));
     for (auto [matrix, results] : {std::pair(run.weights, +gates), std::pair(run.up, +ups)})
       for (int task = begin; task < last; ++task)
         multiply_task(kernels, slots, run, *matrix, task, {results + (task - begin) * task_size, panel_size, kLanes});
@@ -123,10 +129,13 @@ void multiply_tasks(const Kernels& kernels, const Slots& slots, const TokenRun& 
   }
 }
 
-bool can_stream(const Kernels& kernels, const Product& product) {
-  const auto& by_format = kernels.multiply_streams;
-  return product.count <= kMaxStreamTokens && by_format[product.weights->format] &&
-         (!product.up || by_format[product.up->format]);
+// How many of a run's panels one task takes, if each thread has `share` of them.
+int panels_in_task(const Kernels& kernels, const Product& run, int share) {
+  if (!panels_kernel(kernels, *run.weights, run.count) || (run.up && !panels_kernel(kernels, *run.up, run.count)))
+    return 1;
+  if (run.count <= kMaxStreamTokens)
+    return std::clamp(share / kLeastTasks, 1, kMaxStreams);
+  return share >= 2 * kWidePanels ? kWidePanels : 1;  // a wide tile takes as long with fewer panels
 }
 
 }  // namespace
@@ -139,7 +148,7 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
   int panels = 0;
   for (const Product& product : products)
     panels += product.weights->panels();
-  const int most_streams = std::clamp(panels / (kLeastTasks * step.pool.threads()), 1, kMaxStreams);
+  const int share = panels / step.pool.threads();
 
   // Each product is cut into equal runs of tokens; the pool shares out all their panels.
   std::vector<TokenRun> runs;
@@ -148,10 +157,10 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
     const int wanted = step.tile_tokens ? step.tile_tokens : kCachedInputBytes / product.weights->columns;
     const int most = std::clamp(wanted / 16 * 16, 16, kMaxProductTokens);
     const int size = round_up((product.count - 1) / ((product.count - 1) / most + 1) + 1, 8);
-    const int tasks = (product.weights->panels() - 1) / (can_stream(step.kernels, product) ? most_streams : 1) + 1;
-    const int streams = (product.weights->panels() - 1) / tasks + 1;
     for (const int end = product.first + product.count; product.first < end; product.first += size) {
       product.count = std::min(size, end - product.first);
+      const int tasks = (product.weights->panels() - 1) / panels_in_task(step.kernels, product, share) + 1;
+      const int streams = (product.weights->panels() - 1) / tasks + 1;
       runs.push_back({product, streams, tasks});
       ends.push_back((ends.empty() ? 0 : ends.back()) + tasks);
     }

@@ -61,6 +61,34 @@ template <int Count, int Bits> inline Ints weigh_sums(const Factors<Count, Bits>
   return total;
 }
 
+// What a group's dot product starts from, to make up for the weights' zero point.
+template <class Format> inline Ints dot_start(const GroupInput& x) {
+  return splat(kZeroPoint<Format> == 128 ? x.minus_128_sums : -kZeroPoint<Format> * x.sum);
+}
+
+template <class Format> inline Floats minimum_of(const Block<Format>& w) {
+  if constexpr (Format::kHasMinimum)
+    return load(w.minimum);
+  return {};
+}
+
+// These two hold all the rounding of a quantised product.
+template <class Format>
+inline void add_group(Ints dot, Floats scale, const Floats& minimum, const GroupInput& x, Floats& total) {
+  total = fma(to_floats(dot), scale * splat(x.scale), total);
+  if constexpr (Format::kHasMinimum)
+    total = fma(minimum, splat(x.scale * float(x.sum)), total);
+}
+
+template <class Format>
+inline void add_superblock(Ints dot, Floats scale, Ints minimums, const Floats& minimum, const SuperInput& x,
+                           Floats& total) {
+  Floats value = to_floats(dot) * scale;
+  if constexpr (Format::kHasMinimum)
+    value = fma(-to_floats(minimums), minimum, value);
+  total = fma(value, splat(x.scale), total);
+}
+
 // Both add_block overloads read `codes` in place of w.codes, and prefetch Ahead bytes at `ahead`.
 template <int Ahead, class Format, int Bits, int Count>
 inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const GroupInput* x, const char* ahead,
@@ -68,14 +96,11 @@ inline void add_block(const Block<Format>& w, const Codes<Bits>* codes, const Gr
   prefetch<Ahead>(ahead);
   Ints dots[Count];
   BYHEART_UNROLLED(token, Count)
-    dots[token] = splat(kZeroPoint<Format> == 128 ? x[token].minus_128_sums : -kZeroPoint<Format> * x[token].sum);
+    dots[token] = dot_start<Format>(x[token]);
   add_dots<Format::kValueBits, 8>(Quads<Format, Bits>{*codes, 0}, x->values, sizeof *x, Ones{}, dots);
   const Floats scale = load(w.scale);
-  BYHEART_UNROLLED(token, Count) {
-    totals[token] = fma(to_floats(dots[token]), scale * splat(x[token].scale), totals[token]);
-    if constexpr (Format::kHasMinimum)
-      totals[token] = fma(load(w.minimum), splat(x[token].scale * float(x[token].sum)), totals[token]);
-  }
+  BYHEART_UNROLLED(token, Count)
+    add_group<Format>(dots[token], scale, minimum_of(w), x[token], totals[token]);
 }
 
 // A superblock is summed in pairs of parts, each of which has one multiplier.
@@ -112,10 +137,10 @@ inline void add_scaled(const Block<Format>& w, const SuperInput* x, const Ints (
       dot = dot + splat(-kZeroPoint<Format> * x[token].sum);
     else if constexpr (kZeroPoint<Format> != 0)
       dot = dot + weigh_sums(w.sub_scale, sums) * -kZeroPoint<Format>;
-    Floats value = to_floats(dot) * scale;
+    Ints minimums = {};
     if constexpr (Format::kHasMinimum)
-      value = fma(-to_floats(weigh_sums(w.sub_minimum, sums)), load(w.minimum), value);
-    totals[token] = fma(value, splat(x[token].scale), totals[token]);
+      minimums = weigh_sums(w.sub_minimum, sums);
+    add_superblock<Format>(dot, scale, minimums, minimum_of(w), x[token], totals[token]);
   }
 }
 

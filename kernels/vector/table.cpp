@@ -6,17 +6,20 @@
 #include "quantize.h"
 #include "rows.h"
 #include "streams.h"
+#include "wide.h"
 
 namespace byheart::BYHEART_ISA {
 
 #define BYHEART_MULTIPLY(Format) multiply<Format>,
 #define BYHEART_STREAMS(Format) streams_kernel<Format>(),
+#define BYHEART_WIDE(Format) wide_kernel<Format>(),
 
 extern const Kernels kKernels = {
     .quantize_groups = quantize_groups,
     .quantize_supers = quantize_supers,
     .multiply = {BYHEART_FORMATS(BYHEART_MULTIPLY)},
     .multiply_streams = {BYHEART_FORMATS(BYHEART_STREAMS)},
+    .multiply_wide = {BYHEART_FORMATS(BYHEART_WIDE)},
     .gate = gate,
     .activate = activate,
     .rms_norm = rms_norm,

@@ -82,6 +82,59 @@ Hash streams(const std::string& instruction_set) {
   return hash;
 }
 
+// Panels in threes and twos, the last one short, with every size of wide tile on packed and on unpacked weights.
+Hash wide_tiles(const std::string& instruction_set) {
+  constexpr int kRows = 7 * kLanes - 3;
+  Seeded seeded;
+  Hash hash;
+  for (const char* type : {"Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "IQ4_NL", "MXFP4", "Q2_K", "Q3_K", "Q4_K", "Q5_K",
+                           "Q6_K", "IQ4_XS", "TQ2_0"}) {
+    const int columns = kSuper + weight_type(type).block_columns;
+    const auto x = buffer(columns), out = buffer(kRows);
+    const Matrix table = seeded.matrix("F16", kVocabulary, columns), weights = seeded.matrix(type, kRows, columns);
+    const Op product = gated_linear(x, weights, weights.with_bias(seeded.floats(kRows)), Activation::kSilu, out);
+    Program program({embed(table, x), product}, instruction_set, 1);
+    for (int count : {3, 6, 8, 14}) {
+      program.run({{seeded.tokens(count, kVocabulary), 0, {0}, count}});
+      hash.add(*out);
+    }
+  }
+  return hash;
+}
+
+// The largest and the smallest codes times inputs of one sign, on both sides of where their sums leave 16 bits.
+template <class Format> void add_extremes(const std::string& instruction_set, const char* type, Hash& hash) {
+  constexpr int kPanels = 6;
+  const Matrix weights = Seeded().matrix(type, kPanels * kLanes, kSuper);
+  for (int panel = 0; panel < kPanels; ++panel)
+    std::fill_n(const_cast<uint8_t*>(weights.panel(0, panel)), sizeof Block<Format>::codes, panel % 2 ? 0xff : 0);
+  const auto x = buffer(kSuper), out = buffer(kPanels * kLanes);
+  float level;
+  const Op fill = [&](Step& step) {
+    x->resize(step.size());
+    for (int row = 0; row < step.size(); ++row) {
+      std::fill_n(x->row(row), kSuper, row % 2 ? -level : level);
+      std::fill_n(x->row(row), kGroup, 0.f);
+      x->row(row)[0] = 127;  // which makes the scale 1
+    }
+  };
+  Program program({fill, linear(x, {{weights, out}})}, instruction_set, 1);
+  for (int each : {8, 9, 33, 34, 63, 64, 68, 69, 127}) {
+    level = float(each);
+    program.run({{{0, 0, 0, 0}, 0, {0}, 4}});
+    hash.add(*out);
+  }
+}
+
+Hash extremes(const std::string& instruction_set) {
+  Hash hash;
+  add_extremes<Q4_K>(instruction_set, "Q4_K", hash);
+  add_extremes<Q5_K>(instruction_set, "Q5_K", hash);
+  add_extremes<Q6_K>(instruction_set, "Q6_K", hash);
+  add_extremes<IQ4_XS>(instruction_set, "IQ4_XS", hash);
+  return hash;
+}
+
 // A windowed layer with a GELU MLP, then a full one with experts of both kinds.
 std::vector<Op> transformer(Seeded& seeded, const std::shared_ptr<KvCache>& cache, const BufferPtr& logits) {
   constexpr int kWidth = 64;
@@ -344,4 +397,6 @@ int main(int argc, char** argv) {
   recurrence(argv[1]).print("recurrent");
   windowed(argv[1]).print("windowed");
   streams(argv[1]).print("streams");
+  wide_tiles(argv[1]).print("wide tiles");
+  extremes(argv[1]).print("extremes");
 }
