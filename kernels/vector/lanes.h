@@ -50,7 +50,6 @@ inline Floats load(const Brain* p) {
 }
 
 inline void store_part(float* p, FloatPart x) { __builtin_memcpy(p, &x, sizeof x); }
-inline void store_part(int32_t* p, IntPart x) { __builtin_memcpy(p, &x, sizeof x); }
 template <class T, class Lanes> inline void store(T* p, Lanes x) {
   BYHEART_UNROLLED(part, kParts)
     store_part(p + part * kWidth, x.part[part]);

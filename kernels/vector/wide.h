@@ -214,14 +214,15 @@ template <class Format>
           BYHEART_UNROLLED(panel, kWidePanels)
             BYHEART_UNROLLED(i, decltype(count)::value)
               __builtin_prefetch(out.first + panel * out.panel_stride + (token + i) * out.token_stride, 1, 2);
+        if constexpr (kStep == 1)  // the next tile's bounds, which it needs before anything else
+          BYHEART_UNROLLED(i, kWideTile)
+            __builtin_prefetch(&x[token + count + i].most_in_16);
         const Upcoming upcoming = {next + fetched, panels.stride, fetched < kSlabBytes ? fetched_with_group : 0};
         add_wide_tile<count>(weights, factors, groups, x + token, tokens.stride, upcoming, totals + token);
         fetched += groups * fetched_with_group;
       });
     };
-    if constexpr (Format::kBits == 8)
-      add_tiles(slab);
-    else if (tiles <= kMostPackedTiles)
+    if (tiles <= kMostPackedTiles)
       add_tiles(slab);
     else
       add_tiles(UnpackedSlab(slab, groups));
