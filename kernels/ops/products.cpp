@@ -6,8 +6,9 @@
 namespace byheart {
 namespace {
 
-// The activations that pass one panel after another should stay in the second-level cache.
-constexpr int kCachedInputBytes = 256 * 1024;
+// The activations that pass one panel after another should stay in the second-level cache. The CPUs
+// that have wide tiles have at least 1 MiB of it.
+constexpr int kCachedInputBytes = 256 * 1024, kCachedWideInputBytes = 512 * 1024;
 // With fewer tasks for each thread, some threads would wait long for the others' last.
 constexpr int kLeastTasks = 8;
 
@@ -154,7 +155,8 @@ void multiply(Step& step, const ProductInput& input, std::span<const Product> pr
   std::vector<TokenRun> runs;
   std::vector<int> ends;
   for (Product product : products) {
-    const int wanted = step.tile_tokens ? step.tile_tokens : kCachedInputBytes / product.weights->columns;
+    const int cached = step.kernels.multiply_wide[product.weights->format] ? kCachedWideInputBytes : kCachedInputBytes;
+    const int wanted = step.tile_tokens ? step.tile_tokens : cached / product.weights->columns;
     const int most = std::clamp(wanted / 16 * 16, 16, kMaxProductTokens);
     const int size = round_up((product.count - 1) / ((product.count - 1) / most + 1) + 1, 8);
     for (const int end = product.first + product.count; product.first < end; product.first += size) {
