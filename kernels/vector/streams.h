@@ -11,7 +11,8 @@
 namespace byheart::BYHEART_ISA {
 
 // Further ahead, prefetches overtake the CPU's own, and hold its few buffers for the whole way to memory.
-constexpr int kStreamPrefetchBytes = 384;
+// The shorter distance was the best on Zen 3, and the longer on Ice Lake.
+constexpr int kStreamPrefetchBytes = kParts == 1 ? 1024 : 384;
 
 template <class Format, class Body> inline void for_each_panel(const Panels& panels, int block, Body body) {
   const char* at = past(panels.first, block * sizeof(Block<Format>));
