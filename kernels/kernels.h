@@ -62,7 +62,7 @@ struct Kernels {
   Multiply multiply[kFormatCount];
   // For up to kMaxStreams panels and kMaxStreamTokens tokens. By format, and null for some.
   MultiplyPanels multiply_streams[kFormatCount];
-  // For up to kWidePanels panels and more tokens than that, up to kMaxProductTokens. Null in most instruction sets.
+  // For up to kWidePanels panels, and from 3 to kMaxProductTokens tokens. Null in most instruction sets.
   MultiplyPanels multiply_wide[kFormatCount];
   // out[token * out_stride + row] = activation(gate[token][row]) * up[token][row]
   void (*gate)(Activation, const float* gate, const float* up, int tokens, float* out, size_t out_stride);

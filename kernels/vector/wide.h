@@ -8,10 +8,12 @@
 
 namespace byheart::BYHEART_ISA {
 
-constexpr int kWideTile = 4;  // tokens, each with two registers of sums for each panel
+constexpr int kWideTile = 4;         // tokens, each with two registers of sums for each panel
 constexpr int kMostPackedTiles = 3;  // more than these share one unpacking of the weights
 
-#define BYHEART_OVER_TILE(token, panel) BYHEART_UNROLLED(panel, kWidePanels) BYHEART_UNROLLED(token, Count)
+#define BYHEART_OVER_TILE(token, panel) \
+  BYHEART_UNROLLED(panel, kWidePanels)  \
+    BYHEART_UNROLLED(token, Count)
 
 template <class Format> constexpr int kSubColumns = kGroup;
 template <class Format>
@@ -179,7 +181,8 @@ template <int Count, bool Short, class Format, class Weights>
 template <int Count, class Format, class Weights>
 inline void add_wide_tile(const Weights& w, const SlabFactors<Format>& factors, int, const SuperInput* x, size_t,
                           Upcoming upcoming, Floats tile[][kWidePanels]) {
-  constexpr int kLargestWeight = kZeroPoint<Format> ? kZeroPoint<Format> : (1 << Format::kValueBits) - 1;
+  constexpr int kAboveZero = (1 << Format::kValueBits) - 1 - kZeroPoint<Format>;
+  constexpr int kLargestWeight = kAboveZero > kZeroPoint<Format> ? kAboveZero : kZeroPoint<Format>;
   bool is_short = true;
   BYHEART_UNROLLED(token, Count)
     is_short &= x[token].most_in_16 <= INT16_MAX / (kLargestWeight * kSubColumns<Format> / 16);
@@ -200,8 +203,8 @@ template <class Format>
   __builtin_memset(totals, 0, tokens.count * sizeof *totals);
   Slab<Format> slab;
   for (int panel = 0; panel < kWidePanels; ++panel)  // the last panel stands in for any that are missing
-    slab.blocks[panel] = reinterpret_cast<const Block<Format>*>(
-        past(panels.first, lesser(panel, panels.count - 1) * panels.stride));
+    slab.blocks[panel] =
+        reinterpret_cast<const Block<Format>*>(past(panels.first, lesser(panel, panels.count - 1) * panels.stride));
 
   for (int left = columns; left > 0; left -= kSuper, x += kStep * tokens.stride) {
     const int groups = lesser(left, kSuper) / kGroup;
