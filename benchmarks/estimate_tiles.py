@@ -31,13 +31,6 @@ class InstructionSet:
 
 
 SETS = {
-    "avx512_vnni": InstructionSet(
-        f"{X86} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni",
-        "vpdpbusd",
-        64,
-        {"icelake-server": 2, "znver4": 1},
-        (8, 8, 12),
-    ),
     "avx2": InstructionSet(X86, "vpmaddubsw", 32, {"alderlake": 2}, (4, 4, 4)),
     "avx_vnni": InstructionSet(f"{X86} -mavxvnni", "vpdpbusd", 32, {"alderlake": 2}, (4, 4, 4)),
     "neon": InstructionSet(ARM, "sdot", 16, {"neoverse-n1": 2, "neoverse-v2": 4}, (4, 4, 4)),
@@ -93,9 +86,6 @@ def one_block(lines: list[str], instruction: str, count: int) -> str:
 
 
 def cycles(mca: str, cpu: str, block: str) -> float:
-    if cpu == "znver4":
-        # Its model gives these half their measured rate, or the wrong pipes.
-        block = re.sub("vpdpbusd|vpdpwssd", "vfmadd231ps", block)
     target = "aarch64" if cpu.startswith("neoverse") else "x86_64"
     report = run(f"{mca} -mtriple={target} -mcpu={cpu} -iterations={ITERATIONS}", block)
     return int(re.search(r"Total Cycles: +(\d+)", report)[1]) / ITERATIONS

@@ -32,9 +32,17 @@ def read_receipt(path: Path) -> Receipt:
 
 
 def rendered(root: Path) -> dict[Path, str]:
-    """What each file should hold."""
-    page, picture = root / "docs/performance.md", root / "docs/performance.svg"
-    receipts = [read_receipt(path) for path in sorted(root.glob("benchmarks/receipts/bench/*.json"))]
+    """What each file should hold. A folder within bench/ is another CPU's, and has a page of its own."""
+    bench = root / "benchmarks/receipts/bench"
+    files = page_of(bench, root / "docs/performance.md")
+    for folder in sorted(filter(Path.is_dir, bench.iterdir())):
+        files |= page_of(folder, root / f"docs/performance/{folder.name}.md")
+    return files
+
+
+def page_of(folder: Path, page: Path) -> dict[Path, str]:
+    picture = page.with_suffix(".svg")
+    receipts = [read_receipt(path) for path in sorted(folder.glob("*.json"))]
     groups: dict[str, list[Comparison]] = defaultdict(list)
     for receipt in receipts:
         for comparison in [*(each for each, _ in compare_jobs(receipt)), *compare_speeds(receipt)]:
