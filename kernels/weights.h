@@ -136,6 +136,10 @@ template <const auto& TheGrid, int PointColumns, int SubColumns, class Wide, boo
 template <class Format>
 concept HasGrid = requires { Format::kGrid; };
 
+// Quantised, and read by the tiles as it is stored.
+template <class Format>
+concept HasCodes = Format::kInput != InputKind::kFloats && !HasGrid<Format>;
+
 template <class T> struct FloatFormat {
   static constexpr InputKind kInput = InputKind::kFloats;
   static constexpr int kColumns = 1;

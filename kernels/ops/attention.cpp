@@ -15,7 +15,6 @@ namespace {
 
 // Spans are taken in rounds, so that their results stay in the last-level cache until merged.
 constexpr size_t kRoundBytes = 4 << 20;
-constexpr int kRowsAhead = 2;
 
 // Rows `first` to `first + count` of `members` read one span of `blocks`.
 struct Readers {
@@ -180,6 +179,7 @@ Op store_kv(BufferPtr keys, BufferPtr values, std::shared_ptr<KvCache> cache, in
       const int head = task / step.size();
       const int row = task % step.size();
       const int position = step.rows[row].position;
+      constexpr int kRowsAhead = 2;
       if (row + kRowsAhead < step.size())  // a head's rows lie too far apart for the CPU's own prefetcher
         for (int column = head * size; column < (head + 1) * size; column += kLanes) {
           __builtin_prefetch(keys->row(row + kRowsAhead) + column);

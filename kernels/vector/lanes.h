@@ -13,6 +13,7 @@ namespace byheart::BYHEART_ISA {
 inline int lesser(int a, int b) { return a < b ? a : b; }
 inline int greater(int a, int b) { return a > b ? a : b; }
 constexpr float kInfinity = __builtin_inff();
+constexpr bool kHasWideTiles = kParts == 1;  // those of wide.h
 
 inline Floats operator+(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] + b.part[i]); }
 inline Floats operator-(Floats a, Floats b) { return BYHEART_LANEWISE(Floats, a.part[i] - b.part[i]); }

@@ -72,7 +72,7 @@ template <class Format> inline Floats minimum_of(const Block<Format>& w) {
   return {};
 }
 
-// These two hold all the rounding of a quantised product.
+// These two hold all the rounding of a quantised product. squares.h repeats it on its own layout.
 template <class Format>
 inline void add_group(Ints dot, Floats scale, const Floats& minimum, const GroupInput& x, Floats& total) {
   total = fma(to_floats(dot), scale * splat(x.scale), total);

@@ -65,7 +65,7 @@ template <int Count, class Input> inline void quantize_block(const float* x, Inp
     for (int i = 0; i < 8; ++i)
       sum += out->sums_of_32[i] = int16_t(out->sums_of_16[2 * i] + out->sums_of_16[2 * i + 1]);
     out->sum = sum;
-    if constexpr (kParts == 1)  // only wide.h reads it
+    if constexpr (kHasWideTiles)  // nothing else reads it
       out->most_in_16 = most_in_16(out->values);
   }
 }

@@ -82,7 +82,7 @@ void multiply_streams(const Panels& panels, int columns, const Tokens& tokens, c
 
 // Grids are bound by their arithmetic, and not by memory.
 template <class Format> constexpr MultiplyPanels streams_kernel() {
-  if constexpr (kReadsStreams && Format::kInput != InputKind::kFloats && !HasGrid<Format>)
+  if constexpr (kReadsStreams && HasCodes<Format>)
     return multiply_streams<Format>;
   else
     return nullptr;

@@ -20,7 +20,7 @@ template <class Format> constexpr Multiply own_multiply() {
 constexpr auto kMakeProducts = make_products<>;
 
 template <class Format> constexpr Multiply own_multiply() {
-  if constexpr (Format::kInput != InputKind::kFloats && !HasGrid<Format>)
+  if constexpr (HasCodes<Format>)
     return multiply<Format>;
   return nullptr;
 }

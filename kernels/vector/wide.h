@@ -15,10 +15,7 @@ constexpr int kMostPackedTiles = 3;  // more than these share one unpacking of t
   BYHEART_UNROLLED(panel, kWidePanels)  \
     BYHEART_UNROLLED(token, Count)
 
-template <class Format> constexpr int kSubColumns = kGroup;
-template <class Format>
-  requires(Format::kSubColumns == 16)
-constexpr int kSubColumns<Format> = 16;
+template <class Format> constexpr int kSubColumns = kSuper / (2 * kPairs<Format>);
 
 // 256 columns of the panels, where they lie.
 template <class Format> struct Slab {
@@ -238,7 +235,7 @@ template <class Format>
 }
 
 template <class Format> constexpr MultiplyPanels wide_kernel() {
-  if constexpr (kParts == 1 && Format::kInput != InputKind::kFloats && !HasGrid<Format>)
+  if constexpr (kHasWideTiles && HasCodes<Format>)
     return multiply_wide<Format>;
   else
     return nullptr;
